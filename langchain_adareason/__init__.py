@@ -1,0 +1,1 @@
+"""More right answers for fewer tokens, at a known cost, with a truthful verdict."""

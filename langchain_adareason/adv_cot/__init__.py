@@ -1,0 +1,1 @@
+"""adv-CoT: learning the prompt, and a verifier that picks among answers."""

@@ -1,0 +1,25 @@
+"""The errors that this library raises on purpose. Each message names its cause."""
+
+
+class AdaReasonError(Exception):
+    """Base class of every error below."""
+
+
+class UsageError(AdaReasonError, ValueError):
+    """A mistake in what the caller gave: arguments, examples or a file."""
+
+
+class RewardError(AdaReasonError):
+    """A reward could not score an example. The replies so far are in the journal."""
+
+
+class RunStoppedError(AdaReasonError):
+    """A run cannot go on now. Nothing that was paid for is lost, and it can be resumed."""
+
+
+class BudgetExceededError(AdaReasonError):
+    """The next model call would pass a cap of the `Budget`."""
+
+
+class CallFailedError(AdaReasonError):
+    """A provider rejected one request for good, say for its length. Other requests can go on."""

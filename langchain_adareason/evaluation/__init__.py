@@ -1,0 +1,1 @@
+"""Running a program over examples, and judging the difference between two."""

@@ -1,0 +1,1 @@
+"""AdaReasoner: learning how to ask each question."""

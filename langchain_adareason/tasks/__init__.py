@@ -1,0 +1,1 @@
+"""Examples, their files, and how answers are read and rewarded."""

@@ -1,0 +1,48 @@
+"""One labelled example."""
+
+from string import ascii_uppercase
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+
+class Example(BaseModel):
+    """A question with its reference answer."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+
+    question: str
+    """The question's stem, without its choices."""
+    answer: str
+    """The reference. With `choices`, a letter or the text of a choice."""
+    choices: list[str] = Field(default_factory=list, max_length=len(ascii_uppercase))
+    rationale: str | None = None
+    """Reasoning that leads to the answer, used in worked examples."""
+    variables: dict[str, Any] = Field(default_factory=dict)
+    """Further inputs of the user's prompt, such as `context`."""
+    task: str | None = None
+    """A name to group results by."""
+    id: str | None = None
+
+    @field_validator("question", "answer")
+    @classmethod
+    def _not_blank(cls, value: str) -> str:
+        if not value.strip():
+            raise ValueError("must not be blank")
+        return value
+
+    @field_validator("choices", "variables", mode="before")
+    @classmethod
+    def _none_is_empty(cls, value: Any, info: Any) -> Any:
+        return value if value is not None else {"choices": [], "variables": {}}[info.field_name]
+
+    @property
+    def text(self) -> str:
+        """The question as a model sees it: the stem, then one lettered choice a line."""
+        lettered = zip(ascii_uppercase, self.choices, strict=False)
+        return self.question + "".join(f"\n({letter}) {choice}" for letter, choice in lettered)
+
+    @property
+    def label(self) -> str:
+        """A short name for messages: the id, or the question's start."""
+        return self.id or repr(self.question[:60])

@@ -1,0 +1,1 @@
+"""Ways to score a program's output against an example."""

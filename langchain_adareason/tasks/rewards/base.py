@@ -1,0 +1,40 @@
+"""What every reward offers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from langchain_adareason.tasks.example import Example
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Grade:
+    """A reward's judgement of one output."""
+
+    score: float
+    """From 0 (wrong) to 1 (right)."""
+    readable: bool = True
+    """False where no answer could be found in the output, which then scores 0."""
+    answer: str | None = None
+    """The answer that was read, in a form that can be compared between outputs."""
+
+
+class Reward(ABC):
+    """Scores a program's output against an example. Called from several threads at once."""
+
+    calls_per_grade: int = 0
+    """Model calls that one grade takes from the budget."""
+
+    @property
+    def name(self) -> str:
+        """Names the reward and its settings. A run is resumed only under the same name."""
+        return type(self).__name__
+
+    def prepare(self, examples: Sequence[Example]) -> Self:  # noqa: ARG002
+        """Return a reward ready for these examples, or raise `UsageError`, before any call is paid for."""
+        return self
+
+    @abstractmethod
+    def grade(self, output: Any, example: Example) -> Grade:
+        """Score `output`: text, or a structured object such as a pydantic model or a dict."""
