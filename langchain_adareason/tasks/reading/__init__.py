@@ -1,0 +1,1 @@
+"""Finding the answer in a model's reply, without a look at the reference."""

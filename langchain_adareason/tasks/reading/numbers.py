@@ -1,0 +1,120 @@
+"""Reading a number."""
+
+import re
+from dataclasses import dataclass, field
+from decimal import Context, Decimal
+from fractions import Fraction
+
+from langchain_adareason.tasks.reading.reply import Reply, claim, only, plain
+
+_SIGNIFICANT_DIGITS = 12  # enough to tell answers apart, and too few for floating-point noise
+_MAX_NUMBER_CHARS = 200
+_SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
+_NAMES = (
+    "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
+    "seventeen eighteen nineteen twenty"
+)
+_NAMED = {name: value for value, name in enumerate(_NAMES.split())}
+
+_NUMBER = re.compile(
+    r"(?<![\w.^/])(?<!\d[,:])(?P<minus>(?<![)%])-)?(?:[$€£¥₹] ?)?(?P<inner_minus>-)?"
+    r"(?>(?:(?P<whole>\d+) )?(?P<numerator>\d+) ?/ ?(?P<denominator>0*[1-9]\d*)"
+    r"|(?P<decimal>(?:(?:\d{1,3}(?:,\d{2})*(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|\.\d+)(?:e[-+]?\d{1,3}(?!\d))?))"
+    r"(?![.,:/]\d|\^|(?:st|nd|rd|th)\b)"
+    rf"(?: (?P<scale>{'|'.join(_SCALES)})\b)?(?P<percent> ?(?:%|per ?cent\b))?",
+    re.IGNORECASE,
+)
+_UNIT = re.compile(r"\$?(?: ?(?![ap]\.?m\b)(?:[a-z]+(?:/[a-z]+)?(?:\^\d)?|°[CF]?|[€£]|USD|EUR|GBP))?\.?")
+# What stands between two numbers that are alternatives, a range or an unfinished sum.
+_UNDECIDED = re.compile(
+    r"\W*(?:\w+,? )?or(?: \w+)?\W*|\s*(?:to|and|,|[-+*/x\u00d7\u00f7\u2013]|\\times|\\cdot)\s*"
+)
+_NEGATED = re.compile(r"(?:\bnot|n't|\\sqrt|√)\W*$")
+
+
+@dataclass(frozen=True, slots=True)
+class Number:
+    """A number as it was written: "50%" has the value 50."""
+
+    value: Fraction
+    percent: bool = field(default=False, compare=False)
+
+    def __str__(self) -> str:
+        if self.value.denominator == 1:
+            return str(self.value)
+        context = Context(prec=_SIGNIFICANT_DIGITS)
+        return f"{context.divide(self.value.numerator, self.value.denominator).normalize():f}"
+
+    def matches(self, other: "Number") -> bool:
+        """Whether the two are equal, allowing 50% for 0.5, and 0.33 for 1/3."""
+        if str(self) == str(other) or self._rounds_to(other) or other._rounds_to(self):
+            return True
+        share, percentage = sorted((self, other), key=lambda number: number.percent)
+        return percentage.percent and not share.percent and percentage.value == share.value * 100
+
+    def _rounds_to(self, other: "Number") -> bool:
+        recurring = 10**_MAX_NUMBER_CHARS % self.value.denominator != 0
+        places = len(str(other).partition(".")[2])
+        return recurring and places > 1 and round(self.value, places) == other.value
+
+
+def parse_number(text: str) -> Number | None:
+    """The value of a text that is one number and at most a unit. An id such as "007" is none."""
+    if len(text) > _MAX_NUMBER_CHARS:
+        return None
+    text = plain(text)
+    match = _NUMBER.match(text)
+    if match is None or re.match(r"0\d", text) or not _UNIT.fullmatch(text, match.end()):
+        return None
+    return _number(match)
+
+
+def read_number(reply: Reply) -> Number | None:
+    """The number that a reply states, opens with on a line of its own, or concludes with."""
+    if stated := reply.stated(numbers_claimed):
+        return only(stated)
+    lone_numbers = [parse_number(line) for line in reply.head[:2]]
+    if lone_numbers and lone_numbers[0] and not any(lone_numbers[1:]):
+        return lone_numbers[0]
+    last_line = reply.tail[-1] if reply.tail and not reply.statements else ""
+    if "=" in last_line and (result := parse_number(last_line.rpartition("=")[2])):
+        return result
+    is_list_marker = len(reply.tail) > 1 and re.fullmatch(r"\d{1,2}\.", reply.conclusion)
+    return None if is_list_marker else only(numbers_claimed(reply.conclusion))
+
+
+def numbers_claimed(passage: str) -> set[Number]:
+    """The number that a passage gives as its result, or several where it does not decide."""
+    text = claim(passage)
+    if not re.search(r"\bor\b", text):
+        text = re.sub(r"(?<=[\w%] )\([^()]*\)(?! ?[-+*/=])", "", text).rpartition("=")[2]
+    matches = [match for match in _NUMBER.finditer(text) if not _NEGATED.search(text[: match.start()][-12:])]
+    if not matches:
+        name = text.strip(" .\"'").casefold()
+        return {Number(Fraction(_NAMED[name]))} if name in _NAMED else set()
+    numbers = [_number(match) for match in matches]
+    gaps = [text[left.end() : right.start()] for left, right in zip(matches, matches[1:], strict=False)]
+    if any(_UNDECIDED.fullmatch(gap) for gap in gaps):
+        return set(numbers)
+    if not re.search(r"\w", text[: matches[0].start()]):
+        return {numbers[0]}
+    return {_result(text, matches)}
+
+
+def _result(sentence: str, matches: list[re.Match[str]]) -> Number:
+    """Pick a sentence's result from among the circumstances, as in "he has 23 left after 2 days"."""
+    circumstance = re.compile(
+        r"\b(?:in|after|for|over|on|at|of|per|from|with|than|the|all|each|every|day) $", re.I
+    )
+    results = [match for match in matches if not circumstance.search(sentence[: match.start()][-12:])]
+    return _number((results or matches)[-1])
+
+
+def _number(match: re.Match[str]) -> Number:
+    if match["decimal"]:
+        value = Fraction(Decimal(match["decimal"].replace(",", "")))
+    else:
+        value = int(match["whole"] or 0) + Fraction(int(match["numerator"]), int(match["denominator"]))
+    sign = -1 if match["minus"] or match["inner_minus"] else 1
+    scale = _SCALES.get((match["scale"] or "").casefold(), 1)
+    return Number(sign * value * scale, percent=bool(match["percent"]))

@@ -1,0 +1,134 @@
+"""The places in a reply where an answer can stand.
+
+Only the searches for markers scan a whole reply. All else works on passages of bounded length,
+which keeps reading linear.
+"""
+
+import re
+import unicodedata
+from collections import deque
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from typing import Self, TypeVar
+
+T = TypeVar("T")
+
+_PASSAGE_CHARS = 1000
+_MAX_STATEMENTS = 8
+
+_THINK_TAG = re.compile(r"<(/?)think(?:ing)?>", re.IGNORECASE)
+_MARKER = re.compile(
+    r"(?P<boxed>\\boxed ?\{)|<answer>"
+    r"|(?<!wrong )(?<!incorrect )(?<!if the )\b(?:answer|(?:correct|best|right) (?:option|choice))"
+    r"(?:[*_\"']{0,3} ?[:=\uff1a]|(?: to [^.:\n]{1,80}?)? (?:is|would be|should be|must be)\b:?)"
+    r"|^[#* ]{0,8}(?:final )?answer\*{0,2}(?=\r?$)"
+    r"|^[#* ]{0,8}(?:label|category|class|classification|sentiment|verdict)\*{0,2}:",
+    re.IGNORECASE | re.MULTILINE,
+)
+_PLACEHOLDER = re.compile(r"[<\[{](?:(?:your|the|insert)\b[^<>\[\]{}\n]{0,40}|answer)[>\]}]", re.IGNORECASE)
+_FRACTION = re.compile(r"(\d?)\\[dt]?frac\{([^{}]*)\}\{([^{}]*)\}")
+_MARKUP = re.compile(
+    r"\\(?:text\w*|math\w+|boxed|left|right)\b|\\[()\[\]!,;]|\\(?=[%$ ])|</?(?:b|i|em|strong|answer)>"
+    r"|```\w*\n|\*\*|(?<!\w)[*_]+(?=\w)|(?<=[\w.])[*_]+(?!\w)|[`{}]|^#+ ",
+    re.MULTILINE,
+)
+# A stop after an initial or a title ("B.", "St.") ends no sentence.
+_SENTENCE_END = re.compile(r"(?<!\b[A-Z]\.)(?<!\b[DJMS][rst]\.)(?<!Mrs\.)(?<=[.!?])\s+|\s*\n\s*")
+_REASON = re.compile(r"\s(?:because|since|rather than|instead of)\s|,\s(?:as|which|not)\s", re.IGNORECASE)
+
+
+def without_thinking(text: str) -> str:
+    """Drop `<think>` blocks. Nothing is left of a reply that ends inside one."""
+    kept: list[str] = []
+    start, thinking = 0, False
+    for tag in _THINK_TAG.finditer(text):
+        closes = bool(tag[1])
+        if not thinking and closes:  # some chat templates put the opening tag in the prompt
+            kept.clear()
+        elif not thinking:
+            kept.append(text[start : tag.start()])
+        start, thinking = tag.end(), not closes
+    return "" if thinking else "".join([*kept, text[start:]]).strip()
+
+
+def plain(text: str) -> str:
+    """Drop Markdown and LaTeX decoration from a passage."""
+    text = re.sub(r"(?<=\d)(?=[¼-¾⅐-⅞])", " ", text)
+    text = re.sub(r"(?=[²³])", "^", text)
+    text = unicodedata.normalize("NFKC", text).replace("\u2212", "-").replace("\u2044", "/")
+    text = _FRACTION.sub(lambda match: f"{match[1]} {match[2]}/{match[3]}".lstrip(), text)
+    return _MARKUP.sub("", text).strip()
+
+
+def sentences(text: str) -> list[str]:
+    """Split a passage at the ends of sentences and of lines."""
+    return [sentence for sentence in _SENTENCE_END.split(text) if sentence]
+
+
+def claim(text: str) -> str:
+    """The first sentence of a passage, without the reason that it gives."""
+    first = next(iter(sentences(text)), "")
+    return _REASON.split(first, maxsplit=1)[0]
+
+
+def only(found: Collection[T]) -> T | None:
+    """The one answer found. Several are a hedge, which is no answer."""
+    return next(iter(found)) if len(found) == 1 else None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Reply:
+    """The passages of a reply that may hold its answer, as plain text."""
+
+    statements: list[str]
+    """What follows each marker such as "Answer:", the last one first."""
+    head: list[str]
+    """The first lines."""
+    tail: list[str]
+    """The last lines."""
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        text = _PLACEHOLDER.sub("", without_thinking(text)).strip()
+        markers = deque(_MARKER.finditer(text), maxlen=_MAX_STATEMENTS)
+        return cls(
+            statements=[statement for marker in reversed(markers) if (statement := _statement(marker))],
+            head=_lines(text[:_PASSAGE_CHARS]),
+            tail=_lines(text[-_PASSAGE_CHARS:]),
+        )
+
+    def stated(self, find: Callable[[str], set[T]]) -> set[T]:
+        """The answers in the last statement that has any."""
+        return next(filter(None, map(find, self.statements)), set())
+
+    @property
+    def conclusion(self) -> str:
+        """The last sentence, unless the reply states its answer elsewhere or seems to be cut off."""
+        if self.statements or not self.tail:
+            return ""
+        *earlier, last = sentences(self.tail[-1])
+        finished = last.rstrip("\"')").endswith((".", "!", "。"))
+        stands_alone = not earlier and (len(self.tail) == 1 or len(last.split()) == 1)
+        return last if finished or stands_alone else ""
+
+
+def _lines(passage: str) -> list[str]:
+    return [line.strip() for line in plain(passage).splitlines() if line.strip()]
+
+
+def _statement(marker: re.Match[str]) -> str:
+    passage = marker.string[marker.end() : marker.end() + _PASSAGE_CHARS]
+    if marker["boxed"]:
+        return plain(_until_closing_brace(passage))
+    lines = _lines(passage.partition("</answer>")[0].lstrip("*: "))
+    statement = next(iter(lines), "")
+    return statement if statement.strip("\"'.") else ""
+
+
+def _until_closing_brace(passage: str) -> str:
+    depth = 1
+    for index, character in enumerate(passage):
+        depth += {"{": 1, "}": -1}.get(character, 0)
+        if depth == 0:
+            return passage[:index]
+    return ""

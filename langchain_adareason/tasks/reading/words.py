@@ -1,0 +1,151 @@
+"""Comparing words, and reading a yes or no, a label or a short text."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import NamedTuple
+
+from langchain_adareason.tasks.reading.reply import Reply, claim, only, plain, sentences
+
+MAX_SHORT_WORDS = 6
+"""The longest answer that has too few wordings to need a model's judgement."""
+YES_NO = {"yes": "yes", "true": "yes", "no": "no", "false": "no"}
+
+_MAX_SENTENCE_WORDS = 40
+_UNSPACED = "\u3040-\u30ff\u4e00-\u9fff"  # Chinese and Japanese: each character counts as a word
+_WORD = re.compile(
+    rf"(?:(?<!\w)-)?\d+(?:[.,/:]\d+)*[^\W_{_UNSPACED}]*|[^\W_{_UNSPACED}]+[+#]*|(?<=\w)-(?![\w-])"
+    r"|[^\s.,;:!?'\"()\[\]_$\\\-\u2013\u2014\u2018\u2019\u201c\u201d\u3001\u3002]"
+)
+_NEGATION = re.compile(
+    r"(?:\bnot|n't|\bneither|\bnor|\bnever)(?: (?:an?|the|about|be|option))*[ (\"']*$", re.I
+)
+_VERDICT = re.compile(
+    r"(?<![\w-])(?:yes\b|(?:no|true|false)(?= ?(?:$|[^\w\s-]|- )| (?:or|and|it|he|she|they|the|there|i)\b))",
+    re.IGNORECASE,
+)
+_LINK = re.compile(r"\b(?:is|are|was|were|by|in|at|called|named)\b|'s\s|:\s", re.IGNORECASE)
+_DOUBT = re.compile(r"\b(?:not|never|no|or|nor)\b|n't|\?", re.IGNORECASE)
+
+
+class Mention(NamedTuple):
+    """Where a passage names one of the options."""
+
+    option: int
+    start: int
+    end: int
+
+
+def words(text: str) -> tuple[str, ...]:
+    """The words of a text, without case, punctuation or markup."""
+    return tuple(word.casefold() for word in _WORD.findall(plain(text)))
+
+
+def negated(passage: str, start: int) -> bool:
+    """Whether what stands at `start` follows a "not"."""
+    return bool(_NEGATION.search(passage[max(0, start - 30) : start]))
+
+
+def mentions(passage: str, options: tuple[str, ...]) -> Iterator[Mention]:
+    """Find the options that a passage names whole. Of two that overlap, the longer one counts."""
+    found = list(_WORD.finditer(passage))
+    keys = tuple(word[0].casefold() for word in found)
+    by_words, lengths = _index(options)
+    position = 0
+    while position < len(keys):
+        fitting = (
+            n for n in lengths if position + n <= len(keys) and keys[position : position + n] in by_words
+        )
+        length = next(fitting, 0)
+        if length:
+            start, end = found[position].start(), found[position + length - 1].end()
+            if not _inside_compound(passage, start, end):
+                yield from (Mention(i, start, end) for i in by_words[keys[position : position + length]])
+        position += length or 1
+
+
+def read_yes_no(reply: Reply) -> str | None:
+    """The yes or no that a reply states, opens with or concludes with. True is yes, and false is no."""
+    opening = reply.head[0] if reply.head else ""
+    return only(
+        reply.stated(_verdicts)
+        or (_verdicts(opening) if _VERDICT.match(opening.lstrip("\"'(")) else set())
+        or _verdicts(reply.conclusion)
+    )
+
+
+def read_label(reply: Reply, labels: tuple[str, ...]) -> str | None:
+    """The label that a reply states, opens with or concludes with."""
+
+    def named(passage: str) -> set[str]:
+        if passage in labels:
+            return {passage}
+        text = claim(passage)
+        return {
+            labels[mention.option]
+            for mention in mentions(text, labels)
+            if not negated(text, mention.start)
+            # "billing dispute" on its own is the name of another label than "billing"
+            and not (mention.start == 0 and re.fullmatch(r" \w+\.?", text[mention.end :]))
+        }
+
+    def alone(lines: Sequence[str]) -> set[str]:
+        known, _ = _index(labels)
+        return {label for line in lines if words(line) in known for label in named(line)}
+
+    opening = sentences(reply.head[0])[0] if reply.head else ""
+    lead = re.split(r"[,:(]| - ", opening)[0]
+    return only(
+        reply.stated(named)
+        or alone([*reply.head, *reply.tail, opening])
+        or (named(opening) if alone([lead]) else set())
+        or named(reply.conclusion)
+    )
+
+
+def text_answer(reply: Reply) -> str | None:
+    """The passage that holds a free answer: a statement, a one-line reply, or a short line at either end."""
+    if reply.statements:
+        return claim(reply.statements[0])
+    if len(reply.head) == 1 and reply.head == reply.tail:
+        passage = claim(reply.head[0])
+        return passage if len(passage.split()) <= _MAX_SENTENCE_WORDS else None
+    ends = [line for line in (*reply.head[:1], *reply.tail[-1:]) if not line.endswith((":", "!", "?"))]
+    short = [line for line in ends if len(line.split()) <= MAX_SHORT_WORDS]
+    return min(short, key=lambda line: len(line.split()), default=None)
+
+
+def normal_text(text: str) -> str:
+    """A short answer without case, punctuation or a leading article."""
+    found = words(text)
+    has_article = len(found) > 1 and found[0] in {"a", "an", "the"}
+    return " ".join(found[has_article:]) or text.strip()
+
+
+def asserts(sentence: str, answer: str) -> bool:
+    """Whether `answer` is the whole subject or complement of a sentence that neither denies nor hedges."""
+    links = list(_LINK.finditer(sentence))
+    parts = [sentence[: link.start()] for link in links[:1]] + [sentence[link.end() :] for link in links]
+    return not _DOUBT.search(sentence) and normal_text(answer) in map(normal_text, parts)
+
+
+def _verdicts(passage: str) -> set[str]:
+    text = claim(passage)
+    found = [match for match in _VERDICT.finditer(text) if not negated(text, match.start())]
+    if not found and re.search(r"\bnot true\W*$", text, re.IGNORECASE):
+        return {"no"}
+    return {YES_NO[word] for match in found if (word := match[0].casefold()) in YES_NO}
+
+
+def _inside_compound(passage: str, start: int, end: int) -> bool:
+    before, after = passage[max(0, start - 2) : start], passage[end : end + 2]
+    return bool(re.fullmatch(r"\w[-_']", before) or re.fullmatch(r"[-_]\w", after))
+
+
+@lru_cache(maxsize=1024)
+def _index(options: tuple[str, ...]) -> tuple[dict[tuple[str, ...], list[int]], list[int]]:
+    by_words: dict[tuple[str, ...], list[int]] = {}
+    for index, option in enumerate(options):
+        if key := words(option):
+            by_words.setdefault(key, []).append(index)
+    return by_words, sorted({len(key) for key in by_words}, reverse=True)

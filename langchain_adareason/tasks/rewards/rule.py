@@ -1,0 +1,148 @@
+"""Grading by rule: the default reward, which costs no model call."""
+
+import copy
+from collections.abc import Sequence
+from typing import Any, Self
+
+from langchain_adareason.errors import RewardError, UsageError
+from langchain_adareason.tasks.example import Example
+from langchain_adareason.tasks.forms import AnswerForm, infer_forms
+from langchain_adareason.tasks.reading.choices import reference_letter
+from langchain_adareason.tasks.reading.numbers import parse_number, read_number
+from langchain_adareason.tasks.reading.reply import Reply
+from langchain_adareason.tasks.reading.words import (
+    MAX_SHORT_WORDS,
+    YES_NO,
+    asserts,
+    mentions,
+    normal_text,
+    text_answer,
+    words,
+)
+from langchain_adareason.tasks.rewards.base import Grade, Reward
+from langchain_adareason.tasks.rewards.output import answer_text, output_text
+
+
+class RuleReward(Reward):
+    """Scores 1 where the answer read from an output equals the reference, and otherwise 0.
+
+    Args:
+        field: The field of a structured output, or of a JSON reply, that holds the answer.
+        labels: The closed set of labels. By default it is inferred from the examples' answers.
+    """
+
+    def __init__(self, field: str | None = None, labels: Sequence[str] | None = None) -> None:
+        if isinstance(labels, str):
+            raise UsageError(f"labels= takes a list of labels, not the one string {labels!r}.")
+        self.field = field
+        self.labels = tuple(map(str, labels or ()))
+        self._forms: dict[tuple[str | None, str], AnswerForm] = {}
+
+    @property
+    def name(self) -> str:
+        settings = {"field": self.field, "labels": self.labels}
+        return f"RuleReward({', '.join(f'{key}={value!r}' for key, value in settings.items() if value)})"
+
+    def prepare(self, examples: Sequence[Example]) -> Self:
+        prepared = copy.copy(self)
+        prepared._forms = {  # noqa: SLF001
+            (example.task, example.answer): form
+            for example, form in zip(examples, infer_forms(examples), strict=True)
+            if form.kind != "choice"
+        }
+        for example in examples:
+            _check(example, prepared.form(example))
+        return prepared
+
+    def form(self, example: Example) -> AnswerForm:
+        """The form in which answers to this example are read."""
+        if self.labels and not example.choices:
+            return AnswerForm(kind="label", options=self.labels)
+        [alone] = infer_forms([example])
+        return alone if alone.kind == "choice" else self._forms.get((example.task, example.answer), alone)
+
+    def grade(self, output: Any, example: Example) -> Grade:
+        form = self.form(example)
+        text = answer_text(output, self.field, lambda fields: _fitting_value(fields, form))
+        answer = form.read(text)
+        if answer is None:
+            return Grade(score=0.0, readable=False)
+        right = answer == _reference(example, form) or _is_equivalent(text, example, form)
+        return Grade(score=float(right), answer=answer)
+
+
+def _reference(example: Example, form: AnswerForm) -> str | None:
+    """The example's answer as `form.read` spells it, or None where it is not among the options."""
+    answer = example.answer.strip()
+    match form.kind:
+        case "number":
+            return str(parse_number(answer))
+        case "choice":
+            return reference_letter(answer, form.options)
+        case "yes_no":
+            return YES_NO[words(answer)[0]]
+        case "label":
+            alike = (label for label in form.options if words(label) == words(answer))
+            return answer if answer in form.options else next(alike, None)
+        case "text":
+            return normal_text(answer)
+
+
+def _is_equivalent(text: str, example: Example, form: AnswerForm) -> bool:
+    """Accept what only the reference can settle: 50% for 0.5, or "It is Paris." for "Paris"."""
+    if form.kind == "number":
+        number, reference = read_number(Reply.parse(text)), parse_number(example.answer)
+        return bool(number and reference and number.matches(reference))
+    # Any sentence may repeat the question's words, so those count only on their own.
+    if form.kind == "text" and not any(mentions(example.question, (example.answer,))):
+        return asserts(text_answer(Reply.parse(text)) or "", example.answer)
+    return False
+
+
+def _check(example: Example, form: AnswerForm) -> None:
+    if _reference(example, form) is None:
+        options = "choices" if form.kind == "choice" else "labels"
+        fix = (
+            "a choice's letter or its text" if form.kind == "choice" else "one of them, or add it to labels="
+        )
+        raise UsageError(
+            f"The answer {example.answer[:60]!r} of example {example.label} is none of its {options} "
+            f"{[option[:40] for option in form.options]}; give {fix}."
+        )
+    if form.kind == "text" and _is_long(example.answer):
+        raise UsageError(
+            f"The answer of example {example.label} is free text ({example.answer[:60]!r}), which no rule "
+            'can check; pass reward="entailment", reward="deberta", reward=JudgeReward(model), '
+            "or a function (output, example) -> float."
+        )
+
+
+def _is_long(answer: str) -> bool:
+    # The second test is for scripts without spaces, in which each character counts as a word.
+    return len(answer.split()) > MAX_SHORT_WORDS or len(words(answer)) > 3 * MAX_SHORT_WORDS
+
+
+def _fitting_value(fields: dict[str, Any], form: AnswerForm) -> Any:
+    fitting = [value for value in fields.values() if _fits(value, form)]
+    if len(fitting) == 1:
+        return fitting[0]
+    raise RewardError(
+        f"Cannot tell which of the output's fields {list(fields)} holds the answer; "
+        "name it with reward=RuleReward(field=...)."
+    )
+
+
+def _fits(value: Any, form: AnswerForm) -> bool:
+    """Whether a value is an answer of this form and nothing more, unlike a field of reasoning."""
+    text = output_text(value).strip()
+    match form.kind:
+        case "number":
+            return parse_number(text) is not None
+        case "choice":
+            return reference_letter(text, form.options) is not None
+        case "yes_no":
+            return text.casefold() in YES_NO
+        case "label":
+            return words(text) in map(words, form.options)
+        case "text":
+            return isinstance(value, str) and bool(text) and not _is_long(text)
