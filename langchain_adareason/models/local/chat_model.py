@@ -1,0 +1,218 @@
+"""The LangChain face of the local model."""
+
+import asyncio
+import hashlib
+import threading
+from collections import Counter
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import contextmanager, suppress
+from queue import SimpleQueue
+from typing import Any
+
+from langchain_core.callbacks import AsyncCallbackManagerForLLMRun, CallbackManagerForLLMRun
+from langchain_core.language_models import BaseChatModel, LanguageModelInput
+from langchain_core.messages import (
+    AIMessage,
+    AIMessageChunk,
+    BaseMessage,
+    ChatMessage,
+    HumanMessage,
+    SystemMessage,
+    ToolMessage,
+)
+from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
+from langchain_core.runnables import RunnableConfig, get_config_list
+from pydantic import Field, PrivateAttr, ValidationError
+
+from langchain_adareason.errors import UsageError
+from langchain_adareason.models.local.call import Call, Completion, Event, Settings, Temperature, TopP
+from langchain_adareason.models.local.worker import worker_for
+
+_ROLES = {SystemMessage: "system", HumanMessage: "user", AIMessage: "assistant", ToolMessage: "tool"}
+_REPEATS_LOCK = threading.Lock()
+
+
+class LocalChatModel(BaseChatModel):
+    """A chat model on transformers that batches concurrent calls. Weights load on the first call.
+
+    A call may set `temperature`, `max_tokens`, `top_p`, `seed`, `stop`, `logprobs` and `top_logprobs`.
+
+    Example:
+        ```python
+        model = LocalChatModel()
+        model.invoke("Name a colour.", temperature=0.7, seed=1).text
+        ```
+    """
+
+    model: str = "HuggingFaceTB/SmolLM2-360M-Instruct"
+    """A name on the Hugging Face hub, or a folder."""
+    temperature: Temperature = 0.0
+    max_tokens: int = Field(default=256, ge=1)
+    top_p: TopP = 1.0
+    stop: list[str] | None = None
+    seed: int | None = None
+    """Makes a whole run repeatable. Identical calls still differ, unless they pass a `seed` themselves."""
+    device: str | None = None
+    """A torch device. By default CUDA or MPS where there is one, else the CPU."""
+    max_batch_size: int = Field(default=32, ge=1)
+    """The most calls that run at once. Further calls wait their turn."""
+
+    _repeats: Counter[bytes] = PrivateAttr(default_factory=Counter)
+
+    @property
+    def _llm_type(self) -> str:
+        return "adareason-local"
+
+    @property
+    def _identifying_params(self) -> dict[str, Any]:
+        fields = self.model_dump(include={"model", "temperature", "max_tokens", "top_p", "seed"})
+        # LangChain overwrites "stop" with the call's own, which would drop ours from the cache key.
+        return {**fields, "default_stop": self.stop}
+
+    def batch(
+        self,
+        inputs: list[LanguageModelInput],
+        config: RunnableConfig | list[RunnableConfig] | None = None,
+        *,
+        return_exceptions: bool = False,
+        **kwargs: Any,
+    ) -> list[AIMessage]:
+        """Run the inputs with enough threads to fill a batch, unless `max_concurrency` is set."""
+        configs: list[RunnableConfig] = [
+            {**each, "max_concurrency": each.get("max_concurrency") or self.max_batch_size}
+            for each in get_config_list(config, len(inputs))
+        ]
+        return super().batch(inputs, configs, return_exceptions=return_exceptions, **kwargs)
+
+    def _generate(
+        self,
+        messages: list[BaseMessage],
+        stop: list[str] | None = None,
+        run_manager: CallbackManagerForLLMRun | None = None,  # noqa: ARG002
+        **kwargs: Any,
+    ) -> ChatResult:
+        events: SimpleQueue[Event] = SimpleQueue()
+        with self._running(messages, {**kwargs, "stop": stop}, events.put):
+            while isinstance(event := events.get(), str):
+                pass
+        return ChatResult(generations=[ChatGeneration(message=self._message(event))])
+
+    async def _agenerate(
+        self,
+        messages: list[BaseMessage],
+        stop: list[str] | None = None,
+        run_manager: AsyncCallbackManagerForLLMRun | None = None,  # noqa: ARG002
+        **kwargs: Any,
+    ) -> ChatResult:
+        events: asyncio.Queue[Event] = asyncio.Queue()
+        with self._running(messages, {**kwargs, "stop": stop}, _sender(events)):
+            while isinstance(event := await events.get(), str):
+                pass
+        return ChatResult(generations=[ChatGeneration(message=self._message(event))])
+
+    def _stream(
+        self,
+        messages: list[BaseMessage],
+        stop: list[str] | None = None,
+        run_manager: CallbackManagerForLLMRun | None = None,  # noqa: ARG002
+        **kwargs: Any,
+    ) -> Iterator[ChatGenerationChunk]:
+        events: SimpleQueue[Event] = SimpleQueue()
+        with self._running(messages, {**kwargs, "stop": stop}, events.put):
+            while isinstance(event := events.get(), str):
+                yield ChatGenerationChunk(message=AIMessageChunk(content=event))
+        yield _last_chunk(self._message(event))
+
+    async def _astream(
+        self,
+        messages: list[BaseMessage],
+        stop: list[str] | None = None,
+        run_manager: AsyncCallbackManagerForLLMRun | None = None,  # noqa: ARG002
+        **kwargs: Any,
+    ) -> AsyncIterator[ChatGenerationChunk]:
+        events: asyncio.Queue[Event] = asyncio.Queue()
+        with self._running(messages, {**kwargs, "stop": stop}, _sender(events)):
+            while isinstance(event := await events.get(), str):
+                yield ChatGenerationChunk(message=AIMessageChunk(content=event))
+        yield _last_chunk(self._message(event))
+
+    @contextmanager
+    def _running(
+        self, messages: list[BaseMessage], arguments: dict[str, Any], send: Callable[[Event], None]
+    ) -> Iterator[None]:
+        """Hand a call to the worker, and take it back when the caller leaves, however that happens."""
+        settings = self._settings(arguments)
+        turns = [_turn(message) for message in messages]
+        if self.seed is not None and settings.seed is None and settings.temperature:
+            settings = settings.model_copy(update={"seed": self._next_seed(turns, settings)})
+        call = Call(messages=turns, settings=settings, max_batch_size=self.max_batch_size, send=send)
+        try:
+            worker_for(self.model, self.device).submit(call)
+            yield
+        finally:
+            call.abandoned = True
+
+    def _settings(self, arguments: dict[str, Any]) -> Settings:
+        # `stream` is BaseChatModel's own switch, which it passes on.
+        if unknown := sorted(arguments.keys() - {*Settings.model_fields, "stream"}):
+            raise TypeError(f"LocalChatModel got an unexpected keyword argument {unknown[0]!r}")
+        defaults = self.model_dump(include={"temperature", "max_tokens", "top_p", "stop"}, exclude_none=True)
+        given = {name: value for name, value in arguments.items() if value is not None}
+        try:
+            return Settings(**defaults | given)
+        except ValidationError as error:
+            problem = error.errors()[0]
+            raise UsageError(f"Bad {problem['loc'][0]} {problem['input']!r}: {problem['msg']}.") from None
+
+    def _next_seed(self, turns: list[dict[str, str]], settings: Settings) -> int:
+        """A seed for the nth repeat of this call, whatever other calls arrived in between."""
+        key = hashlib.sha256(ascii((self.seed, turns, settings)).encode()).digest()
+        with _REPEATS_LOCK:
+            self._repeats[key] += 1
+            return int.from_bytes(key) + self._repeats[key]
+
+    def _message(self, outcome: Completion | Exception) -> AIMessage:
+        if isinstance(outcome, Exception):
+            raise outcome
+        metadata: dict[str, Any] = {"model_name": self.model, "finish_reason": outcome.finish_reason}
+        if outcome.logprobs is not None:
+            metadata["logprobs"] = {"content": outcome.logprobs}
+        return AIMessage(
+            outcome.text,
+            response_metadata=metadata,
+            usage_metadata={
+                "input_tokens": outcome.input_tokens,
+                "output_tokens": outcome.output_tokens,
+                "total_tokens": outcome.input_tokens + outcome.output_tokens,
+            },
+        )
+
+
+def _turn(message: BaseMessage) -> dict[str, str]:
+    """A message as chat templates take it."""
+    for block in message.content_blocks:
+        if block["type"] in {"image", "audio", "video", "file", "text-plain"}:
+            raise UsageError(f"The local model reads only text, and was sent a {block['type']!r} block.")
+    role = next((role for kind, role in _ROLES.items() if isinstance(message, kind)), message.type)
+    return {"role": message.role if isinstance(message, ChatMessage) else role, "content": str(message.text)}
+
+
+def _sender(events: asyncio.Queue[Event]) -> Callable[[Event], None]:
+    """A way for the worker thread to reach a queue of the running loop."""
+    loop = asyncio.get_running_loop()
+
+    def send(event: Event) -> None:
+        with suppress(RuntimeError):  # the loop has closed
+            loop.call_soon_threadsafe(events.put_nowait, event)
+
+    return send
+
+
+def _last_chunk(message: AIMessage) -> ChatGenerationChunk:
+    chunk = AIMessageChunk(
+        content="",
+        response_metadata=message.response_metadata,
+        usage_metadata=message.usage_metadata,
+        chunk_position="last",
+    )
+    return ChatGenerationChunk(message=chunk)

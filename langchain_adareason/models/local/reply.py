@@ -1,0 +1,102 @@
+"""One call's reply: choosing its tokens, and turning them into text."""
+
+import random
+from collections.abc import Container
+from typing import Any, Literal
+
+import torch
+from transformers import PreTrainedTokenizerBase
+
+from langchain_adareason.models.local.call import Call, Completion
+
+
+class Reply:
+    """Grows by a token at a time, and sends its caller the text that can no longer change."""
+
+    def __init__(
+        self, call: Call, tokenizer: PreTrainedTokenizerBase, *, input_tokens: int, max_tokens: int
+    ) -> None:
+        self.call = call
+        self.max_tokens = max_tokens
+        self.finished = False
+        self._tokenizer = tokenizer
+        self._input_tokens = input_tokens
+        self._stops = [stop for stop in call.settings.stop if stop]
+        self._random = random.Random(call.settings.seed)
+        self._tokens: list[int] = []
+        self._text = ""
+        self._sent = 0
+        self._logprobs: list[dict[str, Any]] | None = None
+        if call.settings.logprobs or call.settings.top_logprobs:
+            self._logprobs = []
+
+    def extend(self, logits: torch.Tensor, end_tokens: Container[int]) -> int:
+        """Choose the next token, and return it."""
+        token = self._sample(logits)
+        self._tokens.append(token)
+        if token in end_tokens:
+            self._finish("stop")
+            return token
+
+        before = len(self._text)
+        # A character whose bytes have not all come yet decodes as U+FFFD.
+        text = self._decode(self._tokens, skip_special_tokens=True).rstrip("\ufffd")
+        cut = min((text.index(stop) for stop in self._stops if stop in text), default=None)
+        self._text = text[:cut]
+        if self._logprobs is not None and (cut is None or cut > before):
+            self._logprobs.append(self._logprob_entry(logits, token, self._text[before:]))
+
+        if cut is not None:
+            self._finish("stop")
+        elif len(self._tokens) == self.max_tokens:
+            self._finish("length")
+        else:
+            self._send_up_to(len(text) - self._possible_stop_length())
+        return token
+
+    def _sample(self, logits: torch.Tensor) -> int:
+        settings = self.call.settings
+        if not settings.temperature:
+            return int(logits.argmax())
+        weights = ((logits - logits.max()).double() / settings.temperature).softmax(0)
+        if settings.top_p < 1:
+            ranked, order = weights.sort(descending=True)
+            weights[order[ranked.cumsum(0) - ranked >= settings.top_p]] = 0
+        # One draw from the call's own generator, so that its neighbours in the batch change nothing.
+        cumulative = weights.cumsum(0)
+        return int(torch.searchsorted(cumulative, cumulative[-1] * (1 - self._random.random())))
+
+    def _logprob_entry(self, logits: torch.Tensor, token: int, text: str) -> dict[str, Any]:
+        logprobs = logits.log_softmax(0)
+        best = logprobs.topk(self.call.settings.top_logprobs)
+        alternatives = [
+            {"token": self._decode([other], skip_special_tokens=False), "logprob": logprob}
+            for other, logprob in zip(best.indices.tolist(), best.values.tolist(), strict=True)
+        ]
+        return {"token": text, "logprob": float(logprobs[token]), "top_logprobs": alternatives}
+
+    def _decode(self, tokens: list[int], *, skip_special_tokens: bool) -> str:
+        return str(self._tokenizer.decode(tokens, skip_special_tokens, clean_up_tokenization_spaces=False))
+
+    def _possible_stop_length(self) -> int:
+        """How many of the last characters could be the start of a stop string."""
+        starts = (stop[:length] for stop in self._stops for length in range(1, len(stop)))
+        return max((len(start) for start in starts if self._text.endswith(start)), default=0)
+
+    def _send_up_to(self, end: int) -> None:
+        if end > self._sent:
+            self.call.send(self._text[self._sent : end])
+            self._sent = end
+
+    def _finish(self, reason: Literal["stop", "length"]) -> None:
+        self.finished = True
+        self._send_up_to(len(self._text))
+        self.call.send(
+            Completion(
+                text=self._text,
+                finish_reason=reason,
+                input_tokens=self._input_tokens,
+                output_tokens=len(self._tokens),
+                logprobs=self._logprobs,
+            )
+        )
