@@ -16,6 +16,7 @@ _LETTER = re.compile(
     # Before another word, "A" is an article and "I" a pronoun.
     r"|(?<![\w'°-])(?<!\w\.)(?![AI] (?!(?:or|and|is)\b)\w)([A-Z])(?![\w'(-]|\.\w| ?=)"
 )
+_JOINERS = {"", ",", "or", "and"}
 _OPENING_LETTER = re.compile(r"\(([A-Za-z])\)|([A-Z])(?:$|[).:,](?!\w)| [-(])")
 
 
@@ -27,10 +28,10 @@ def listed_choices(question: str) -> tuple[str, ...]:
         index = ascii_uppercase.index(_letter(match))
         if index == 0:
             run = [match]
-        elif index == len(run) and (text := question[run[-1].end() : match.start()].strip()):
-            if text not in {"or", "and", ","}:  # "(A) or (B)" refers to choices and lists none
-                run.append(match)
-                complete = run
+        # "(A) or (B)" refers to choices and lists none.
+        elif index == len(run) and question[run[-1].end() : match.start()].strip() not in _JOINERS:
+            run.append(match)
+            complete = run
     ends = [*(match.start() for match in complete[1:]), len(question)]
     texts = (question[match.end() : end] for match, end in zip(complete, ends, strict=False))
     return tuple(text.strip().partition("\n")[0].strip(" ,;\r") for text in texts)
@@ -68,13 +69,20 @@ def read_choice(reply: Reply, choices: tuple[str, ...]) -> str | None:
     if not reply.head:
         return None
     opening = sentences(reply.head[0])[0]
-    lists_choices = len({opening_letter(line) for line in reply.head} - {None}) > 1
-    opens_with_choice = opening_letter(opening) or reference_letter(opening, choices)
-    if opens_with_choice and not lists_choices:
+    lettered = [letter for line in reply.head if (letter := opening_letter(line))]
+    walks_through_choices = lettered[:2] == ["A", "B"]
+    if (opening_letter(opening) or reference_letter(opening, choices)) and not walks_through_choices:
         return only(named(opening))
-    ends_in_list = lists_choices and opening_letter(reply.tail[-1])
-    concluded = set() if ends_in_list else named(reply.conclusion)
-    return only(concluded)
+    ends_in_list = len({opening_letter(line) for line in reply.tail} - {None}) > 1 and opening_letter(
+        reply.tail[-1]
+    )
+    if not ends_in_list and (concluded := named(reply.conclusion)):
+        return only(concluded)
+    if reply.statements:
+        return None
+    body = "\n".join([*reply.head, *reply.tail])
+    cited = {_letter(match) for match in _LISTED.finditer(body) if not negated(body, match.start())}
+    return only(cited & named(opening)) if len(cited) == 1 else None
 
 
 def _named(passage: str, choices: tuple[str, ...]) -> set[str]:

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass, field
 from decimal import Context, Decimal
 from fractions import Fraction
+from itertools import pairwise
 
 from langchain_adareason.tasks.reading.reply import Reply, claim, only, plain
 
@@ -17,10 +18,10 @@ _NAMES = (
 _NAMED = {name: value for value, name in enumerate(_NAMES.split())}
 
 _NUMBER = re.compile(
-    r"(?<![\w.^/])(?<!\d[,:])(?P<minus>(?<![)%])-)?(?:[$€£¥₹] ?)?(?P<inner_minus>-)?"
+    r"(?<![\w.^/])(?<!\d[,:])(?<![a-z)][-+])(?P<minus>(?<![)%])-)?(?:[$€£¥₹] ?)?(?P<inner_minus>-)?"
     r"(?>(?:(?P<whole>\d+) )?(?P<numerator>\d+) ?/ ?(?P<denominator>0*[1-9]\d*)"
     r"|(?P<decimal>(?:(?:\d{1,3}(?:,\d{2})*(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|\.\d+)(?:e[-+]?\d{1,3}(?!\d))?))"
-    r"(?![.,:/]\d|\^|(?:st|nd|rd|th)\b)"
+    r"(?![.,:/]\d|\^|(?:st|nd|rd|th|[a-fnx-z])\b| ?(?:\\pi|π|\\sqrt|√))"
     rf"(?: (?P<scale>{'|'.join(_SCALES)})\b)?(?P<percent> ?(?:%|per ?cent\b))?",
     re.IGNORECASE,
 )
@@ -29,6 +30,11 @@ _UNIT = re.compile(r"\$?(?: ?(?![ap]\.?m\b)(?:[a-z]+(?:/[a-z]+)?(?:\^\d)?|°[CF]
 _UNDECIDED = re.compile(
     r"\W*(?:\w+,? )?or(?: \w+)?\W*|\s*(?:to|and|,|[-+*/x\u00d7\u00f7\u2013]|\\times|\\cdot)\s*"
 )
+_CIRCUMSTANCE = re.compile(
+    r"\b(?:(?:in|after|for|over|on|at|of|per|from|with|than)(?: \w+ing)?|the|his|her|their|all|each|every) $",
+    re.IGNORECASE,
+)
+_EQUALS = re.compile(r"(?:, which)? (?:equals|is equal to) |, which is (?=\W?\d)|≈")
 _NEGATED = re.compile(r"(?:\bnot|n't|\\sqrt|√)\W*$")
 
 
@@ -47,15 +53,10 @@ class Number:
 
     def matches(self, other: "Number") -> bool:
         """Whether the two are equal, allowing 50% for 0.5, and 0.33 for 1/3."""
-        if str(self) == str(other) or self._rounds_to(other) or other._rounds_to(self):
+        if str(self) == str(other) or _rounds_to(self, other) or _rounds_to(other, self):
             return True
         share, percentage = sorted((self, other), key=lambda number: number.percent)
         return percentage.percent and not share.percent and percentage.value == share.value * 100
-
-    def _rounds_to(self, other: "Number") -> bool:
-        recurring = 10**_MAX_NUMBER_CHARS % self.value.denominator != 0
-        places = len(str(other).partition(".")[2])
-        return recurring and places > 1 and round(self.value, places) == other.value
 
 
 def parse_number(text: str) -> Number | None:
@@ -85,7 +86,7 @@ def read_number(reply: Reply) -> Number | None:
 
 def numbers_claimed(passage: str) -> set[Number]:
     """The number that a passage gives as its result, or several where it does not decide."""
-    text = claim(passage)
+    text = claim(_EQUALS.sub(" = ", passage))
     if not re.search(r"\bor\b", text):
         text = re.sub(r"(?<=[\w%] )\([^()]*\)(?! ?[-+*/=])", "", text).rpartition("=")[2]
     matches = [match for match in _NUMBER.finditer(text) if not _NEGATED.search(text[: match.start()][-12:])]
@@ -93,7 +94,7 @@ def numbers_claimed(passage: str) -> set[Number]:
         name = text.strip(" .\"'").casefold()
         return {Number(Fraction(_NAMED[name]))} if name in _NAMED else set()
     numbers = [_number(match) for match in matches]
-    gaps = [text[left.end() : right.start()] for left, right in zip(matches, matches[1:], strict=False)]
+    gaps = [text[left.end() : right.start()] for left, right in pairwise(matches)]
     if any(_UNDECIDED.fullmatch(gap) for gap in gaps):
         return set(numbers)
     if not re.search(r"\w", text[: matches[0].start()]):
@@ -103,11 +104,14 @@ def numbers_claimed(passage: str) -> set[Number]:
 
 def _result(sentence: str, matches: list[re.Match[str]]) -> Number:
     """Pick a sentence's result from among the circumstances, as in "he has 23 left after 2 days"."""
-    circumstance = re.compile(
-        r"\b(?:in|after|for|over|on|at|of|per|from|with|than|the|all|each|every|day) $", re.I
-    )
-    results = [match for match in matches if not circumstance.search(sentence[: match.start()][-12:])]
+    results = [match for match in matches if not _CIRCUMSTANCE.search(sentence[: match.start()][-30:])]
     return _number((results or matches)[-1])
+
+
+def _rounds_to(exact: Number, rounded: Number) -> bool:
+    recurring = 10**_MAX_NUMBER_CHARS % exact.value.denominator != 0
+    places = len(str(rounded).partition(".")[2])
+    return recurring and places > 1 and round(exact.value, places) == rounded.value
 
 
 def _number(match: re.Match[str]) -> Number:

@@ -18,10 +18,11 @@ _MAX_STATEMENTS = 8
 
 _THINK_TAG = re.compile(r"<(/?)think(?:ing)?>", re.IGNORECASE)
 _MARKER = re.compile(
-    r"(?P<boxed>\\boxed ?\{)|<answer>"
-    r"|(?<!wrong )(?<!incorrect )(?<!if the )\b(?:answer|(?:correct|best|right) (?:option|choice))"
-    r"(?:[*_\"']{0,3} ?[:=\uff1a]|(?: to [^.:\n]{1,80}?)? (?:is|would be|should be|must be)\b:?)"
-    r"|^[#* ]{0,8}(?:final )?answer\*{0,2}(?=\r?$)"
+    r"(?P<final>(?P<boxed>\\boxed ?\{)|<answer>|(?<!wrong )(?<!incorrect )\banswer[*_\"']{0,3} ?[:=\uff1a]"
+    r"|^[#* ]{0,8}(?:final )?answer\*{0,2}(?=\r?$))"
+    r"|(?:(?:^|(?<!if )\b(?:the|my|our|final|so|thus) )answer"
+    r"|\b(?:correct|best|right|likely|appropriate|accurate) (?:answer|option|choice))"
+    r"(?: to [^.:\n]{1,80}?)?(?::| (?:is|would be|should be|must be)\b:?)"
     r"|^[#* ]{0,8}(?:label|category|class|classification|sentiment|verdict)\*{0,2}:",
     re.IGNORECASE | re.MULTILINE,
 )
@@ -81,7 +82,7 @@ class Reply:
     """The passages of a reply that may hold its answer, as plain text."""
 
     statements: list[str]
-    """What follows each marker such as "Answer:", the last one first."""
+    """What follows each marker such as "the answer is", from the end back to the last "Answer:"."""
     head: list[str]
     """The first lines."""
     tail: list[str]
@@ -90,9 +91,14 @@ class Reply:
     @classmethod
     def parse(cls, text: str) -> Self:
         text = _PLACEHOLDER.sub("", without_thinking(text)).strip()
-        markers = deque(_MARKER.finditer(text), maxlen=_MAX_STATEMENTS)
+        statements = []
+        for marker in reversed(deque(_MARKER.finditer(text), maxlen=_MAX_STATEMENTS)):
+            if statement := _statement(marker):
+                statements.append(statement)
+                if marker["final"]:
+                    break
         return cls(
-            statements=[statement for marker in reversed(markers) if (statement := _statement(marker))],
+            statements=statements,
             head=_lines(text[:_PASSAGE_CHARS]),
             tail=_lines(text[-_PASSAGE_CHARS:]),
         )
@@ -108,7 +114,7 @@ class Reply:
             return ""
         *earlier, last = sentences(self.tail[-1])
         finished = last.rstrip("\"')").endswith((".", "!", "。"))
-        stands_alone = not earlier and (len(self.tail) == 1 or len(last.split()) == 1)
+        stands_alone = not earlier and (len(self.tail) == 1 or re.fullmatch(r"\W*\w+\W*", last))
         return last if finished or stands_alone else ""
 
 

@@ -18,7 +18,7 @@ _WORD = re.compile(
     r"|[^\s.,;:!?'\"()\[\]_$\\\-\u2013\u2014\u2018\u2019\u201c\u201d\u3001\u3002]"
 )
 _NEGATION = re.compile(
-    r"(?:\bnot|n't|\bneither|\bnor|\bnever)(?: (?:an?|the|about|be|option))*[ (\"']*$", re.I
+    r"(?:\bnot|n't|\bneither|\bnor|\bnever)(?: (?:an?|the|about|be|option))*[ (\"']*$", re.IGNORECASE
 )
 _VERDICT = re.compile(
     r"(?<![\w-])(?:yes\b|(?:no|true|false)(?= ?(?:$|[^\w\s-]|- )| (?:or|and|it|he|she|they|the|there|i)\b))",
@@ -66,7 +66,7 @@ def mentions(passage: str, options: tuple[str, ...]) -> Iterator[Mention]:
 
 def read_yes_no(reply: Reply) -> str | None:
     """The yes or no that a reply states, opens with or concludes with. True is yes, and false is no."""
-    opening = reply.head[0] if reply.head else ""
+    opening = next((line for line in reply.head if not line.endswith("?")), "")  # past a repeated question
     return only(
         reply.stated(_verdicts)
         or (_verdicts(opening) if _VERDICT.match(opening.lstrip("\"'(")) else set())

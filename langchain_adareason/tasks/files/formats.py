@@ -1,0 +1,195 @@
+"""One reader for each file format."""
+
+import csv
+import io
+import json
+import re
+import zipfile
+from collections.abc import Iterator
+from contextlib import closing
+from datetime import date, datetime, time
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from langchain_adareason.errors import UsageError
+from langchain_adareason.tasks.files.columns import Columns
+from langchain_adareason.tasks.files.table import MAX_BYTES, Table, check_size, from_grid, from_records
+
+# Unicode, and the code pages that Excel saves in. Among all encodings, a short file is often misjudged.
+_ENCODINGS = [
+    "utf-8",
+    "utf-8-sig",
+    "utf-16",
+    "utf-32",
+    "cp1252",
+    "cp1250",
+    "cp1251",
+    "cp932",
+    "cp949",
+    "gb18030",
+]
+_DELIMITERS = [",", ";", "\t", "|"]
+_DIALECT_SAMPLE_CHARS = 50_000
+_HEADER_ROWS = 50
+
+
+def read_file(
+    path: Path, columns: Columns, *, encoding: str | None, delimiter: str | None, sheet: str | None
+) -> Table:
+    """Read a file in the format that its extension names."""
+    check_size(size=path.stat().st_size)
+    match path.suffix.lower():
+        case ".csv" | ".tsv" | ".txt":
+            return from_grid(_delimited_rows(_decoded(path, encoding), delimiter), columns, delimited=True)
+        case ".json":
+            return _read_json(_decoded(path, encoding))
+        case ".jsonl" | ".ndjson":
+            lines = enumerate(_decoded(path, encoding).split("\n"), start=1)
+            return from_records(((f"line {n}", _parsed(line, n)) for n, line in lines if line.strip()), {})
+        case ".xlsx" | ".xlsm":
+            return _read_workbook(path, columns, sheet)
+        case ".parquet":
+            return _read_parquet(path)
+    raise UsageError("its format is unknown; give a .csv, .tsv, .json, .jsonl, .xlsx or .parquet file.")
+
+
+def _decoded(path: Path, encoding: str | None) -> str:
+    import chardet
+
+    if encoding is None:
+        detected = chardet.detect(path.read_bytes(), include_encodings=_ENCODINGS, max_bytes=MAX_BYTES)
+        encoding = detected["encoding"]
+    if encoding is None:
+        raise UsageError("it is not text in a known encoding; save it as UTF-8, or set encoding=.")
+    try:
+        return path.read_text(encoding=encoding).removeprefix("\ufeff")
+    except (UnicodeError, LookupError) as error:
+        raise UsageError(f"cannot decode it ({error}); save it as UTF-8, or set encoding=.") from error
+
+
+def _delimited_rows(text: str, delimiter: str | None) -> Iterator[list[str]]:
+    import clevercsv
+
+    if delimiter is None:
+        dialect = clevercsv.Sniffer().sniff(text[:_DIALECT_SAMPLE_CHARS], delimiters=_DELIMITERS)
+        delimiter = (dialect and dialect.delimiter) or ","
+    if len(delimiter) != 1 or delimiter in '"\r\n':
+        raise UsageError(f"delimiter= must be one character between cells, not {delimiter!r}.")
+    # The limit is global, so it is only ever raised. A cell may hold a long context.
+    csv.field_size_limit(max(csv.field_size_limit(), len(text)))
+    rows = 0
+    try:
+        for cells in csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True):
+            rows += 1
+            yield cells
+    except csv.Error as error:
+        raise UsageError(
+            f"row {rows + 1} has a stray quote ({error}); put the cell in quotes and double those inside it."
+        ) from error
+
+
+def _parsed(text: str, first_line: int = 1) -> Any:
+    try:
+        return json.loads(text)
+    except json.JSONDecodeError as error:
+        fix = "name a file of JSON Lines .jsonl" if error.msg == "Extra data" else "correct it"
+        line = first_line + error.lineno - 1
+        raise UsageError(
+            f"line {line}, column {error.colno} is not valid JSON ({error.msg}); {fix}."
+        ) from error
+    except (RecursionError, ValueError) as error:
+        raise UsageError(
+            f"the JSON from line {first_line} is nested too deep or has a huge number."
+        ) from error
+
+
+def _read_json(text: str) -> Table:
+    records = _parsed(text)
+    if isinstance(records, dict):
+        lists = [
+            name
+            for name, value in records.items()
+            if value and isinstance(value, list) and isinstance(value[0], dict)
+        ]
+        if len(lists) > 1:
+            raise UsageError(
+                f"any of {lists} could hold the examples; pass one of these lists to load_examples."
+            )
+        records = records[lists[0]] if lists else [records]
+    if not isinstance(records, list):
+        raise UsageError("it holds a single value; give a list of objects, one for each example.")
+    return from_records(((f"item {n}", record) for n, record in enumerate(records, start=1)), {})
+
+
+def _read_workbook(path: Path, columns: Columns, sheet: str | None) -> Table:
+    import openpyxl
+
+    try:
+        with zipfile.ZipFile(path) as archive:
+            check_size(size=sum(member.file_size for member in archive.infolist()))
+        with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as workbook:
+            return from_grid(_sheet_rows(_choose_sheet(workbook, columns, sheet)), columns, delimited=False)
+    except (zipfile.BadZipFile, KeyError, SyntaxError) as error:  # XML parsers raise SyntaxError
+        raise UsageError(f"it is not a readable workbook ({error}); save it again as .xlsx.") from error
+
+
+def _choose_sheet(workbook: Any, columns: Columns, name: str | None) -> Any:
+    if name is not None:
+        if name not in workbook.sheetnames:
+            raise UsageError(f"there is no sheet {name!r}; set sheet= to one of {workbook.sheetnames}.")
+        return workbook[name]
+    fitting = [
+        sheet
+        for sheet in workbook.worksheets
+        if sheet.sheet_state == "visible"
+        and any(map(columns.is_header, islice(_sheet_rows(sheet), _HEADER_ROWS)))
+    ]
+    if len(fitting) > 1:
+        raise UsageError(
+            f"the sheets {[sheet.title for sheet in fitting]} all hold examples; choose with sheet=."
+        )
+    return (fitting or workbook.worksheets)[0]
+
+
+def _sheet_rows(sheet: Any) -> Iterator[list[str]]:
+    sheet.reset_dimensions()  # some programs record a wrong size
+    return ([_shown(cell) for cell in row] for row in sheet.iter_rows())
+
+
+def _shown(cell: Any) -> str:
+    """A cell as it was typed: Excel stores 007, 1,200 and 50% as plain numbers with a format."""
+    value, pattern = cell.value, cell.number_format or ""
+    if value is None or cell.data_type == "e":  # an error such as #N/A is no value
+        return ""
+    if isinstance(value, datetime | date | time):
+        return value.isoformat().removesuffix("T00:00:00")
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return str(value)
+    if pattern.endswith("%"):
+        return f"{value * 100:.15g}%"
+    if value != int(value):
+        return f"{value:.15g}"
+    if re.fullmatch("0+", pattern):
+        return f"{int(value):0{len(pattern)}d}"
+    return f"{int(value):,}" if pattern == "#,##0" else str(int(value))
+
+
+def _read_parquet(path: Path) -> Table:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        with pq.ParquetFile(path) as file:
+            groups = map(file.metadata.row_group, range(file.num_row_groups))
+            check_size(rows=file.metadata.num_rows, size=sum(group.total_byte_size for group in groups))
+            table = file.read()
+    except pa.ArrowException as error:
+        raise UsageError(f"it is not a readable Parquet file ({error}); export it again.") from error
+    # Hugging Face keeps the names of class numbers in the schema.
+    info = json.loads((table.schema.metadata or {}).get(b"huggingface", "{}")).get("info", {})
+    class_names = {name: kind["names"] for name, kind in info.get("features", {}).items() if "names" in kind}
+    records = to_jsonable_python(table.to_pylist(), bytes_mode="base64", inf_nan_mode="null")
+    return from_records(((f"row {n}", record) for n, record in enumerate(records, start=1)), class_names)
