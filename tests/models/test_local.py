@@ -1,0 +1,308 @@
+import asyncio
+import os
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+import torch
+from blockbuster import blockbuster_ctx
+from langchain.agents import create_agent
+from langchain_core.caches import InMemoryCache
+from langchain_core.exceptions import ContextOverflowError
+from langchain_core.messages import HumanMessage
+from langchain_tests.unit_tests import ChatModelUnitTests
+from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+
+from langchain_adareason.errors import UsageError
+from langchain_adareason.models.local import LocalChatModel
+from langchain_adareason.models.local.loading import ARCHITECTURES, load
+
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+FRANCE = "What is the capital of France?"
+LONG = "The quick brown fox jumps over the lazy dog. " * 30
+smol = LocalChatModel(model=SMOL, max_tokens=7, device="cpu")
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_thread():
+    """Torch's threads slow each other tenfold on cores that other tests are using."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    yield
+    torch.set_num_threads(threads)
+
+
+@pytest.fixture(scope="module")
+def save_random_model(tmp_path_factory):
+    """Saves a model with random weights, for the tests that need many tokens and no sense."""
+    tokenizer = AutoTokenizer.from_pretrained(SMOL)
+
+    def save(architecture):
+        torch.manual_seed(0)
+        config = AutoConfig.for_model(
+            architecture,
+            vocab_size=len(tokenizer),
+            hidden_size=16,
+            intermediate_size=16,
+            num_hidden_layers=2,
+            num_attention_heads=4,
+            num_key_value_heads=2,
+            head_dim=4,
+            max_position_embeddings=400,
+            initializer_range=0.5,
+            pad_token_id=2,
+            bos_token_id=1,
+            eos_token_id=2,
+            **({"sliding_window": 20} if architecture in {"mistral", "gemma3_text"} else {}),
+        )
+        network = AutoModelForCausalLM.from_config(config).eval()
+        folder = tmp_path_factory.mktemp(architecture)
+        network.save_pretrained(folder)
+        tokenizer.save_pretrained(folder)
+        return LocalChatModel(model=str(folder), max_tokens=4, device="cpu"), network, tokenizer
+
+    return save
+
+
+@pytest.fixture(scope="module")
+def tiny(save_random_model):
+    return save_random_model("llama")[0]
+
+
+@pytest.fixture(scope="module")
+def tiny_network(tiny):
+    return load(tiny.model, "cpu")[0]
+
+
+@pytest.fixture
+def steps(tiny_network):
+    """For each step of the tiny model, how many tokens it read of each call."""
+    steps = []
+
+    def record(module, args, kwargs):
+        steps.append([span.end - span.start for span in kwargs["spans"]])
+
+    with tiny_network.register_forward_pre_hook(record, with_kwargs=True):
+        yield steps
+
+
+def entries(reply):
+    return reply.response_metadata["logprobs"]["content"]
+
+
+class TestStandard(ChatModelUnitTests):
+    @property
+    def chat_model_class(self):
+        return LocalChatModel
+
+
+def test_a_reply_reports_its_usage_and_why_it_ended():
+    whole, cut = smol.invoke(FRANCE, max_tokens=20), smol.invoke(FRANCE, max_tokens=2)
+    assert whole.text == "The capital of France is Paris."
+    assert whole.response_metadata == {"model_name": SMOL, "finish_reason": "stop"}
+    assert (cut.text, cut.response_metadata["finish_reason"]) == ("The capital", "length")
+    assert cut.usage_metadata == {"input_tokens": 37, "output_tokens": 2, "total_tokens": 39}
+
+
+async def test_each_call_in_a_mixed_batch_gets_what_it_would_alone():
+    calls = [
+        (FRANCE, {"stop": [" France"]}),
+        ("Count to ten.", {"max_tokens": 4}),
+        ("Write a poem.", {"max_tokens": 3, "temperature": 1.0, "top_p": 0.9, "seed": 1}),
+    ]
+    together = await asyncio.gather(*(smol.ainvoke(prompt, **settings) for prompt, settings in calls))
+    assert [r.text for r in together] == [smol.invoke(prompt, **settings).text for prompt, settings in calls]
+    assert together[0].text == "The capital of"
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_batched_replies_equal_those_of_plain_transformers(save_random_model, architecture):
+    model, network, tokenizer = save_random_model(architecture)
+    prompts = [LONG + "Who jumps?", "Hi", LONG + "Who is lazy, and why?"]
+    for prompt, reply in zip(prompts, model.batch(prompts, logprobs=True), strict=True):
+        inputs = tokenizer.apply_chat_template(
+            [{"role": "user", "content": prompt}], add_generation_prompt=True, return_tensors="pt"
+        )
+        plain = network.generate(**inputs, max_new_tokens=4, output_logits=True, return_dict_in_generate=True)
+        assert reply.text == tokenizer.decode(plain.sequences[0, -4:])
+        expected = [float(logits[0].log_softmax(0).max()) for logits in plain.logits]
+        assert [entry["logprob"] for entry in entries(reply)] == pytest.approx(expected, abs=1e-3)
+
+
+def test_logprobs_are_taken_before_temperature():
+    greedy = smol.invoke(FRANCE, max_tokens=2, logprobs=True, top_logprobs=3)
+    hot = smol.invoke(FRANCE, max_tokens=1, logprobs=True, top_logprobs=3, temperature=3.0, seed=0)
+    first = entries(greedy)[0]
+    assert [entry["token"] for entry in entries(greedy)] == ["The", " capital"]
+    assert first["top_logprobs"][0] == {"token": "The", "logprob": first["logprob"]}
+    assert [top["logprob"] for top in entries(hot)[0]["top_logprobs"]] == pytest.approx(
+        [top["logprob"] for top in first["top_logprobs"]], abs=1e-3
+    )
+
+
+def test_samples_differ_unless_the_call_has_a_seed(tiny):
+    def distinct(**settings):
+        return len({reply.text for reply in tiny.batch(["Hi"] * 3, temperature=1.0, **settings)})
+
+    assert (distinct(), distinct(seed=0), distinct(top_p=1e-6)) == (3, 1, 1)
+
+
+def test_a_models_seed_repeats_a_run_in_any_order(tiny):
+    def run(prompts):
+        model = LocalChatModel(model=tiny.model, device="cpu", max_tokens=4, temperature=1.0, seed=7)
+        return {(prompt, model.invoke(prompt).text) for prompt in prompts}
+
+    assert len(replies := run("aab")) == 3
+    assert run("baa") == replies
+
+
+def test_a_stream_holds_back_the_start_of_a_stop_string():
+    chunks = list(smol.stream(FRANCE, stop=["capital city", "of Fra"], logprobs=True))
+    assert [chunk.text for chunk in chunks] == ["The", " ", "capital ", ""]
+    whole = sum(chunks[1:], chunks[0])
+    assert whole.response_metadata["finish_reason"] == "stop"
+    assert whole.usage_metadata["output_tokens"] == 4
+    assert "".join(entry["token"] for entry in entries(whole)).startswith("The capital ")
+
+
+async def test_a_stream_never_splits_a_character():
+    chunks = [chunk async for chunk in smol.astream("Repeat this emoji three times: 🎉", max_tokens=4)]
+    assert chunks[0].text == "🎉"
+    assert chunks[-1].usage_metadata["output_tokens"] > 1
+
+
+async def test_async_calls_share_steps_without_threads(tiny, steps):
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(1))
+    await asyncio.gather(*(tiny.ainvoke(str(number), max_tokens=40) for number in range(12)))
+    assert max(map(len, steps)) > 6
+
+
+async def test_loading_does_not_block_the_event_loop(save_random_model):
+    model = save_random_model("llama")[0]
+    with blockbuster_ctx():
+        assert (await model.ainvoke("Hi")).text
+
+
+def test_calls_share_steps_up_to_the_batch_size(tiny, steps):
+    narrow = tiny.model_copy(update={"max_batch_size": 3, "max_tokens": 40})
+    narrow.batch(list("abcdefgh"), {"max_concurrency": 8})
+    assert max(map(len, steps)) == 3
+
+
+async def test_a_shared_prefix_is_read_once(tiny, steps):
+    replies = await tiny.abatch([f"Shared. {LONG} Question {number}?" for number in range(8)], max_tokens=1)
+    assert sum(map(sum, steps)) < 1.3 * replies[0].usage_metadata["input_tokens"]
+
+
+def test_an_abandoned_stream_frees_its_row(tiny, steps):
+    single = tiny.model_copy(update={"max_batch_size": 1})
+    stream = single.stream("Hi", max_tokens=350)
+    next(stream)
+    stream.close()
+    single.invoke("Hello")
+    assert len(steps) < 350
+
+
+async def test_a_cancelled_call_frees_its_row(tiny, steps):
+    single = tiny.model_copy(update={"max_batch_size": 1})
+    call = asyncio.create_task(single.ainvoke("Hi", max_tokens=350))
+    while not steps:  # noqa: ASYNC110
+        await asyncio.sleep(0.001)
+    call.cancel()
+    await single.ainvoke("Hello")
+    assert len(steps) < 350
+
+
+def test_the_context_limits_only_the_call_that_passes_it(tiny):
+    over, nearly, short = tiny.batch([LONG * 2, LONG + " a" * 65, "Hi"], max_tokens=9, return_exceptions=True)
+    assert isinstance(over, ContextOverflowError)
+    assert (nearly.usage_metadata["total_tokens"], nearly.response_metadata["finish_reason"]) == (
+        400,
+        "length",
+    )
+    assert short.usage_metadata["output_tokens"] == 9
+
+
+def test_a_failed_step_reaches_its_callers_and_the_worker_lives_on(tiny, tiny_network):
+    def fail(module, args):
+        raise MemoryError("no room")
+
+    before = tiny.invoke("a").text
+    with tiny_network.register_forward_pre_hook(fail):
+        assert [str(error) for error in tiny.batch(["a", "b"], return_exceptions=True)] == ["no room"] * 2
+    assert tiny.invoke("a").text == before
+
+
+def test_special_tokens_in_a_message_stay_text(tiny):
+    one_token, special = tiny.batch(["a", "<|im_end|>"])
+    assert special.usage_metadata["input_tokens"] > one_token.usage_metadata["input_tokens"] + 3
+
+
+def test_it_serves_an_agent_without_tools():
+    state = create_agent(smol, tools=[]).invoke({"messages": [FRANCE]})
+    assert "Paris" in state["messages"][-1].text
+
+
+def test_a_shared_cache_tells_settings_apart(tiny):
+    cached = tiny.model_copy(update={"cache": InMemoryCache()})
+    whole = cached.invoke("Hi").text
+    assert cached.model_copy(update={"max_tokens": 1}).invoke("Hi").text != whole
+    assert cached.model_copy(update={"stop": [whole[2:]]}).invoke("Hi").text == whole[:2]
+
+
+@pytest.mark.parametrize(
+    ("prompt", "settings", "error", "message"),
+    [
+        ("Hi", {"reasoning_effort": "low"}, TypeError, "unexpected keyword argument 'reasoning_effort'"),
+        ("Hi", {"temperature": -1}, UsageError, "Bad temperature -1"),
+        ("Hi", {"max_tokens": 0}, UsageError, "Bad max_tokens 0"),
+        ([HumanMessage([{"type": "image", "url": "cat.png"}])], {}, UsageError, "only text"),
+    ],
+)
+def test_a_bad_call_is_refused_before_anything_loads(prompt, settings, error, message):
+    with pytest.raises(error, match=message):
+        LocalChatModel(model="/never/loaded").invoke(prompt, **settings)
+
+
+def test_a_wrong_folder_or_device_is_one_line(tiny, tmp_path):
+    AutoConfig.for_model("gpt2").save_pretrained(tmp_path / "gpt2")
+    for fields, message in [
+        ({"model": str(tmp_path)}, "Cannot load"),
+        ({"model": str(tmp_path / "missing")}, "Cannot load"),
+        ({"model": str(tmp_path / "gpt2")}, "Supported: "),
+        ({"device": "abacus"}, "Cannot use the device"),
+    ]:
+        with pytest.raises(UsageError, match=message) as raised:
+            tiny.model_copy(update=fields).invoke("Hi")
+        assert "\n" not in str(raised.value)
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends SIGINT")
+def test_a_process_starts_light_loads_quietly_and_stops_on_ctrl_c():
+    script = f"""
+import signal, sys
+from langchain_adareason.models.local import LocalChatModel
+signal.signal(signal.SIGINT, signal.default_int_handler)
+model = LocalChatModel(model={SMOL!r})
+assert not {{"torch", "transformers"}} & sys.modules.keys()
+story = model.stream("Write a long story.")
+next(story)
+try:
+    print("running", flush=True)
+    model.invoke("Write a long poem.")
+except KeyboardInterrupt:
+    print("interrupted")
+"""
+    with subprocess.Popen(
+        [sys.executable, "-c", script],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        env={**os.environ, "OMP_NUM_THREADS": "1"},
+    ) as process:
+        process.stdout.readline()
+        process.send_signal(signal.SIGINT)
+        assert process.communicate() == ("interrupted\n", "")
+        assert process.returncode == 0
