@@ -31,7 +31,7 @@ _ENCODINGS = [
     "cp949",
     "gb18030",
 ]
-_DELIMITERS = [",", ";", "\t", "|"]
+_DELIMITERS = ",;\t|"
 _DIALECT_SAMPLE_CHARS = 50_000
 _HEADER_ROWS = 50
 
@@ -43,7 +43,10 @@ def read_file(
     check_size(size=path.stat().st_size)
     match path.suffix.lower():
         case ".csv" | ".tsv" | ".txt":
-            return from_grid(_delimited_rows(_decoded(path, encoding), delimiter), columns, delimited=True)
+            text = _decoded(path, encoding)
+            return from_grid(
+                _delimited_rows(text, delimiter or _delimiter(text, columns)), columns, delimited=True
+            )
         case ".json":
             return _read_json(_decoded(path, encoding))
         case ".jsonl" | ".ndjson":
@@ -70,12 +73,17 @@ def _decoded(path: Path, encoding: str | None) -> str:
         raise UsageError(f"cannot decode it ({error}); save it as UTF-8, or set encoding=.") from error
 
 
-def _delimited_rows(text: str, delimiter: str | None) -> Iterator[list[str]]:
+def _delimiter(text: str, columns: Columns) -> str:
     import clevercsv
 
-    if delimiter is None:
-        dialect = clevercsv.Sniffer().sniff(text[:_DIALECT_SAMPLE_CHARS], delimiters=_DELIMITERS)
-        delimiter = (dialect and dialect.delimiter) or ","
+    # The header is the best sample, since cells of prose are full of commas and semicolons.
+    lines = text[:_DIALECT_SAMPLE_CHARS].replace("\0", "").splitlines()[:_HEADER_ROWS]
+    headers = [line for line in lines if columns.is_header(re.split(f'["{_DELIMITERS}]', line))]
+    dialect = clevercsv.Sniffer().sniff("\n".join(headers[:1] or lines), delimiters=list(_DELIMITERS))
+    return dialect.delimiter if dialect and dialect.delimiter else ","
+
+
+def _delimited_rows(text: str, delimiter: str) -> Iterator[list[str]]:
     if len(delimiter) != 1 or delimiter in '"\r\n':
         raise UsageError(f"delimiter= must be one character between cells, not {delimiter!r}.")
     # The limit is global, so it is only ever raised. A cell may hold a long context.
@@ -168,6 +176,10 @@ def _shown(cell: Any) -> str:
         return value.isoformat().removesuffix("T00:00:00")
     if isinstance(value, bool) or not isinstance(value, int | float):
         return str(value)
+    return _formatted(value, pattern)
+
+
+def _formatted(value: float, pattern: str) -> str:
     if pattern.endswith("%"):
         return f"{value * 100:.15g}%"
     if value != int(value):

@@ -22,7 +22,7 @@ _MARKER = re.compile(
     r"|^[#* ]{0,8}(?:final )?answer\*{0,2}(?=\r?$))"
     r"|(?:(?:^|(?<!if )\b(?:the|my|our|final|so|thus) )answer"
     r"|\b(?:correct|best|right|likely|appropriate|accurate) (?:answer|option|choice))"
-    r"(?: to [^.:\n]{1,80}?)?(?::| (?:is|would be|should be|must be)\b:?)"
+    r"(?: to [^.:\n]{1,80}?)?(?:(?<!answer):| (?:is|would be|should be|must be)\b:?)"
     r"|^[#* ]{0,8}(?:label|category|class|classification|sentiment|verdict)\*{0,2}:",
     re.IGNORECASE | re.MULTILINE,
 )

@@ -109,7 +109,8 @@ def text_answer(reply: Reply) -> str | None:
         return claim(reply.statements[0])
     if len(reply.head) == 1 and reply.head == reply.tail:
         passage = claim(reply.head[0])
-        return passage if len(passage.split()) <= _MAX_SENTENCE_WORDS else None
+        is_answer = len(passage.split()) <= _MAX_SENTENCE_WORDS and not passage.endswith(":")
+        return passage if is_answer else None
     ends = [line for line in (*reply.head[:1], *reply.tail[-1:]) if not line.endswith((":", "!", "?"))]
     short = [line for line in ends if len(line.split()) <= MAX_SHORT_WORDS]
     return min(short, key=lambda line: len(line.split()), default=None)

@@ -55,18 +55,18 @@ class _ClassifierReward(Reward):
         if self._classifier is not None:
             return
         import torch
-        from transformers import AutoConfig, AutoModelForSequenceClassification, AutoTokenizer
+        from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
         try:
-            self._check(AutoConfig.from_pretrained(self.model))
             self._tokenizer = AutoTokenizer.from_pretrained(self.model)
             classifier = AutoModelForSequenceClassification.from_pretrained(self.model)
-        except OSError as error:
+        except (OSError, ValueError) as error:
             cause = str(error).partition("\n")[0]
             raise UsageError(
                 f"Cannot load the reward model {self.model!r} ({cause}); "
                 "check the name and the connection, or set model= to a local folder."
             ) from error
+        self._check(classifier.config)
         self._classifier = classifier.to("cuda" if torch.cuda.is_available() else "cpu").eval()
 
     @property
@@ -141,7 +141,7 @@ class PreferenceReward(_ClassifierReward):
     def _check(self, config: Any) -> None:
         if config.num_labels != 1:
             raise UsageError(
-                f"{self.model!r} has {config.num_labels} outputs; set model= to a reward model, which has one."
+                f"{self.model!r} has {config.num_labels} outputs; set model= to a reward model with one."
             )
 
     def _score(self, reply: str, example: Example) -> float:
