@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Iterator
+from itertools import combinations
 
 from langchain_adareason.errors import UsageError
 from langchain_adareason.tasks.example import Example
@@ -57,7 +58,7 @@ _FACTS = {
 _CATEGORIES = {
     "a fruit": "an apple, a banana, a pear, a mango, a peach, a cherry, a lemon, a grape, a plum, an apricot",
     "a bird": "a sparrow, an eagle, a parrot, an owl, a pigeon, a swan, a crow, a penguin, a duck, a hawk",
-    "a fish": "a salmon, a trout, a cod, a tuna, a herring, a sardine, a carp, a mackerel, a haddock, a shark",
+    "a fish": "a salmon, a trout, a cod, a tuna, a herring, a sardine, a carp, a mackerel, a pike, a shark",
     "an insect": "an ant, a bee, a wasp, a beetle, a moth, a mosquito, a butterfly, a grasshopper, a termite",
     "a mammal": "a horse, a cow, a tiger, a rabbit, a whale, a goat, a wolf, a monkey, a mouse, a dolphin",
     "a vehicle": "a car, a bus, a truck, a bicycle, a van, a tram, a tractor, a jeep, a taxi, a scooter",
@@ -66,6 +67,14 @@ _CATEGORIES = {
     "a piece of clothing": "a shirt, a coat, a skirt, a sock, a scarf, a jacket, a dress, a sweater, a hat",
     "a metal": "iron, copper, gold, silver, zinc, tin, aluminium, nickel, platinum, titanium",
     "a country": "France, Japan, Brazil, Canada, Kenya, India, Norway, Peru, Spain, Egypt, Vietnam, Poland",
+}
+
+# Each in rising order, with gaps too wide for doubt.
+_SCALES = {
+    "heavier": "an ant, a mouse, a cat, a sheep, a horse, an elephant, a blue whale",
+    "longer": "a second, a minute, an hour, a day, a week, a month, a year, a century",
+    "bigger": "a pea, an egg, a football, a car, a castle, a mountain, the Moon, the Sun",
+    "faster": "a snail, a tortoise, a horse, a racing car, a jet plane, light",
 }
 
 
@@ -111,20 +120,26 @@ def _multiple_choice(rng: random.Random) -> Iterator[Example]:
     for template, facts in _FACTS.items():
         answers = dict(fact.split(": ") for fact in facts.split(", "))
         for subject, right in answers.items():
-            wrong = rng.sample([other for other in answers.values() if other != right], 3)
+            wrong = rng.sample([other for other in answers.values() if other != right], 2)
             questions.append((template.format(subject), right, wrong))
     rng.shuffle(questions)
-    for (question, right, choices), place in zip(questions, _balanced(rng, 4), strict=False):
+    for (question, right, choices), place in zip(questions, _balanced(rng, 3), strict=False):
         choices.insert(place, right)
-        yield Example(question=question, choices=choices, answer="ABCD"[place], task="multiple_choice")
+        yield Example(question=question, choices=choices, answer="ABC"[place], task="multiple_choice")
 
 
 def _yes_no(rng: random.Random) -> Iterator[Example]:
-    members = [(member, category) for category, names in _CATEGORIES.items() for member in names.split(", ")]
-    rng.shuffle(members)
-    for (member, category), true in zip(members, _balanced(rng, 2), strict=False):
-        asked = category if true else rng.choice([other for other in _CATEGORIES if other != category])
-        yield Example(question=f"Is {member} {asked}?", answer="yes" if true else "no", task="yes_no")
+    # Each pair is a false question and a true one, and only one of the two is asked.
+    pairs = []
+    for category, members in _CATEGORIES.items():
+        others = [other for other in _CATEGORIES if other != category]
+        pairs += [(f"Is {it} {rng.choice(others)}?", f"Is {it} {category}?") for it in members.split(", ")]
+    for more, scale in _SCALES.items():
+        for low, high in combinations(scale.split(", "), 2):
+            pairs.append((f"Is {low} {more} than {high}?", f"Is {high} {more} than {low}?"))
+    rng.shuffle(pairs)
+    for pair, true in zip(pairs, _balanced(rng, 2), strict=False):
+        yield Example(question=pair[true], answer="yes" if true else "no", task="yes_no")
 
 
 def _balanced(rng: random.Random, options: int) -> Iterator[int]:

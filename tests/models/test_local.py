@@ -280,18 +280,19 @@ def test_a_wrong_folder_or_device_is_one_line(tiny, tmp_path):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends SIGINT")
-def test_a_process_starts_light_loads_quietly_and_stops_on_ctrl_c():
+def test_a_process_starts_light_loads_quietly_and_stops_on_ctrl_c(tiny):
     script = f"""
 import signal, sys
 from langchain_adareason.models.local import LocalChatModel
 signal.signal(signal.SIGINT, signal.default_int_handler)
-model = LocalChatModel(model={SMOL!r})
+model = LocalChatModel(model={tiny.model!r})
 assert not {{"torch", "transformers"}} & sys.modules.keys()
 story = model.stream("Write a long story.")
 next(story)
 try:
     print("running", flush=True)
-    model.invoke("Write a long poem.")
+    while True:
+        model.invoke("Write a long poem.")
 except KeyboardInterrupt:
     print("interrupted")
 """

@@ -16,15 +16,15 @@ def test_questions_are_distinct_and_mixed_evenly(seed):
 
 
 def test_answers_are_balanced():
-    answers = Counter(example.answer for example in demo_examples(300))
-    assert [answers[answer] for answer in ["yes", "no", *"ABCD"]] == [50, 50, 25, 25, 25, 25]
+    answers = Counter(example.answer for example in demo_examples(288))
+    assert [answers[answer] for answer in ["yes", "no", *"ABC"]] == [48, 48, 32, 32, 32]
 
 
 def test_the_letter_points_at_the_fact():
     examples = {example.question: example for example in demo_examples(315)}
     peru = examples["What is the capital of Peru?"]
     assert f"({peru.answer}) Lima" in peru.text
-    assert all(len(set(e.choices)) == 4 for e in examples.values() if e.task == "multiple_choice")
+    assert all(len(set(e.choices)) == 3 for e in examples.values() if e.task == "multiple_choice")
 
 
 def test_sums_follow_from_the_stories():
