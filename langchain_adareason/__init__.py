@@ -1,1 +1,26 @@
 """More right answers for fewer tokens, at a known cost, with a truthful verdict."""
+
+from langchain_adareason.models.budget import Budget, Prices
+from langchain_adareason.models.local import LocalChatModel
+from langchain_adareason.policy.middleware import AdaReasonerMiddleware
+from langchain_adareason.policy.policy import Policy
+from langchain_adareason.policy.runnable import AdaReasoner
+from langchain_adareason.policy.space import ActionSpace
+from langchain_adareason.policy.training import atrain_policy, estimate_training, train_policy
+from langchain_adareason.tasks.example import Example
+from langchain_adareason.tasks.files import load_examples
+
+__all__ = [
+    "ActionSpace",
+    "AdaReasoner",
+    "AdaReasonerMiddleware",
+    "Budget",
+    "Example",
+    "LocalChatModel",
+    "Policy",
+    "Prices",
+    "atrain_policy",
+    "estimate_training",
+    "load_examples",
+    "train_policy",
+]

@@ -1,5 +1,9 @@
 """The errors that this library raises on purpose. Each message names its cause."""
 
+from typing import Any
+
+from pydantic import ValidationError
+
 
 class AdaReasonError(Exception):
     """Base class of every error below."""
@@ -16,6 +20,16 @@ class RewardError(AdaReasonError):
 class RunStoppedError(AdaReasonError):
     """A run cannot go on now. Nothing that was paid for is lost, and it can be resumed."""
 
+    best: Any = None
+    """The best policy or prompts so far, if there are any."""
+
+
+class RunInterrupted(KeyboardInterrupt):
+    """Ctrl-C ended a run, which can be resumed."""
+
+    best: Any = None
+    """The best policy or prompts so far, if there are any."""
+
 
 class BudgetExceededError(AdaReasonError):
     """The next model call would pass a cap of the `Budget`."""
@@ -23,3 +37,10 @@ class BudgetExceededError(AdaReasonError):
 
 class CallFailedError(AdaReasonError):
     """A provider rejected one request for good, say for its length. Other requests can go on."""
+
+
+def first_problem(error: ValidationError) -> str:
+    """What pydantic objected to first, on one line."""
+    problem = error.errors()[0]
+    place = ".".join(map(str, problem["loc"]))
+    return (f"{place}: " if place else "") + problem["msg"].removeprefix("Value error, ")

@@ -1,0 +1,88 @@
+"""Seeing what a program would send to its model, without sending it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langgraph.errors import GraphBubbleUp
+from langgraph.pregel import Pregel
+from langgraph.store.memory import InMemoryStore
+
+from langchain_adareason.errors import AdaReasonError, UsageError
+from langchain_adareason.evaluation.episodes import invoke_in_scope, program_error
+from langchain_adareason.evaluation.program import ProgramFactory, build_program
+from langchain_adareason.models.budget import Budget, Spend
+from langchain_adareason.models.call import Call, Plan
+from langchain_adareason.models.gate import Gate
+from langchain_adareason.models.journal import Journal
+from langchain_adareason.models.scope import CallScope, require_scope
+from langchain_adareason.models.structure import AnyRunnable, bare_model
+from langchain_adareason.models.wrapper import ChatModelWrapper, Request
+from langchain_adareason.tasks.example import Example
+
+
+@dataclass(frozen=True, slots=True)
+class FirstRequest:
+    """The first request that a program makes for one example."""
+
+    messages: list[BaseMessage]
+    named_question: str | None
+    has_tools: bool
+
+
+class _Seen(GraphBubbleUp):
+    """Ends the program. LangGraph and its retrying middleware let this kind of error through."""
+
+
+class _Probe(ChatModelWrapper):
+    def _plan(self, request: Request) -> Call | Plan[AIMessage]:
+        seen = FirstRequest(request.messages, request.named_question, request.has_tools)
+        require_scope().notes.setdefault("first_request", seen)
+        raise _Seen
+
+
+def probe_program(program: ProgramFactory | None, model: AnyRunnable) -> AnyRunnable:
+    """The program around a stand-in for `model` that ends it at its first request."""
+    return build_program(program, _Probe(model=model))
+
+
+def first_request(probe: AnyRunnable, input: Any, example: Example, gate: Gate) -> FirstRequest:
+    """Run a probing program on one example. Its steps before the model, such as a retriever, do run."""
+    scope = CallScope(gate, "probe")
+    try:
+        gate.retrying(lambda: invoke_in_scope(probe, input, scope), scope.key)
+    except AdaReasonError:
+        raise
+    except Exception as error:
+        if "first_request" not in scope.notes:
+            raise program_error(example, error) from error
+    if "first_request" not in scope.notes:
+        raise UsageError(
+            f"On example {example.label} the program never called the model that it was given. "
+            "Build the chain around the function's own argument."
+        )
+    seen: FirstRequest = scope.notes["first_request"]
+    return seen
+
+
+def closed_gate() -> Gate:
+    """A gate that admits no call, for a dry run."""
+    return Gate(Budget(calls=1), Journal(InMemoryStore()), already_spent=Spend(calls=1))
+
+
+def unprobed_request(example: Example) -> FirstRequest:
+    """A stand-in for a request that could not be seen without calling another model."""
+    return FirstRequest([HumanMessage(example.text)], None, has_tools=False)
+
+
+def require_tool_consent(probe: AnyRunnable, requests: Sequence[FirstRequest], *, allowed: bool) -> None:
+    """Raise if the program has tools and the caller has not agreed to their being run."""
+    graph = bare_model(probe)
+    has_tool_node = isinstance(graph, Pregel) and "tools" in graph.nodes
+    if not allowed and (has_tool_node or any(request.has_tools for request in requests)):
+        raise UsageError(
+            "This program has tools, and training runs it several times on each example, so its tools run "
+            "again and again. If that is safe, pass allow_tools=True (--allow-tools); if not, give it "
+            "harmless stand-ins."
+        )

@@ -1,0 +1,141 @@
+"""Feeding an example to the user's chain or agent, and finding the answer in what it returns."""
+
+import re
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langchain_core.prompts import BasePromptTemplate
+from langchain_core.retrievers import BaseRetriever
+from langchain_core.runnables import (
+    Runnable,
+    RunnableLambda,
+    RunnableParallel,
+    RunnablePassthrough,
+    RunnableSequence,
+)
+from langchain_core.runnables.passthrough import RunnableAssign
+from langchain_core.runnables.utils import get_function_first_arg_dict_keys
+from langgraph.pregel import Pregel
+
+from langchain_adareason.errors import UsageError
+from langchain_adareason.models.structure import AnyRunnable, bare_model
+from langchain_adareason.tasks.example import Example
+
+ProgramFactory = Callable[[Any], Any]
+"""Builds the user's chain or agent around a chat model."""
+Inputs = Callable[[Example], Any]
+"""Makes a program's input from an example."""
+
+_QUESTION_NAMES = ("question", "input", "query")
+
+
+def build_program(program: ProgramFactory | None, llm: AnyRunnable) -> AnyRunnable:
+    """The user's program around `llm`. Without one, the question goes straight to the model."""
+    if program is None:
+        return llm
+    if isinstance(program, Runnable) or not callable(program):
+        raise UsageError(
+            "`program` must be a function that builds your chain around a model, "
+            "such as `lambda llm: prompt | llm | parser`, not the chain itself."
+        )
+    return as_runnable(program(llm), "What `program` returned")
+
+
+def as_runnable(candidate: Any, what: str) -> AnyRunnable:
+    """`candidate` itself, or a Runnable around a plain function."""
+    if isinstance(candidate, Runnable):
+        return candidate
+    if callable(candidate):
+        return RunnableLambda(candidate)
+    raise UsageError(f"{what} must be a Runnable or a function, not {type(candidate).__name__}.")
+
+
+def infer_inputs(runnable: AnyRunnable) -> Inputs:
+    """How examples enter `runnable`, judged by its first step."""
+    first = _first_step(runnable)
+    if _takes_text(first):
+        return lambda example: example.text
+    names = _input_names(runnable)
+    if names or isinstance(first, RunnableAssign):
+        required = isinstance(first, BasePromptTemplate)
+        return lambda example: _named_inputs(example, names, required=required)
+    return lambda example: _named_inputs(example, []) if example.variables else example.text
+
+
+def answer_of(output: Any) -> Any:
+    """What is graded: text, a structured object, or an agent's structured response or last message."""
+    if isinstance(output, Mapping):
+        if output.get("structured_response") is not None:
+            return output["structured_response"]
+        if isinstance(output.get("messages"), list) and output["messages"]:
+            return answer_of(output["messages"][-1])
+        if {"raw", "parsed"} <= output.keys():
+            return output["parsed"]
+    if isinstance(output, AIMessage) and output.tool_calls and not output.text:
+        return output.tool_calls[0]["args"]
+    if isinstance(output, BaseMessage):
+        return str(output.text)
+    return str(output) if isinstance(output, str) else output
+
+
+def program_identity(runnable: AnyRunnable) -> list[str]:
+    """The program's steps and prompts, which must stay the same for a run to be resumed."""
+    step = bare_model(runnable)
+    if isinstance(step, RunnableSequence):
+        return [part for inner in step.steps for part in program_identity(inner)]
+    if isinstance(step, BasePromptTemplate):
+        return [
+            re.sub(r"0x[0-9a-f]+", "", repr(getattr(step, "messages", None) or getattr(step, "template", "")))
+        ]
+    return sorted(step.nodes) if isinstance(step, Pregel) else [type(step).__name__]
+
+
+def _first_step(runnable: AnyRunnable) -> Any:
+    step = bare_model(runnable)
+    return _first_step(step.first) if isinstance(step, RunnableSequence) else step
+
+
+def _takes_text(step: Any) -> bool:
+    if isinstance(step, RunnableParallel):
+        return not _input_names(step) and any(_takes_text(_first_step(s)) for s in step.steps__.values())
+    return isinstance(step, BaseChatModel | BaseRetriever | RunnablePassthrough)
+
+
+def _input_names(runnable: AnyRunnable) -> list[str]:
+    """The keys that the program reads from its input, as far as its structure tells."""
+    step = bare_model(runnable)
+    if isinstance(step, BasePromptTemplate):
+        return list(step.input_variables)
+    if isinstance(step, RunnableSequence):
+        first = bare_model(step.first)
+        if not isinstance(first, RunnableAssign):
+            return _input_names(first)
+        later = [name for name in _input_names(step.steps[1]) if name not in first.mapper.steps__]
+        return list(dict.fromkeys([*_input_names(first.mapper), *later]))
+    if isinstance(step, RunnableParallel):
+        return list(dict.fromkeys(name for branch in step.steps__.values() for name in _input_names(branch)))
+    if isinstance(step, RunnableLambda):
+        function = getattr(step, "func", None) or step.afunc
+        getter = re.fullmatch(r"operator\.itemgetter\('([^']*)'\)", repr(function))
+        return [getter[1]] if getter else get_function_first_arg_dict_keys(function) or []
+    if isinstance(step, Pregel):
+        names = list(step.get_input_jsonschema().get("properties", ()))
+        return ["messages"] if "messages" in names and not set(names) & set(_QUESTION_NAMES) else names
+    return []
+
+
+def _named_inputs(example: Example, names: list[str], *, required: bool = False) -> dict[str, Any]:
+    values = dict(example.variables)
+    missing = [name for name in names if name not in values]
+    named = [name for name in missing if name in _QUESTION_NAMES]
+    # The one input that no variable supplies is the question, whatever the prompt calls it.
+    target = next(iter(named or (missing if len(missing) == 1 else [])), "question")
+    values[target] = [HumanMessage(example.text)] if target == "messages" else example.text
+    if required and (absent := [name for name in names if name not in values]):
+        raise UsageError(
+            f"The program needs {absent}, which example {example.label} lacks. Add them to the example's "
+            "`variables` (as columns of its file), or pass inputs=lambda example: {...}."
+        )
+    return {name: values[name] for name in names} if required or names == ["messages"] else values

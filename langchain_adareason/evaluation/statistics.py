@@ -1,0 +1,86 @@
+"""Intervals and paired tests over examples."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+from scipy import special
+
+ALPHA = 0.05
+"""One-sided. Intervals are two-sided at 90%, so that one lies above zero exactly when its test passes."""
+LEVEL = 1 - 2 * ALPHA
+POWER = 0.8
+TYPICAL_DISAGREEMENT = 0.3
+"""The share of questions on which two prompts usually differ."""
+
+_Z_ALPHA = float(special.ndtri(1 - ALPHA))
+_Z_SUM = _Z_ALPHA + float(special.ndtri(POWER))
+
+
+class Interval(BaseModel):
+    """An estimate with its confidence interval."""
+
+    model_config = ConfigDict(frozen=True)
+
+    value: float
+    low: float
+    high: float
+    level: float = LEVEL
+
+
+def proportion(scores: Sequence[float]) -> Interval:
+    """The mean of scores from 0 to 1, with Wilson's interval, which is conservative for fractional scores."""
+    n, mean = len(scores), float(np.mean(scores))
+    shrink = 1 + _Z_ALPHA**2 / n
+    centre = (mean + _Z_ALPHA**2 / (2 * n)) / shrink
+    half = _Z_ALPHA * math.sqrt(mean * (1 - mean) / n + _Z_ALPHA**2 / (4 * n**2)) / shrink
+    return Interval(value=mean, low=max(0.0, centre - half), high=min(1.0, centre + half))
+
+
+def mean_interval(values: Sequence[float]) -> Interval:
+    """The mean with Student's interval."""
+    n, mean = len(values), float(np.mean(values))
+    half = float(special.stdtrit(n - 1, 1 - ALPHA) * np.std(values, ddof=1)) / math.sqrt(n) if n > 1 else 0.0
+    return Interval(value=mean, low=mean - half, high=mean + half)
+
+
+class PairedGain(Interval):
+    """The mean difference of paired scores."""
+
+    p_value: float
+    """One-sided, against no gain."""
+    deviation: float
+    """The standard deviation of one pair's difference."""
+
+
+def paired_gain(differences: Sequence[float]) -> PairedGain:
+    """A paired t-test on differences of scores from 0 to 1.
+
+    Two made-up pairs are added (Agresti and Min's adjustment: half a win, half a loss and a tie). Without
+    them, a few pairs that all tie would claim to prove that nothing differs.
+    """
+    values = np.asarray(differences, dtype=float)
+    n = len(values) + 2
+    centre = float(values.sum()) / n
+    deviation = math.sqrt((float((values**2).sum()) + 1) / n - centre**2)
+    error = deviation / math.sqrt(n)
+    half = float(special.stdtrit(n - 1, 1 - ALPHA)) * error
+    mean = float(values.mean())
+    return PairedGain(
+        value=mean,
+        low=max(-1.0, min(mean, centre - half)),
+        high=min(1.0, max(mean, centre + half)),
+        p_value=float(special.stdtr(n - 1, -centre / error)),
+        deviation=deviation,
+    )
+
+
+def examples_to_settle(gap: float, deviation: float) -> int:
+    """The pairs needed to show a true difference of `gap` four times in five."""
+    return math.ceil((_Z_SUM * deviation / gap) ** 2)
+
+
+def smallest_settled_gain(pairs: int) -> float:
+    """The gain that so many pairs show four times in five, between two typical prompts."""
+    return min(1.0, _Z_SUM * math.sqrt(TYPICAL_DISAGREEMENT / pairs)) if pairs else 1.0

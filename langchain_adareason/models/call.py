@@ -1,0 +1,148 @@
+"""One request to a model, and plans that make several. A plan serves sync and async callers alike."""
+
+import asyncio
+from collections.abc import AsyncIterator, Generator, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial, reduce
+from typing import Any, TypeVar
+
+from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages.ai import add_usage
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import ContextThreadPoolExecutor, ensure_config
+
+from langchain_adareason.models.async_caller import in_thread, wait_for
+from langchain_adareason.models.leaf import SETTINGS_KEY, Leaf, Settings, annotated
+from langchain_adareason.models.scope import CallScope, current_scope, gated_call
+from langchain_adareason.models.structure import AnyRunnable, bare_model, map_models
+
+_T = TypeVar("_T")
+
+
+class Delegating:
+    """Marks a chat model that makes `Call`s of its own, and passes settings on to them."""
+
+
+@dataclass(frozen=True, slots=True)
+class Call:
+    """A request to the user's model, which may be bound, retried or have fallbacks."""
+
+    model: AnyRunnable
+    messages: list[BaseMessage]
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """Portable model arguments. One that the model refuses is left out, and the reply says so."""
+    kwargs: Mapping[str, Any] = field(default_factory=dict)
+    """The caller's own keyword arguments, passed on as they are."""
+    fresh: bool = False
+    """Bypass LangChain's cache. A call with a temperature above zero, or in a run, always does."""
+    role: str = "program"
+    notes: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """Added to the trace's metadata and, with the settings that were applied, to the reply's."""
+
+    def invoke(self, config: RunnableConfig | None = None) -> AIMessage:
+        runnable, config, kwargs = self._prepare(config)
+        send = partial(runnable.invoke, self.messages, config, **kwargs)
+        scope = self._scope()
+        return self._annotate(scope.call(self.role, self.messages, self.settings, send) if scope else send())
+
+    async def ainvoke(self, config: RunnableConfig | None = None) -> AIMessage:
+        runnable, config, kwargs = self._prepare(config)
+        send = partial(runnable.ainvoke, self.messages, config, **kwargs)
+        if (scope := self._scope()) is None:
+            return self._annotate(await send())
+        loop = asyncio.get_running_loop()
+        # The gate blocks, so it waits in a thread while the request itself runs on this loop.
+        gated = partial(scope.call, self.role, self.messages, self.settings, lambda: wait_for(send(), loop))
+        return self._annotate(await in_thread(gated))
+
+    def stream(self, config: RunnableConfig | None = None) -> Iterator[AIMessage]:
+        runnable, config, kwargs = self._prepare(config)
+        for index, chunk in enumerate(runnable.stream(self.messages, config, **kwargs)):
+            # Only once, since adding chunks up joins their metadata's strings.
+            yield chunk if index else self._annotate(chunk)
+
+    async def astream(self, config: RunnableConfig | None = None) -> AsyncIterator[AIMessage]:
+        runnable, config, kwargs = self._prepare(config)
+        first = True
+        async for chunk in runnable.astream(self.messages, config, **kwargs):
+            yield self._annotate(chunk) if first else chunk
+            first = False
+
+    def _scope(self) -> CallScope | None:
+        passes_on = isinstance(bare_model(self.model), Delegating) or gated_call.get() is not None
+        return None if passes_on else current_scope.get()
+
+    def _prepare(self, config: RunnableConfig | None) -> tuple[AnyRunnable, RunnableConfig, dict[str, Any]]:
+        config = ensure_config(config)
+        config["metadata"] = {**config.get("metadata", {}), **self.notes}
+        fresh = self.fresh or bool(self.settings.get("temperature")) or current_scope.get() is not None
+        runnable = map_models(self.model, lambda m: m if isinstance(m, Delegating | Leaf) else Leaf(m))
+        return runnable, config, {**self.kwargs, SETTINGS_KEY: Settings(self.settings, fresh)}
+
+    def _annotate(self, reply: AIMessage) -> AIMessage:
+        applied = reply.response_metadata.get(SETTINGS_KEY, {})
+        if scope := current_scope.get():
+            scope.notes.setdefault("not_applied", set()).update(applied.get("not_applied", ()))
+        return annotated(reply, {name: {**note, **applied} for name, note in self.notes.items()})
+
+
+Plan = Generator[Sequence[Call], list[AIMessage], _T]
+"""Yields calls to make at once, is sent their replies, and returns its result."""
+
+
+def run_plan(plan: Plan[_T], config: RunnableConfig | None = None) -> _T:
+    """Make a plan's calls, in threads where it asks for several."""
+    replies: Any = None
+    while True:
+        try:
+            calls = plan.send(replies)
+        except StopIteration as finished:
+            result: _T = finished.value
+            return result
+        with ContextThreadPoolExecutor(max_workers=len(calls) or 1) as executor:
+            each = executor.map if len(calls) > 1 else map
+            replies = list(each(lambda call: call.invoke(_unnamed(config)), calls))
+
+
+async def arun_plan(plan: Plan[_T], config: RunnableConfig | None = None) -> _T:
+    """Make a plan's calls on the event loop."""
+    replies: Any = None
+    while True:
+        try:
+            calls = plan.send(replies)
+        except StopIteration as finished:
+            result: _T = finished.value
+            return result
+        # Siblings of a failed call are awaited, so that a run journals what it paid for.
+        replies = await asyncio.gather(*(c.ainvoke(_unnamed(config)) for c in calls), return_exceptions=True)
+        if failure := next((reply for reply in replies if isinstance(reply, BaseException)), None):
+            raise failure
+
+
+def answer(work: Call | Plan[AIMessage], config: RunnableConfig | None = None) -> AIMessage:
+    """The reply that a call, or a plan, ends in."""
+    return work.invoke(config) if isinstance(work, Call) else run_plan(work, config)
+
+
+async def aanswer(work: Call | Plan[AIMessage], config: RunnableConfig | None = None) -> AIMessage:
+    """The async twin of `answer`."""
+    return await (work.ainvoke(config) if isinstance(work, Call) else arun_plan(work, config))
+
+
+def with_total_usage(chosen: AIMessage, replies: Sequence[AIMessage]) -> AIMessage:
+    """The chosen reply, bearing the usage of all the replies that it took."""
+    usages = [reply.usage_metadata for reply in replies if reply.usage_metadata]
+    return chosen.model_copy(update={"usage_metadata": reduce(add_usage, usages)}) if usages else chosen
+
+
+def was_cut_off(reply: AIMessage) -> bool:
+    """Whether the reply ended at the token limit."""
+    keys = ("normalized_finish_reason", "finish_reason", "done_reason", "stop_reason", "stopReason")
+    return any(str(reply.response_metadata.get(key)).lower() in {"length", "max_tokens"} for key in keys)
+
+
+def _unnamed(config: RunnableConfig | None) -> RunnableConfig:
+    """The config without its run id, which several calls cannot share."""
+    config = ensure_config(config)
+    config.pop("run_id", None)
+    return config

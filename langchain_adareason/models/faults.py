@@ -1,0 +1,103 @@
+"""Telling a provider's failures apart, whichever client raised them."""
+
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from enum import Enum, auto
+from http import HTTPStatus
+from typing import Any
+
+from langchain_core import exceptions
+from pydantic import ValidationError
+
+from langchain_adareason.errors import AdaReasonError
+
+_TRANSIENT_STATUSES = {HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.CONFLICT, HTTPStatus.TOO_MANY_REQUESTS}
+_REJECTED_STATUSES = {HTTPStatus.BAD_REQUEST, 413, HTTPStatus.UNPROCESSABLE_ENTITY}
+# By name, so that no provider's package has to be imported.
+_NETWORK_ERROR = re.compile(r"Timeout|Connection|TransportError|ProtocolError|ChunkedEncoding")
+_REJECTED_ERRORS = (
+    exceptions.ContextOverflowError,
+    exceptions.ModelRefusalError,
+    exceptions.ModelInvalidRequestError,
+)
+
+
+class Fault(Enum):
+    """What to do about a failed call."""
+
+    TRANSIENT = auto()
+    """Send it again."""
+    REJECTED = auto()
+    """This request will never pass, but others may."""
+    UNPARSABLE = auto()
+    """The model replied, and the client could not parse the reply."""
+    FATAL = auto()
+    """No request will pass until someone acts, as after a 401."""
+
+
+def classify(error: BaseException) -> Fault:
+    """The kind of `error`, judged by it and by the errors that it wraps."""
+    if isinstance(error, AdaReasonError):
+        return Fault.FATAL
+    return next(filter(None, map(_classify_one, _causes(error))), Fault.FATAL)
+
+
+def _classify_one(error: BaseException) -> Fault | None:
+    names = " ".join(kind.__name__ for kind in type(error).__mro__)
+    if isinstance(error, _REJECTED_ERRORS) or "ContentFilterFinishReason" in names:
+        return Fault.REJECTED
+    if isinstance(error, exceptions.OutputParserException | ValidationError) or "LengthFinishReason" in names:
+        return Fault.UNPARSABLE
+    if getattr(error, "is_retryable", False) or _NETWORK_ERROR.search(names):
+        return Fault.TRANSIENT
+    if (status := _status(error)) is None:
+        return None
+    if status in _TRANSIENT_STATUSES or status >= HTTPStatus.INTERNAL_SERVER_ERROR:
+        return Fault.TRANSIENT
+    return Fault.REJECTED if status in _REJECTED_STATUSES else Fault.FATAL
+
+
+def retry_after(error: BaseException) -> float | None:
+    """The seconds that the provider asked us to wait, if it did."""
+    for cause in _causes(error):
+        headers = getattr(getattr(cause, "response", None), "headers", None) or _boto(cause).get(
+            "HTTPHeaders"
+        )
+        if value := (headers or {}).get("retry-after"):
+            if re.fullmatch(r"\d+(\.\d+)?", value):
+                return float(value)
+            try:
+                return max(0.0, (parsedate_to_datetime(value) - datetime.now(UTC)).total_seconds())
+            except (TypeError, ValueError):
+                return None
+    return None
+
+
+def describe(error: BaseException) -> str:
+    """The error on one line."""
+    return f"{type(error).__name__}: {' '.join(str(error).split()):.400}"
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    while error is not None:
+        yield error
+        error = error.__cause__
+
+
+def _boto(error: BaseException) -> dict[str, Any]:
+    response = getattr(error, "response", None)
+    return dict(response.get("ResponseMetadata", {})) if isinstance(response, dict) else {}
+
+
+def _status(error: BaseException) -> int | None:
+    candidates = (
+        getattr(error, "status_code", None),
+        getattr(getattr(error, "response", None), "status_code", None),
+        getattr(error, "code", None),
+        _boto(error).get("HTTPStatusCode"),
+    )
+    return next(
+        (code for code in candidates if isinstance(code, int) and code >= HTTPStatus.BAD_REQUEST), None
+    )

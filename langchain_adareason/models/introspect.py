@@ -1,0 +1,44 @@
+"""What can be known about a model without calling it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+
+from langchain_adareason.models.leaf import SETTINGS_KEY, Leaf, Settings
+from langchain_adareason.models.structure import AnyRunnable, bare_model, bound_kwargs
+from langchain_adareason.models.wrapper import ChatModelWrapper
+
+
+def innermost(model: AnyRunnable) -> AnyRunnable:
+    """The user's own (bound) model, below any wrappers of this library."""
+    bare = bare_model(model)
+    return innermost(bare.model) if isinstance(bare, ChatModelWrapper) else model
+
+
+def not_applied(model: AnyRunnable, settings: Mapping[str, Any]) -> dict[str, str]:
+    """The settings that `model` is known to refuse, with the reasons. Makes no call."""
+    inner = innermost(model)
+    return (
+        Leaf(bare_model(inner)).prepare({**bound_kwargs(inner), SETTINGS_KEY: Settings(settings)}).not_applied
+    )
+
+
+def model_label(model: AnyRunnable) -> str:
+    """The model's class and name, such as `ChatOpenAI:gpt-4o-mini`."""
+    bare = bare_model(model)
+    if isinstance(bare, ChatModelWrapper):
+        return f"{type(bare).__name__}({model_label(bare.model)})"
+    name = bare._get_ls_params().get("ls_model_name") if isinstance(bare, BaseChatModel) else None  # noqa: SLF001
+    return f"{type(bare).__name__}:{name}" if name else type(bare).__name__
+
+
+def model_identity(model: AnyRunnable) -> dict[str, Any]:
+    """What must stay the same for a run to be resumed. It holds no key and no address."""
+    bare = bare_model(model)
+    names = ("temperature", "top_p", "max_tokens", "num_predict", "reasoning_effort", "reasoning", "thinking")
+    arguments = {name: bound_kwargs(model).get(name, getattr(bare, name, None)) for name in names}
+    identity = {"name": model_label(model), **{k: v for k, v in arguments.items() if v is not None}}
+    if isinstance(bare, ChatModelWrapper):
+        identity |= {"wraps": model_identity(bare.model), **bare._identifying_params}  # noqa: SLF001
+    return identity

@@ -1,0 +1,1 @@
+"""Learners, behind one ask/tell interface."""

@@ -1,0 +1,182 @@
+"""The default learner: Thompson sampling on a Bayesian reward model over (question, action)."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from langchain_adareason.evaluation.episodes import Outcome
+from langchain_adareason.models.budget import Prices
+from langchain_adareason.policy.action import Action
+from langchain_adareason.policy.learners.action_features import ActionFeatures, H
+from langchain_adareason.policy.learners.base import Trial
+from langchain_adareason.policy.learners.reward_model import RewardModel
+from langchain_adareason.policy.questions import Floats, Questions
+from langchain_adareason.policy.selectors import History, RewardModelSelector, relative_cost
+from langchain_adareason.policy.space import ActionSpace
+
+_MOST_SERVED_ACTIONS = 48
+_MOST_REPEATS = 3
+
+
+class BayesianLearner:
+    """Screens every preset and axis value, then spends its calls on the actions that could still be best."""
+
+    def __init__(
+        self,
+        space: ActionSpace,
+        questions: Questions,
+        *,
+        seed: int,
+        cost_weight: float,
+        prices: Prices | None = None,
+        earlier: History | None = None,
+    ) -> None:
+        self._space = space
+        self._rng = np.random.default_rng(seed)
+        self._cost_weight = cost_weight
+        self._prices = prices
+        self._questions = questions + earlier.questions if earlier else questions
+        self._features = ActionFeatures(space, self._rng)
+        self._model = RewardModel(self._features, self._questions)
+        self._actions: dict[str, Action] = {}
+        self._rows: list[list[float]] = []
+        self._tried: defaultdict[int, Counter[str]] = defaultdict(Counter)
+        self._candidates = self._features.candidates([])
+        self._screening = self._screening_order()
+        if earlier and len(earlier.rows):
+            self._actions = {action.name: action for action in earlier.actions}
+            self._rows = [[row[0] + len(questions), *row[1:]] for row in earlier.rows.tolist()]
+            self._model.fit(self._history())
+
+    def ask(self, count: int, available: Sequence[int], progress: float) -> list[Trial]:
+        if self._rows and self._space.grid_size + len(self._space.preset_actions) > len(self._candidates):
+            self._candidates = self._features.candidates(self._promising(self._candidates, 6))
+        worth = self._worth(self._candidates)
+        boldness = np.interp(progress, [0, H.get("bend", 0.6)], [H.get("b0", 1.5), H.get("b1", 1.0)])
+        doubts = self._model.doubts(self._candidates, self._rng, count)
+        features = self._model.question_features
+        trials: list[Trial] = []
+        open_questions = [available[index] for index in self._rng.permutation(len(available))]
+        while len(trials) < count and open_questions:
+            # Pairs come first: a lone trial says more about its question than about its action.
+            question = min(open_questions, key=lambda q: _urgency(self._tried[q].total()))
+            drawn = (worth + boldness * doubts[len(trials)]) @ features[question]
+            action = self._next_screened(question, progress) or self._best_untried(question, drawn)
+            if action is None:
+                open_questions.remove(question)
+            else:
+                self._tried[question][action.fingerprint] += 1
+                trials.append(Trial(question, action))
+        return trials
+
+    def tell(self, asked: Sequence[tuple[Trial, Outcome]], checked: Sequence[tuple[Trial, Outcome]]) -> None:
+        for trial, _ in checked:
+            self._tried[trial.question][trial.action.fingerprint] += 1
+        for trial, outcome in (*checked, *asked):
+            self._model.refused.update(outcome.not_applied)
+            if outcome.status == "failed":
+                # A question that is too long, or refused, would only fail again.
+                self._tried[trial.question][""] += 2
+                continue
+            self._actions.setdefault(trial.action.name, trial.action)
+            place = [trial.question, list(self._actions).index(trial.action.name)]
+            spend = outcome.spend
+            self._rows.append(
+                [
+                    *place,
+                    outcome.score,
+                    outcome.status == "graded",
+                    spend.input_tokens,
+                    spend.output_tokens,
+                    1,
+                ]
+            )
+        if self._rows:
+            self._model.fit(self._history())
+
+    def selector(self) -> RewardModelSelector:
+        baseline = self._space.baseline_action
+        served = [
+            baseline,
+            *self._promising(list(self._actions.values()), _MOST_SERVED_ACTIONS, any_cost=True),
+        ]
+        actions = tuple({action.name: action for action in served}.values())
+        selector = RewardModelSelector(
+            actions=actions,
+            projection=self._model.projection,
+            weights=self._model.weights(actions),
+            covariances=self._model.covariances(actions),
+            typical_tokens=self._model.typical_tokens,
+            safest=0,
+            cost_weight=self._cost_weight,
+            prices=self._prices,
+            history=self._history(),
+        )
+        forecast = selector.forecast(self._questions)
+        # The safest action is the baseline, unless another is clearly better on nearly every question.
+        assured = np.quantile(
+            forecast.accuracy - forecast.accuracy[:, :1] - 1.645 * forecast.doubt, 0.1, axis=0
+        )
+        return replace(selector, safest=int(assured.argmax()))
+
+    def _history(self) -> History:
+        return History(
+            self._questions, tuple(self._actions.values()), np.array(self._rows, dtype=float).reshape(-1, 7)
+        )
+
+    def _worth(self, actions: Sequence[Action], cost_weight: float | None = None) -> Floats:
+        accuracy, input_tokens, output_tokens = self._model.weights(actions)
+        cost = relative_cost(input_tokens, output_tokens, self._model.typical_tokens, self._prices)
+        return np.asarray(accuracy - (self._cost_weight if cost_weight is None else cost_weight) * cost)
+
+    def _promising(self, actions: Sequence[Action], most: int, *, any_cost: bool = False) -> list[Action]:
+        """The actions that come nearest to being best on some question."""
+        if not actions:
+            return []
+        weights = [self._cost_weight, *((0.0, 0.3, 3.0) if any_cost else ())]
+        worth = np.hstack(
+            [self._worth(actions, weight) @ self._model.question_features.T for weight in weights]
+        )
+        wins = np.bincount(worth.argmax(axis=0), minlength=len(actions))
+        order = np.lexsort((-(worth - worth.max(axis=0)).max(axis=1), -wins))
+        return [actions[index] for index in order[:most]]
+
+    def _screening_order(self) -> list[Action]:
+        """Rounds in which each preset, and each value of each axis, is tried about once."""
+        labels = self._features.labels
+        order: list[Action] = []
+        for _ in range(H.get("rounds", 4)):
+            length = max(map(len, labels.values()), default=min(self._space.grid_size, 1))
+            columns = {
+                axis: np.resize(self._rng.permutation(values), length) for axis, values in labels.items()
+            }
+            cells = [{axis: str(column[row]) for axis, column in columns.items()} for row in range(length)]
+            actions = [*self._space.preset_actions.values(), *map(self._space.action, cells)]
+            order += [actions[index] for index in self._rng.permutation(len(actions))]
+        return order
+
+    def _next_screened(self, question: int, progress: float) -> Action | None:
+        untried = (a for a in self._screening if not self._tried[question][a.fingerprint])
+        action = next(untried, None) if progress < 0.4 else None
+        if action:
+            self._screening.remove(action)
+        return action
+
+    def _best_untried(self, question: int, worth: Floats) -> Action | None:
+        tried = self._tried[question]
+        if tried[""] > 2:
+            return None
+        ranked = [self._candidates[index] for index in np.argsort(-worth)[: len(tried) + 1]]
+        # At temperature 0, asking the same again would buy the same reply.
+        again = (
+            a for a in ranked if tried[a.fingerprint] < _MOST_REPEATS and a.settings.get("temperature") != 0
+        )
+        return next((action for action in ranked if not tried[action.fingerprint]), None) or min(
+            again, key=lambda a: tried[a.fingerprint], default=None
+        )
+
+
+def _urgency(trials: int) -> int:
+    return -1 if trials == 1 else trials

@@ -1,0 +1,246 @@
+"""The options of `train_policy`, and what follows from them before any call."""
+
+import math
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, TypedDict
+
+from langchain_core.embeddings import Embeddings
+from langchain_core.messages.utils import count_tokens_approximately
+
+from langchain_adareason.errors import UsageError
+from langchain_adareason.evaluation.estimate import Estimate, typical_call
+from langchain_adareason.evaluation.probe import (
+    FirstRequest,
+    first_request,
+    probe_program,
+    require_tool_consent,
+)
+from langchain_adareason.evaluation.program import Inputs, ProgramFactory, infer_inputs, program_identity
+from langchain_adareason.evaluation.task import Examples, Task, budget_identity, checked_budget
+from langchain_adareason.evaluation.verdict import DEFAULT_MARGIN, check_margin
+from langchain_adareason.models.budget import Budget, Spend
+from langchain_adareason.models.gate import Gate
+from langchain_adareason.models.introspect import model_identity
+from langchain_adareason.models.journal import digest
+from langchain_adareason.models.structure import AnyRunnable
+from langchain_adareason.models.wrapper import require_chat_model
+from langchain_adareason.policy.embedding import BERT, MINILM, LocalEmbeddings, embedder_name
+from langchain_adareason.policy.learners.reinforce import Reinforce
+from langchain_adareason.policy.policy import Policy, check_cost_weight
+from langchain_adareason.policy.schedule import planned_checks
+from langchain_adareason.policy.selectors import NetworkSelector, Selector
+from langchain_adareason.policy.space import ActionSpace
+from langchain_adareason.tasks.example import Example
+from langchain_adareason.tasks.rewards import RewardLike
+
+_TRIALS_TO_LEARN_A_VALUE = 6
+_FEWEST_EXAMPLES = 12
+_INSTRUCTION_TOKENS = 25
+
+
+class TrainingOptions(TypedDict, total=False):
+    """The keyword arguments of `train_policy`, `atrain_policy` and `estimate_training`."""
+
+    program: ProgramFactory | None
+    """Builds your chain or agent around a chat model. Without it, the question goes straight to the model."""
+    budget: Budget | None
+    """400 calls by default, the verdict's included."""
+    seed: int
+    space: ActionSpace | Literal["default", "extended", "paper"] | None
+    """A built-in space by name is fitted to the model and the program. Your own is used as written."""
+    learner: Literal["bayesian", "reinforce"] | Reinforce
+    reward: RewardLike
+    """By rule, unless given: "entailment", "deberta", a `Reward`, or a function of (output, example)."""
+    embeddings: Embeddings | None
+    """all-MiniLM-L6-v2 by default, and BERT for "reinforce"."""
+    test_examples: Examples | None
+    """Take the verdict on these alone, with up to half of the budget."""
+    run_dir: str | Path | None
+    """Keep the journal, the policy and the report here. The same call resumes the run."""
+    max_concurrency: int
+    cost_weight: float
+    """The accuracy, from 0 to 1, to give up for saving the cost of one typical episode."""
+    margin: float
+    """The loss of accuracy that "cheaper" must rule out."""
+    measure: bool
+    """False spends the whole budget on learning, and gives no verdict."""
+    visible_reasoning: bool
+    """False keeps a built-in space from asking for reasoning in the reply."""
+    allow_tools: bool
+    """Consent to running the program's tools many times."""
+    inputs: Inputs | None
+    """Makes the program's input from an example, where that cannot be inferred."""
+    start_from: Policy | None
+    """Go on from this policy's trials, also with another model."""
+    on_progress: Callable[[Spend], None] | None
+    """Called after each model call, from a worker thread."""
+
+
+DEFAULT_COST_WEIGHT = 0.08
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    """A training run's arguments, checked and with their defaults filled in."""
+
+    model: AnyRunnable
+    options: TrainingOptions
+    task: Task
+    budget: Budget
+    space: ActionSpace
+    reinforce: Reinforce | None
+    embeddings: Embeddings
+    probe: AnyRunnable
+    inputs: Inputs
+    earlier: Selector | None
+
+    @property
+    def seed(self) -> int:
+        return self.options.get("seed", 0)
+
+    @property
+    def cost_weight(self) -> float:
+        return self.options.get("cost_weight", DEFAULT_COST_WEIGHT)
+
+    @property
+    def margin(self) -> float:
+        return self.options.get("margin", DEFAULT_MARGIN)
+
+    @property
+    def examples(self) -> list[Example]:
+        return [*self.task.training, *self.task.held_out]
+
+    def first_request(self, example: Example, gate: Gate) -> FirstRequest:
+        request = first_request(self.probe, self.inputs(example), example, gate)
+        require_tool_consent(self.probe, [request], allowed=self.options.get("allow_tools", False))
+        return request
+
+    def prompt_identity(self, request: FirstRequest) -> dict[str, str]:
+        # Digits are masked, so that a system prompt may hold today's time.
+        system = [re.sub(r"\d+", "", str(m.text)) for m in request.messages if m.type == "system"]
+        return {"system prompt in the program": digest(system)}
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """What must stay the same for the run to be resumed."""
+        return {
+            "optimiser": "train_policy",
+            "model": model_identity(self.model),
+            "seed": self.seed,
+            **self.task.identity,
+            "budget": budget_identity(self.budget),
+            "space": digest(self.space),
+            "learner": repr(self.reinforce or "bayesian"),
+            "embedder": embedder_name(self.embeddings),
+            "program": digest(program_identity(self.probe)),
+            "cost_weight": self.cost_weight,
+            "measure": self.options.get("measure", True),
+            "start_from": digest(self.earlier.seen.embeddings.tolist()) if self.earlier else None,
+        }
+
+    def episode_cost(self, requests: list[FirstRequest]) -> Spend:
+        """A guess, for a program that makes one call."""
+        tokens = sum(count_tokens_approximately(request.messages) for request in requests) / len(requests)
+        call = typical_call(self.model, tokens + _INSTRUCTION_TOKENS, self.budget)
+        return sum([call] * self.task.reward.calls_per_grade, call)
+
+    def estimate(self, requests: list[FirstRequest]) -> Estimate:
+        each = self.episode_cost(requests)
+        episodes = self.budget.affordable(Spend(), each)
+        training, held_out = len(self.task.training), len(self.task.held_out)
+        checks = (
+            planned_checks(episodes, training, held_out or None) if self.options.get("measure", True) else 0
+        )
+        return Estimate.of(
+            episodes, each, self.budget, checks, self.task.notes, self._warnings(episodes, each)
+        )
+
+    def _warnings(self, episodes: int, each: Spend) -> list[str]:
+        values = len(self.space.preset_actions) + max(map(len, self.space.axes.values()), default=0)
+        needed = 2 * _TRIALS_TO_LEARN_A_VALUE * values
+        warnings = []
+        if episodes < needed:
+            warnings.append(
+                f"The budget is too small to learn much: it covers about {episodes} episodes, and this action "
+                f"space needs about {needed} ({math.ceil(needed * each.calls)} calls)."
+            )
+        if len(self.task.training) < _FEWEST_EXAMPLES:
+            warnings.append(
+                f"{len(self.task.training)} examples are too few to learn from; about 100 are usual."
+            )
+        return warnings
+
+
+def set_up(model: AnyRunnable, examples: Examples, options: TrainingOptions) -> Setup:
+    """Check everything that can be checked without running the program."""
+    if unknown := sorted(options.keys() - TrainingOptions.__optional_keys__):
+        raise TypeError(f"Unexpected keyword argument {unknown[0]!r}.")
+    require_chat_model(model)
+    budget = checked_budget(options.get("budget"))
+    probe = probe_program(options.get("program"), model)
+    require_tool_consent(probe, [], allowed=options.get("allow_tools", False))
+    inputs = options.get("inputs") or infer_inputs(probe)
+    reinforce = _reinforce(options.get("learner", "bayesian"))
+    earlier = _earlier(options, reinforce)
+    start = options.get("start_from")
+    embeddings = options.get("embeddings") or (
+        start.embeddings if start else LocalEmbeddings(BERT if reinforce else MINILM)
+    )
+    if start and start.learned and start.learned.embedder != embedder_name(embeddings):
+        raise UsageError(
+            f"`start_from` was trained with the embedder {start.learned.embedder}; use that one."
+        )
+    space = _space(model, options, reinforce)
+    task = Task.prepare(
+        examples, options.get("test_examples"), options.get("reward"), inputs, options.get("seed", 0)
+    )
+    if budget.calls:
+        # No more than this can be used, and each would have to be embedded.
+        most = max(budget.calls, 200)
+        task = replace(task, training=task.training[:most], held_out=task.held_out[:most])
+    setup = Setup(model, options, task, budget, space, reinforce, embeddings, probe, inputs, earlier)
+    check_cost_weight(setup.cost_weight)
+    check_margin(setup.margin)
+    return setup
+
+
+def _reinforce(learner: Any) -> Reinforce | None:
+    if isinstance(learner, Reinforce):
+        return learner
+    if learner not in {"bayesian", "reinforce"}:
+        raise UsageError(f'Unknown learner {learner!r}. Give "bayesian" or "reinforce".')
+    return Reinforce() if learner == "reinforce" else None
+
+
+def _earlier(options: TrainingOptions, reinforce: Reinforce | None) -> Selector | None:
+    if (start := options.get("start_from")) is None:
+        return None
+    if start.learned is None or start.learned.selector is None:
+        raise UsageError("`start_from` must be a trained policy; this one always takes one action.")
+    if isinstance(start.learned.selector, NetworkSelector) != bool(reinforce):
+        raise UsageError("`start_from` was trained by the other learner. Pass the same `learner`.")
+    if isinstance(space := options.get("space"), ActionSpace) and space.template != start.space.template:
+        raise UsageError("`start_from` brings its own action space, so leave `space` out.")
+    return start.learned.selector
+
+
+def _space(model: AnyRunnable, options: TrainingOptions, reinforce: Reinforce | None) -> ActionSpace:
+    if start := options.get("start_from"):
+        return start.space
+    space = options.get("space") or ("paper" if reinforce and not options.get("program") else "default")
+    fitting = {"default": ActionSpace.default, "extended": ActionSpace.extended}
+    space = next((name for name, build in fitting.items() if space == build()), space)
+    if space == "paper":
+        space = ActionSpace.paper()
+    if isinstance(space, ActionSpace):
+        return space.fitted(model)
+    if space not in fitting:
+        raise UsageError(
+            f'Unknown space {space!r:.60}. Give an ActionSpace, "default", "extended" or "paper".'
+        )
+    build = partial(fitting[space], model, answer_format=options.get("program") is None)
+    return build(visible_reasoning=options.get("visible_reasoning", True))

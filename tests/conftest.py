@@ -1,0 +1,16 @@
+import os
+
+# Before torch loads: its idle threads otherwise spin, and starve the servers that tests start.
+os.environ.setdefault("GOMP_SPINCOUNT", "2000")
+os.environ["LANGSMITH_TRACING"] = "false"
+os.environ["LANGGRAPH_STRICT_MSGPACK"] = "true"
+
+import pytest
+
+from tests.support.server import LoopbackServer
+
+
+@pytest.fixture
+def server():
+    with LoopbackServer() as running:
+        yield running
