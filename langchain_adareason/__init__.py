@@ -1,5 +1,9 @@
 """More right answers for fewer tokens, at a known cost, with a truthful verdict."""
 
+from langchain_adareason.adv_cot.graph import create_adv_cot_graph
+from langchain_adareason.adv_cot.optimize import aoptimize_prompt, estimate_optimization, optimize_prompt
+from langchain_adareason.adv_cot.prompts import Prompts
+from langchain_adareason.adv_cot.runnable import AdvCoT
 from langchain_adareason.models.budget import Budget, Prices
 from langchain_adareason.models.local import LocalChatModel
 from langchain_adareason.policy.middleware import AdaReasonerMiddleware
@@ -14,13 +18,19 @@ __all__ = [
     "ActionSpace",
     "AdaReasoner",
     "AdaReasonerMiddleware",
+    "AdvCoT",
     "Budget",
     "Example",
     "LocalChatModel",
     "Policy",
     "Prices",
+    "Prompts",
+    "aoptimize_prompt",
     "atrain_policy",
+    "create_adv_cot_graph",
+    "estimate_optimization",
     "estimate_training",
     "load_examples",
+    "optimize_prompt",
     "train_policy",
 ]

@@ -56,6 +56,8 @@ class Outcome(BaseModel):
     """Settings that the model refused."""
     distinct_questions: int = 0
     """How many different questions the program put to the wrapper."""
+    exchange: tuple[str, str] | None = None
+    """The question as the wrapper got it and the model's reply, where the wrapper keeps them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,6 +102,12 @@ class Runner:
     def run_plans(self, plans: Mapping[str, Plan[_T]]) -> list[_T | None]:
         """The result of each plan, by its key in the journal, or None where a request was rejected."""
         return self.side_by_side([partial(self._result, key, plan) for key, plan in plans.items()])
+
+    def run_once_each(self, episodes: Sequence[Episode]) -> list[Outcome]:
+        """Like `run`, where several episodes may have one key."""
+        distinct = {episode.key: episode for episode in episodes}
+        outcomes = dict(zip(distinct, self.run(list(distinct.values())), strict=True))
+        return [outcomes[episode.key] for episode in episodes]
 
     def recorded(self, key: str) -> Outcome | None:
         record = self._outcomes.get(key)
@@ -158,6 +166,7 @@ class Runner:
             "seconds": time.perf_counter() - started,
             "not_applied": sorted(scope.notes.get("not_applied", ())),
             "distinct_questions": len(scope.notes.get("questions", ())),
+            "exchange": scope.notes.get("exchange"),
         }
         if status := _status_after(error, scope, episode.example):
             return Outcome(status=status, error=describe(error or scope.errors[0]), **facts)
@@ -223,7 +232,7 @@ def _status_after(
     ):
         raise error
     # After a reply, an error is most likely the user's parser choking on it.
-    if scope.spend.calls or fault is Fault.UNPARSABLE:
+    if scope.spend.calls or "exchange" in scope.notes or fault is Fault.UNPARSABLE:
         return "unreadable"
     raise program_error(example, error) from error
 

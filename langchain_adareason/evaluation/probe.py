@@ -5,13 +5,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langchain_core.messages.utils import count_tokens_approximately
 from langgraph.errors import GraphBubbleUp
 from langgraph.pregel import Pregel
 from langgraph.store.memory import InMemoryStore
 
-from langchain_adareason.errors import AdaReasonError, UsageError
+from langchain_adareason.errors import AdaReasonError, BudgetExceededError, UsageError
 from langchain_adareason.evaluation.episodes import invoke_in_scope, program_error
-from langchain_adareason.evaluation.program import ProgramFactory, build_program
+from langchain_adareason.evaluation.program import Inputs, ProgramFactory, build_program
 from langchain_adareason.models.budget import Budget, Spend
 from langchain_adareason.models.call import Call, Plan
 from langchain_adareason.models.gate import Gate
@@ -20,6 +21,8 @@ from langchain_adareason.models.scope import CallScope, require_scope
 from langchain_adareason.models.structure import AnyRunnable, bare_model
 from langchain_adareason.models.wrapper import ChatModelWrapper, Request
 from langchain_adareason.tasks.example import Example
+
+_DRY_SAMPLE = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,14 +69,26 @@ def first_request(probe: AnyRunnable, input: Any, example: Example, gate: Gate) 
     return seen
 
 
-def closed_gate() -> Gate:
-    """A gate that admits no call, for a dry run."""
-    return Gate(Budget(calls=1), Journal(InMemoryStore()), already_spent=Spend(calls=1))
+def dry_requests(
+    probe: AnyRunnable, inputs: Inputs, examples: Sequence[Example], *, allow_tools: bool
+) -> list[FirstRequest]:
+    """The first requests for a few examples, found without calling any model."""
+    require_tool_consent(probe, [], allowed=allow_tools)
+    closed = Gate(Budget(calls=1), Journal(InMemoryStore()), already_spent=Spend(calls=1))
+    requests = []
+    for example in examples[:_DRY_SAMPLE]:
+        try:
+            requests.append(first_request(probe, inputs(example), example, closed))
+        except BudgetExceededError:
+            # The program calls another model first, so the question has to stand for the request.
+            requests.append(FirstRequest([HumanMessage(example.text)], None, has_tools=False))
+    require_tool_consent(probe, requests, allowed=allow_tools)
+    return requests
 
 
-def unprobed_request(example: Example) -> FirstRequest:
-    """A stand-in for a request that could not be seen without calling another model."""
-    return FirstRequest([HumanMessage(example.text)], None, has_tools=False)
+def mean_input_tokens(requests: Sequence[FirstRequest]) -> float:
+    """Estimated from the messages' length."""
+    return sum(count_tokens_approximately(request.messages) for request in requests) / len(requests)
 
 
 def require_tool_consent(probe: AnyRunnable, requests: Sequence[FirstRequest], *, allowed: bool) -> None:

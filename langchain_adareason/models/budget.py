@@ -105,9 +105,10 @@ class Budget(BaseModel):
         caps = {"calls": self.calls, "tokens": self.tokens, "dollars": self.dollars}
         return {name: cap for name, cap in caps.items() if cap is not None}
 
-    def share(self, spend: Spend) -> float:
-        """The part of the tightest cap that `spend` takes."""
-        return float(max(getattr(spend, name) / cap for name, cap in self.caps.items()))
+    def part(self, share: float) -> "Budget":
+        """This budget with each cap scaled down, but the cap on retries."""
+        caps = {name: cap * share if name == "dollars" else int(cap * share) for name, cap in self.caps.items()}
+        return self.model_copy(update={**caps, "retries": self.retry_cap})
 
     def affordable(self, spent: Spend, cost: Spend, of: int = 1) -> int:
         """How many more pieces of work fit after `spent`, if `of` such pieces cost `cost`."""

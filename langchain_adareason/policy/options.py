@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any, Literal, TypedDict
 
 from langchain_core.embeddings import Embeddings
-from langchain_core.messages.utils import count_tokens_approximately
 
 from langchain_adareason.errors import UsageError
 from langchain_adareason.evaluation.estimate import Estimate, typical_call
@@ -144,8 +143,7 @@ class Setup:
 
     def episode_cost(self, requests: list[FirstRequest]) -> Spend:
         """A guess, for a program that makes one call."""
-        tokens = sum(count_tokens_approximately(request.messages) for request in requests) / len(requests)
-        call = typical_call(self.model, tokens + _INSTRUCTION_TOKENS, self.budget)
+        call = typical_call(self.model, mean_input_tokens(requests) + _INSTRUCTION_TOKENS, self.budget)
         return sum([call] * self.task.reward.calls_per_grade, call)
 
     def estimate(self, requests: list[FirstRequest]) -> Estimate:

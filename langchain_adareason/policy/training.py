@@ -13,10 +13,10 @@ from langchain_core.messages import AIMessage
 from threadpoolctl import threadpool_limits
 
 from langchain_adareason.atomic import write_atomically
-from langchain_adareason.errors import BudgetExceededError, RunInterrupted, RunStoppedError, UsageError
+from langchain_adareason.errors import RunInterrupted, RunStoppedError, UsageError
 from langchain_adareason.evaluation.episodes import Episode, Outcome, Runner
 from langchain_adareason.evaluation.estimate import Estimate
-from langchain_adareason.evaluation.probe import closed_gate, unprobed_request
+from langchain_adareason.evaluation.probe import dry_requests
 from langchain_adareason.evaluation.program import build_program
 from langchain_adareason.evaluation.task import Examples
 from langchain_adareason.models.async_caller import run_for_async_caller
@@ -42,7 +42,6 @@ from langchain_adareason.policy.schedule import Schedule
 from langchain_adareason.policy.selectors import NetworkSelector, RewardModelSelector, Selection, Selector
 from langchain_adareason.policy.survey import survey
 
-_ESTIMATE_SAMPLE = 8
 _WEIGHT_OF_ANOTHER_MODELS_TRIAL = 0.2
 
 
@@ -90,13 +89,8 @@ async def atrain_policy(
 def estimate_training(model: AnyRunnable, examples: Examples, **options: Unpack[TrainingOptions]) -> Estimate:
     """What `train_policy` would spend with these arguments, and what it could settle. Calls no model."""
     setup = set_up(model, examples, options)
-    requests = []
-    for example in setup.examples[:_ESTIMATE_SAMPLE]:
-        try:
-            requests.append(setup.first_request(example, closed_gate()))
-        except BudgetExceededError:
-            requests.append(unprobed_request(example))
-    return setup.estimate(requests)
+    allowed = options.get("allow_tools", False)
+    return setup.estimate(dry_requests(setup.probe, setup.inputs, setup.examples, allow_tools=allowed))
 
 
 class _Trainee(ChatModelWrapper):

@@ -1,0 +1,100 @@
+"""Checking what the proposer and the modifier wrote, before it becomes a candidate."""
+
+import re
+from collections.abc import Iterable, Sequence
+
+from langchain_core.messages import AIMessage
+
+from langchain_adareason.adv_cot.prompts import PLACEHOLDER
+from langchain_adareason.models.call import was_cut_off
+from langchain_adareason.tasks.reading.reply import without_thinking
+
+_QUOTED_WORDS = 6
+_FEWEST_WORDS = 3
+_LABEL = re.compile(
+    r"(?:here is |here's )?(?:the |a |my )?(?:new|revised|rewritten|improved)? ?instruction\W{0,3}:\W*?\s+",
+    re.IGNORECASE,
+)
+_MONOLOGUE = re.compile(
+    r"(?:okay|ok|hmm|wait|sorry|as an ai|i (?:should|need|will|am|can|cannot|think))\b|i'[mld]", re.IGNORECASE
+)
+
+
+class MalformedError(Exception):
+    """A reply cannot be used. The message says why, for the history."""
+
+
+def whole_text(reply: AIMessage | None) -> str:
+    """The reply without its thinking, or a fence around all of it."""
+    if reply is None:
+        raise MalformedError("the provider rejected the request")
+    if was_cut_off(reply):
+        raise MalformedError("the reply was cut off")
+    text = _unfenced(without_thinking(str(reply.text)).strip())
+    if not text:
+        raise MalformedError("the reply was empty")
+    return text
+
+
+def checked_instruction(text: str, *, original: str, frozen: Sequence[str], max_length: int) -> str:
+    """The instruction in `text`, with any frozen part that it lost put back at its end."""
+    if label := _LABEL.match(text):
+        text = _unfenced(text[label.end() :].strip())
+    if text[:1] == text[-1:] == '"':
+        text = text[1:-1].strip()
+    if len(text.split()) < _FEWEST_WORDS and text.isascii():
+        raise MalformedError("it is too short to be an instruction")
+    if _MONOLOGUE.match(text) or ("```" in text and "```" not in original):
+        raise MalformedError("it is talk about the task, not an instruction")
+    text = " ".join([text, *(part for part in frozen if part not in text)])
+    check_placeholders(text, original)
+    if len(text) > max_length:
+        raise MalformedError(f"it is longer than {max_length} characters")
+    return text
+
+
+def check_placeholders(text: str, original: str) -> None:
+    """Raise unless `text` has just the placeholders of `original`."""
+    had, has = set(PLACEHOLDER.findall(original)), set(PLACEHOLDER.findall(text))
+    if had != has:
+        name = min(had - has or has - had)
+        raise MalformedError(f"it {'lost' if name in had else 'invented'} the placeholder {{{name}}}")
+
+
+def check_quotes_nothing(text: str, original: str, questions: Iterable[str]) -> None:
+    """Raise if `text` repeats a run of words from a question, unless the first instruction did."""
+    new, old = (f" {' '.join(_words(each))} " for each in (text, original))
+    for question in questions:
+        words = _words(question)
+        length = min(_QUOTED_WORDS, len(words))
+        runs = (f" {' '.join(words[at : at + length])} " for at in range(len(words) - length + 1))
+        if length >= _FEWEST_WORDS and any(run in new and run not in old for run in runs):
+            raise MalformedError("it quotes a training question")
+
+
+def tag_suffix(texts: Iterable[str]) -> str:
+    """Makes tags that none of `texts` contains, so that an echo of them cannot end a tag early."""
+    joined, suffix = "".join(texts), ""
+    while re.search(rf"</?(?:input|output|judgement){suffix}>", joined):
+        suffix += "_"
+    return suffix
+
+
+def tagged(text: str, tag: str) -> str:
+    """What stands inside `tag`."""
+    inside, closed, _ = text.partition(f"<{tag}>")[2].partition(f"</{tag}>")
+    if not closed or inside.strip(" .\n") == "":
+        raise MalformedError(f"it has no <{tag}> part")
+    return inside.strip()
+
+
+def _unfenced(text: str) -> str:
+    first, _, rest = text.partition("\n")
+    body, _, last = rest.rpartition("\n")
+    return (
+        body.strip() if first.startswith("```") and last.startswith("```") and "\n```" not in body else text
+    )
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"\w+", text.casefold())

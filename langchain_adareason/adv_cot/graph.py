@@ -1,0 +1,107 @@
+"""adv-CoT as a LangGraph. The edges are the arrows of the paper's Figure 2."""
+
+from collections.abc import Callable
+from typing import Any
+
+from langgraph.graph import END, START, StateGraph
+from langgraph.graph.state import CompiledStateGraph
+from langgraph.store.base import BaseStore
+from langgraph.types import Checkpointer
+from typing_extensions import TypedDict
+
+from langchain_adareason.adv_cot.nodes.discriminator import discriminator
+from langchain_adareason.adv_cot.nodes.generator import generator
+from langchain_adareason.adv_cot.nodes.modifier import modifier
+from langchain_adareason.adv_cot.nodes.proposer import proposer
+from langchain_adareason.adv_cot.nodes.review import review
+from langchain_adareason.adv_cot.prompts import Prompts
+from langchain_adareason.adv_cot.run import Resources
+from langchain_adareason.adv_cot.settings import GraphInput, ModelNames
+from langchain_adareason.adv_cot.state import Node, Output, State
+from langchain_adareason.adv_cot.steps import Steps
+from langchain_adareason.evaluation.program import Inputs, ProgramFactory
+from langchain_adareason.models.structure import AnyRunnable
+from langchain_adareason.tasks.rewards import RewardLike
+
+RECURSION_LIMIT = 100_000
+"""Rounds and the budget end a run. Pass this in the config when the graph is called inside a Runnable."""
+
+Graph = CompiledStateGraph[Any, Any, Any, Any]
+# The first node reads the input as a plain dict, so that it can name what is wrong with it.
+_RawInput: Any = TypedDict("_RawInput", dict.fromkeys(GraphInput.model_fields, Any), total=False)  # type: ignore[misc]
+
+
+def create_adv_cot_graph(
+    model: AnyRunnable | str,
+    *,
+    checkpointer: Checkpointer = None,
+    store: BaseStore | None = None,
+    discriminator: AnyRunnable | str | None = None,
+    proposer: AnyRunnable | str | None = None,
+    modifier: AnyRunnable | str | None = None,
+    program: ProgramFactory | None = None,
+    inputs: Inputs | None = None,
+    reward: RewardLike = None,
+    allow_tools: bool = False,
+    stop_when: Callable[[Prompts], bool] | None = None,
+) -> Graph:
+    """The graph that `optimize_prompt` runs. Its input is `examples`, `budget`, `seed` and other `Settings`.
+
+    Args:
+        model: The generator, and each role not given. With a name, the graph's context can name other models.
+        checkpointer: Makes the run resumable, with `invoke(None, config)`.
+        store: Keeps the examples and replies. By default, the checkpointer's own SQLite or Postgres database.
+        discriminator: Judges answers, and becomes the verifier.
+        proposer: Advises from the hard cases.
+        modifier: Rewrites prompts. By default the proposer's model.
+        program: Builds your chain or agent around a chat model.
+        inputs: Makes the program's input from an example, where that cannot be inferred.
+        reward: Grades the program's output. By rule, unless given.
+        allow_tools: Consent to running the program's tools many times.
+        stop_when: Asked after each candidate. True ends the rounds.
+    """
+    resources = Resources(
+        models={
+            "generator": model,
+            "discriminator": discriminator,
+            "proposer": proposer,
+            "modifier": modifier,
+        },
+        program=program,
+        inputs=inputs,
+        reward=reward,
+        allow_tools=allow_tools,
+        stop_when=stop_when,
+    )
+    return build_graph(Steps(resources, checkpointer), store)
+
+
+def build_graph(steps: Steps, store: BaseStore | None) -> Graph:
+    """Wire the nodes. They are sync, so that servers run them in threads, where they may block."""
+    is_named = isinstance(steps.resources.models["generator"], str)
+    graph: Any = StateGraph(
+        State, ModelNames if is_named else None, input_schema=GraphInput, output_schema=Output
+    )
+    graph.add_node("prepare", steps.prepare, input_schema=_RawInput)
+    for node in (generator, discriminator, proposer, modifier, review):
+        graph.add_node(node.__name__, steps.learning(node))
+    graph.add_node("verifier", steps.verifier)
+
+    graph.add_edge(START, "prepare")
+    graph.add_edge("prepare", "generator")
+    graph.add_conditional_edges("generator", _next, ["discriminator", "generator"])
+    graph.add_conditional_edges(
+        "discriminator", _next, ["proposer", "modifier", "generator", "review", "verifier"]
+    )
+    graph.add_edge("proposer", "modifier")
+    graph.add_conditional_edges("modifier", _next, ["generator", "discriminator"])
+    graph.add_edge("review", "discriminator")
+    graph.add_edge("verifier", END)
+    compiled: Graph = graph.compile(checkpointer=steps.checkpointer, store=store, name="adv-CoT")
+    return compiled
+
+
+def _next(state: State) -> Node:
+    """Nodes decide, because after an error in a router a resumed run would end as if it had finished."""
+    node: Node = state["progress"]["next"]
+    return node

@@ -1,0 +1,100 @@
+"""Asking the discriminator about an answer: D(x, y) of section 4.3."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Literal
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
+from pydantic import BaseModel, ConfigDict
+
+from langchain_adareason.adv_cot import wording
+from langchain_adareason.adv_cot.prompts import Prompts
+from langchain_adareason.models.call import Call, Plan, was_cut_off
+from langchain_adareason.models.logprobs import share_of_first
+from langchain_adareason.models.messages import fenced
+from langchain_adareason.models.structure import AnyRunnable
+
+STATED_CONFIDENCE = 0.9
+"""What a written verdict counts for where there are no log-probabilities."""
+
+_SETTINGS = {"temperature": 0.0, "logprobs": True, "top_logprobs": 10}
+_LINE_LIMIT = 400
+_NAMED = re.compile(r"(?i:verdict)\W{0,8}([AB])\b")
+_OPENING = re.compile(r"\W{0,4}(?:(?i:answer)\W{1,4})?([AB])(?:\)|\W{0,3}$)")
+
+
+class Judgement(BaseModel):
+    """The discriminator's view of one answer."""
+
+    model_config = ConfigDict(frozen=True)
+
+    probability: float
+    """Of (A)."""
+    method: Literal["logprobs", "stated_verdict"]
+    text: str
+
+
+def verdict_offset(text: str) -> int | None:
+    """Where the verdict's letter stands. Only the last line counts, since reasons may quote a judged "(A)"."""
+    end = len(text.rstrip())
+    start = text.rfind("\n", 0, end) + 1
+    named = list(_NAMED.finditer(text, max(start, end - _LINE_LIMIT), end))
+    found = named[-1] if named else _OPENING.match(text, start, end)
+    if found is None or {"(A)", "(B)"} <= set(re.findall(r"\([AB]\)", text[found.start() : end])):
+        return None
+    return found.start(1)
+
+
+def case_text(question: str, answer: str) -> str:
+    """One case as the discriminator is shown it."""
+    return fenced({"Question": question, "Answer": answer})
+
+
+def judge(
+    model: AnyRunnable, prompts: Prompts, cases: Sequence[tuple[str, str]]
+) -> Plan[tuple[list[Judgement | None], list[AIMessage]]]:
+    """A judgement of each (question, answer), or None where none could be read, and every reply that it took."""
+    calls = [Call(model, _messages(prompts, *case), _SETTINGS, role="discriminator") for case in cases]
+    replies = yield calls
+    judgements = [None if was_cut_off(reply) else _read(reply, "") for reply in replies]
+    unclear = [index for index, judgement in enumerate(judgements) if judgement is None]
+    if not unclear:
+        return judgements, replies
+    question = HumanMessage(wording.VERDICT_AGAIN.format(*prompts.options))
+    again = yield [
+        replace(calls[i], messages=[*calls[i].messages, AIMessage(replies[i].text or "..."), question])
+        for i in unclear
+    ]
+    for index, reply in zip(unclear, again, strict=True):
+        judgements[index] = _read(reply, str(replies[index].text))
+    return judgements, [*replies, *again]
+
+
+def _messages(prompts: Prompts, question: str, answer: str) -> list[BaseMessage]:
+    closing = wording.REASONED_VERDICT if prompts.discriminator_reasons else wording.BARE_VERDICT
+    closing = closing.format(*prompts.options)
+    messages: list[BaseMessage] = [SystemMessage(f"{prompts.discriminator.instruction}\n\n{closing}")]
+    for shown in prompts.discriminator.demonstrations:
+        messages += [HumanMessage(case_text(shown.input, shown.output)), AIMessage(shown.decision or "")]
+    return [*messages, HumanMessage(case_text(question, answer))]
+
+
+def _read(reply: AIMessage, reasons: str) -> Judgement | None:
+    text = str(reply.text)
+    # When asked for the letter alone, a model may go on talking after it.
+    locate = _opening_offset if reasons else verdict_offset
+    if (offset := locate(text)) is None:
+        return None
+    written = f"{reasons.strip()}\nVerdict: ({text[offset]})" if reasons else text.strip()
+    if (probability := share_of_first(reply, ("A", "B"), locate)) is not None:
+        return Judgement(probability=probability, method="logprobs", text=written)
+    stated = STATED_CONFIDENCE if text[offset] == "A" else 1 - STATED_CONFIDENCE
+    return Judgement(probability=stated, method="stated_verdict", text=written)
+
+
+def _opening_offset(text: str) -> int | None:
+    start = len(text) - len(text.lstrip())
+    first_line = text[start:].partition("\n")[0]
+    offset = verdict_offset(first_line)
+    return verdict_offset(text) if offset is None else start + offset

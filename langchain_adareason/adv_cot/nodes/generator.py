@@ -1,0 +1,111 @@
+"""The generator answers: a round's batch, or the same questions under a candidate, or a race."""
+
+from langchain_adareason.adv_cot.cases import RIGHT, generated, reference_text, round_cases
+from langchain_adareason.adv_cot.loss import beats_chance
+from langchain_adareason.adv_cot.prompts import Demonstration
+from langchain_adareason.adv_cot.state import Candidate, Progress
+from langchain_adareason.adv_cot.workspace import Workspace
+from langchain_adareason.evaluation.statistics import paired_gain
+
+RACE_STAGE = 8
+_RACE_STAGES = 3
+_CLEAR_WIN = 0.05
+_LIKELY_WIN = 0.2
+
+
+def generator(work: Workspace) -> None:
+    """Without a candidate, start a round."""
+    progress, candidate = work.progress, work.progress.candidate
+    progress.next = "discriminator"
+    if candidate is None:
+        _start_round(work)
+    elif work.settings.as_published:
+        work.generate(progress.with_candidate(), progress.batch)
+    elif candidate.stage == "scoring" and is_screening(progress):
+        work.generate(progress.with_candidate(), screening_examples(work))
+    else:
+        _race(work, candidate)
+
+
+def is_screening(progress: Progress) -> bool:
+    """J screens candidates only while the discriminator beats chance."""
+    return beats_chance(progress.real_ratings, progress.fake_ratings)
+
+
+def screening_examples(work: Workspace) -> list[int]:
+    """Those of this round's cases that the incumbent got wrong, and that are in no demonstration."""
+    used = {shown.source for shown in work.progress.with_candidate().generator.demonstrations}
+    return [
+        case.example
+        for case in round_cases(work, work.progress.prompts)
+        if not case.is_real and case.example not in used
+    ]
+
+
+def has_won(candidate: Candidate) -> bool:
+    """Whether a finished race makes a gain likely. The verdict, on other examples, has the last word."""
+    return bool(candidate.differences) and paired_gain(candidate.differences).p_value < _LIKELY_WIN
+
+
+def _start_round(work: Workspace) -> None:
+    progress, settings = work.progress, work.settings
+    if settings.as_published and progress.round == 0 and settings.demonstration_count:
+        _seed_demonstrations(work)
+    batch = _take(work, settings.examples_per_round)
+    outcomes = work.generate(progress.prompts, batch)
+    progress.batch, progress.round, progress.is_scored = batch, progress.round + 1, False
+    progress.calls_per_episode = max(1.0, sum(o.spend.calls for o in outcomes) / max(len(outcomes), 1))
+
+
+def _seed_demonstrations(work: Workspace) -> None:
+    """The paper starts from given demonstrations. Here they are rationales, or the model's own right answers."""
+    progress, count = work.progress, work.settings.demonstration_count
+    examples = work.run.examples
+    sources = _take(work, min(count, len(work.run.learning_examples) // 2))
+    shown = [
+        Demonstration(
+            input=case.question,
+            output=case.answer
+            if outcome.score >= RIGHT and not examples[case.example].rationale
+            else reference_text(examples[case.example]),
+            source=case.example,
+        )
+        for case, outcome in generated(work, progress.prompts, sources)
+    ]
+    seeded = progress.prompts.generator.model_copy(update={"demonstrations": shown})
+    progress.prompts = progress.prompts.model_copy(update={"generator": seeded})
+
+
+def _unused(work: Workspace, barred: set[int]) -> list[int]:
+    """Training examples from the cursor on, round again, less any that a demonstration shows."""
+    progress, count = work.progress, len(work.run.learning_examples)
+    sides = (progress.prompts.generator, progress.with_candidate().generator, progress.prompts.discriminator)
+    used = {shown.source for side in sides for shown in side.demonstrations}
+    return [
+        index for step in range(count) if (index := (progress.cursor + step) % count) not in used | barred
+    ]
+
+
+def _take(work: Workspace, count: int) -> list[int]:
+    taken = _unused(work, set())[:count]
+    if taken:
+        work.progress.cursor = taken[-1] + 1
+    return taken
+
+
+def _race(work: Workspace, candidate: Candidate) -> None:
+    """One stage against the incumbent, on examples that had no part in making the candidate."""
+    progress = work.progress
+    fresh = _unused(work, {*progress.batch, *progress.shown})[: RACE_STAGE * _RACE_STAGES]
+    stage = fresh[candidate.raced : candidate.raced + RACE_STAGE]
+    sides = (progress.prompts, progress.with_candidate())
+    outcomes = work.runner.run_once_each([work.episode(side, index) for index in stage for side in sides])
+    pairs = zip(outcomes[::2], outcomes[1::2], strict=True)
+    candidate.differences += [
+        new.score - old.score for old, new in pairs if "failed" not in {old.status, new.status}
+    ]
+    candidate.raced += len(stage)
+    is_open = sum(candidate.differences) > 0 and paired_gain(candidate.differences).p_value >= _CLEAR_WIN
+    candidate.stage = "racing" if is_open and candidate.raced < len(fresh) else "raced"
+    if candidate.stage == "racing":
+        progress.next = "generator"

@@ -1,0 +1,156 @@
+"""The modifier turns feedback into a candidate, which is checked before anything is spent on it."""
+
+from langchain_adareason.adv_cot import checks, turns, wording
+from langchain_adareason.adv_cot.cases import RIGHT, generated, reference_case, round_cases
+from langchain_adareason.adv_cot.checks import MalformedError
+from langchain_adareason.adv_cot.judging import verdict_offset
+from langchain_adareason.adv_cot.nodes.discriminator import zero_shot_demonstrations
+from langchain_adareason.adv_cot.prompts import PLACEHOLDER, Demonstration, Prompt, Proposal
+from langchain_adareason.adv_cot.state import Candidate
+from langchain_adareason.adv_cot.workspace import Workspace
+from langchain_adareason.models.messages import fenced
+
+_LONGEST_DEMONSTRATION = 2500
+_LONGEST_EXCERPT = 300
+_CHARACTERS_PER_WORD = 8
+
+
+def modifier(work: Workspace) -> None:
+    """Make one candidate for the turn under way, or record why the reply gave none."""
+    progress = work.progress
+    side, part = progress.turn
+    incumbent: Prompt = getattr(progress.prompts, side)
+    draft = _Draft(work, incumbent)
+    proposal = Proposal(round=progress.round, side=side, part=part, feedback=progress.feedback, text="")
+    progress.next = "discriminator"
+    try:
+        made = draft.instruction() if part == "instruction" else draft.demonstrations()
+        if made and (made[0] == incumbent or any(p.text == made[1] for p in progress.prompts.history)):
+            raise MalformedError("it is not new")  # noqa: TRY301
+    except MalformedError as error:
+        changes = {"text": draft.reply[:_LONGEST_EXCERPT], "status": "malformed", "reason": str(error)}
+        turns.record(work, proposal.model_copy(update=changes))
+        made = None
+    is_seeding = part == "demonstrations" and not incumbent.demonstrations
+    progress.attempts = work.settings.candidates if is_seeding else progress.attempts + 1
+    if made:
+        progress.candidate = Candidate(proposal=proposal.model_copy(update={"text": made[1]}), prompt=made[0])
+        progress.next = side
+
+
+class _Draft:
+    """Each method gives the changed prompt, and the change as text for the history."""
+
+    def __init__(self, work: Workspace, incumbent: Prompt) -> None:
+        self._work = work
+        self._incumbent = incumbent
+        self._side = work.progress.turn[0]
+        self.reply = ""
+
+    def instruction(self) -> tuple[Prompt, str]:
+        run, is_generator = self._work.run, self._side == "generator"
+        original: str = getattr(run.baseline, self._side).instruction
+        frozen = run.frozen if is_generator else []
+        limit = run.max_length if is_generator else len(original) + run.max_length
+        task = wording.MODIFIER[self._side, "instruction"].format(words=limit // _CHARACTERS_PER_WORD)
+        sections = {"Instruction": self._incumbent.instruction or "(none yet)"}
+        if names := sorted(set(PLACEHOLDER.findall(original))):
+            task += " " + wording.KEEP_PLACEHOLDERS.format(names=", ".join(f"{{{name}}}" for name in names))
+        if self._work.settings.frozen and is_generator:
+            sections["Parts to keep"] = "\n".join(frozen)
+            task += f" {wording.KEEP_FROZEN}"
+        text = checks.checked_instruction(
+            self._ask(sections, task), original=original, frozen=frozen, max_length=limit
+        )
+        if not self._work.settings.as_published:
+            seen = {*self._work.progress.batch, *self._work.progress.shown}
+            checks.check_quotes_nothing(text, original, (run.examples[index].text for index in seen))
+        return self._incumbent.model_copy(update={"instruction": text}), text
+
+    def demonstrations(self) -> tuple[Prompt, str] | None:
+        shown = list(self._incumbent.demonstrations)
+        if shown:
+            progress = self._work.progress
+            place = (progress.round + progress.attempts - 1) % len(shown)
+            shown[place] = (self._replace if self._work.settings.as_published else self._rework)(shown[place])
+            changed = [shown[place]]
+            if not _fits(shown[place]):
+                raise MalformedError(f"it is longer than {_LONGEST_DEMONSTRATION} characters")
+        else:
+            changed = shown = self._first_demonstrations()
+        text = "\n\n".join(
+            "\n".join(filter(None, (each.input, each.output, each.decision))) for each in changed
+        )
+        return (self._incumbent.model_copy(update={"demonstrations": shown}), text) if shown else None
+
+    def _first_demonstrations(self) -> list[Demonstration]:
+        """From the round's own right answers and judgements, or the given rationales, at no cost."""
+        work = self._work
+        if self._side == "discriminator":
+            return list(
+                filter(_fits, zero_shot_demonstrations(work, round_cases(work, work.progress.prompts)))
+            )
+        answers = [case for case, _ in generated(work, work.progress.prompts, work.progress.batch)]
+        given = [
+            reference_case(work, c)
+            for c in answers
+            if not c.is_real and work.run.examples[c.example].rationale
+        ]
+        cases = [*(case for case in answers if case.is_real), *given]
+        shown = (
+            Demonstration(input=case.question, output=case.answer, source=case.example) for case in cases
+        )
+        return list(filter(_fits, shown))[: work.settings.demonstration_count]
+
+    def _replace(self, old: Demonstration) -> Demonstration:
+        """As published: a whole new example, whose answer no one checks."""
+        fields = {
+            "input": old.input,
+            "output": old.output,
+            **({"judgement": old.decision} if old.decision else {}),
+        }
+        suffix = checks.tag_suffix(fields.values())
+        example = "\n".join(f"<{name}{suffix}>{text}</{name}{suffix}>" for name, text in fields.items())
+        layout = " ".join(f"<{name}{suffix}>...</{name}{suffix}>" for name in fields)
+        sections = {"Instruction": self._incumbent.instruction, "Example": example}
+        reply = self._ask(sections, wording.MODIFIER[self._side, "demonstrations"].format(layout=layout))
+        new = {name: checks.tagged(reply, name + suffix) for name in fields}
+        if old.decision and _letter(new["judgement"]) is None:
+            raise MalformedError("its judgement ends in no verdict")
+        return Demonstration(
+            input=new["input"], output=new["output"], decision=new.get("judgement"), source=old.source
+        )
+
+    def _rework(self, old: Demonstration) -> Demonstration:
+        """The same question with new reasoning, which must still reach the right answer or verdict."""
+        sections = {
+            "Question": old.input,
+            "Answer": old.output,
+            **({"Judgement": old.decision} if old.decision else {}),
+        }
+        text = self._ask(sections, wording.REWORK[self._side])
+        if old.decision:
+            if _letter(text) != _letter(old.decision):
+                raise MalformedError("its verdict is missing or wrong")
+            return old.model_copy(update={"decision": text})
+        # The user's own parser and reward decide, as if the model had given this reply.
+        episode = self._work.episode(self._work.run.baseline, old.source or 0, scripted_reply=text)
+        if self._work.runner.run([episode])[0].score < RIGHT:
+            raise MalformedError("its answer is wrong")
+        return old.model_copy(update={"output": text})
+
+    def _ask(self, sections: dict[str, str], task: str) -> str:
+        if feedback := self._work.progress.feedback:
+            sections = {**sections, "Advice": feedback}
+        reply = self._work.write("modifier", f"{fenced(sections)}\n\n{task}")
+        self.reply = str(reply.text) if reply else ""
+        return checks.whole_text(reply)
+
+
+def _fits(shown: Demonstration) -> bool:
+    return len(shown.input) + len(shown.output) + len(shown.decision or "") <= _LONGEST_DEMONSTRATION
+
+
+def _letter(judgement: str) -> str | None:
+    offset = verdict_offset(judgement)
+    return None if offset is None else judgement[offset]

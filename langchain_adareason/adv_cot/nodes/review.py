@@ -1,0 +1,52 @@
+"""A person accepts, edits or rejects a winning change to the generator's prompt."""
+
+from typing import Any
+
+from langgraph.types import interrupt
+from pydantic import ValidationError
+
+from langchain_adareason.adv_cot import turns
+from langchain_adareason.adv_cot.checks import MalformedError, check_placeholders
+from langchain_adareason.adv_cot.prompts import Prompt
+from langchain_adareason.adv_cot.state import Candidate
+from langchain_adareason.adv_cot.workspace import Workspace
+
+_HOW = 'Resume with "accept", "reject", or an edit: {"instruction": "..."} or {"demonstrations": [...]}.'
+
+
+def review(work: Workspace) -> None:
+    """Ask until the answer is usable, since an error here would be replayed on every resume."""
+    progress, candidate = work.progress, work.progress.candidate
+    progress.next = "discriminator"
+    if candidate is None:
+        return
+    question = {
+        "proposal": candidate.proposal.model_dump(exclude={"status"}),
+        "current": progress.prompts.generator.model_dump(),
+        "candidate": candidate.prompt.model_dump(),
+        "how": _HOW,
+    }
+    while problem := _apply(work, candidate, interrupt(question)):
+        question = {**question, "error": problem}
+
+
+def _apply(work: Workspace, candidate: Candidate, answer: Any) -> str | None:
+    """Carry out the person's answer, or say what is wrong with it."""
+    reason = candidate.proposal.reason
+    if answer == "accept":
+        turns.settle(work, candidate, "kept", f"{reason}; accepted in review")
+    elif answer == "reject":
+        turns.settle(work, candidate, "dropped", f"{reason}; rejected in review")
+    elif isinstance(answer, dict):
+        try:
+            edited = Prompt.model_validate({**candidate.prompt.model_dump(), **answer})
+            check_placeholders(edited.instruction, work.run.baseline.instruction)
+        except (ValidationError, MalformedError) as error:
+            return f"That edit cannot be used: {error}"
+        candidate.prompt = edited
+        if "instruction" in answer:
+            turns.amend(candidate, text=edited.instruction)
+        turns.settle(work, candidate, "kept", f"{reason}; then edited in review")
+    else:
+        return f"{answer!r:.80} is no answer."
+    return None

@@ -1,0 +1,33 @@
+"""What prompt optimisation found."""
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from langchain_adareason.adv_cot.prompts import Strategy
+from langchain_adareason.evaluation.verdict import Report
+
+
+class VerifierStudy(BaseModel):
+    """The verifier against a plain vote, on examples that it was never tuned on."""
+
+    model_config = ConfigDict(frozen=True)
+
+    examples: int
+    auc: float | None
+    """The chance that it rates a right answer above a wrong one. None unless it rated both kinds."""
+    accuracy: dict[Strategy, float]
+
+
+class PromptReport(Report):
+    """The verdict, with what became of the proposals and of the verifier."""
+
+    proposals: int = 0
+    valid_proposals: int = 0
+    kept_proposals: int = 0
+    losses: list[float | None] = Field(default_factory=list)
+    """J at the start of each round. None where real or fake answers had no readable verdict."""
+    confidence_from: list[str] = Field(default_factory=list)
+    """"logprobs", or "stated_verdict" where the discriminator's model gave none."""
+    verifier: VerifierStudy | None = None
+    strategy: Strategy = "single"
+    instruction_before: str = ""
+    instruction_after: str = ""

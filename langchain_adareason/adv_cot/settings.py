@@ -1,0 +1,133 @@
+"""A run's settings, which are also the graph's input and the form in Studio."""
+
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from langchain_adareason.adv_cot.wording import Part
+from langchain_adareason.errors import UsageError, first_problem
+from langchain_adareason.evaluation.verdict import DEFAULT_MARGIN
+from langchain_adareason.models.budget import Budget
+from langchain_adareason.tasks.example import Example
+
+Role = Literal["generator", "discriminator", "proposer", "modifier"]
+
+
+class Settings(BaseModel):
+    """How to optimise a prompt."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    instruction: str | None = Field(
+        default=None,
+        description="The instruction to start from. It may use {question} and the examples' variables. By "
+        "default, step-by-step reasoning; with a program, nothing.",
+    )
+    budget: Budget | None = Field(default=None, description="Caps on the whole run. By default 400 calls.")
+    seed: int = Field(default=0, ge=0, description="Fixes the split and the order of the examples.")
+    objective: Literal["default", "paper", "adv-icl"] = Field(
+        default="default",
+        description="default: right against wrong, with candidates raced on fresh examples. paper: Algorithm 1 "
+        "as published. adv-icl: that, with no feedback, no verifier and no reasons from the discriminator.",
+    )
+    review: bool = Field(
+        default=False, description="Pause before a change is kept, to accept, edit or reject it."
+    )
+    frozen: list[str] = Field(
+        default_factory=list, description="Parts of the instruction to keep word for word."
+    )
+    max_length: int | None = Field(
+        default=None,
+        gt=0,
+        description="Most characters in an instruction. By default 600 more than the first.",
+    )
+    rounds: int = Field(default=3, ge=1, description="Iterations of the two turns.")
+    batch_size: int | None = Field(
+        default=None, ge=1, description="Examples in a round. By default 10, and 5 as published."
+    )
+    candidates: int = Field(
+        default=3, ge=1, description="Most candidates for one part of a prompt in a round."
+    )
+    demonstrations: int | None = Field(
+        default=None, ge=0, description="Worked examples in the prompt. By default 3, and 5 as published."
+    )
+    paths: int = Field(default=3, ge=2, description="Answers that the verifier or a vote picks among.")
+    parts: Literal["both", "instruction", "demonstrations"] = Field(
+        default="both", description="The parts of the prompts that may change."
+    )
+    feedback: bool = Field(default=True, description="Have the proposer advise the modifier.")
+    verifier: bool = Field(
+        default=True, description="Measure the verifier, and use it where the objective says."
+    )
+    proposer_temperature: float = Field(default=0.6, ge=0, description="Of the proposer and the modifier.")
+    margin: float = Field(
+        default=DEFAULT_MARGIN, ge=0, lt=1, description='The loss of accuracy that "cheaper" must rule out.'
+    )
+    max_concurrency: int = Field(default=8, ge=1, description="Most model calls at once.")
+
+    @classmethod
+    def checked(cls, values: dict[str, Any]) -> Self:
+        """LangGraph neither validates a graph's input nor fills in its defaults."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            raise UsageError(first_problem(error)) from error
+
+    @model_validator(mode="after")
+    def _is_coherent(self) -> Self:
+        if self.objective == "adv-icl":
+            self.feedback = self.verifier = False
+        if absent := [part for part in self.frozen if part not in (self.instruction or "")]:
+            raise ValueError(f"the frozen part {absent[0]!r} is not in the instruction")
+        if self.max_length and len(self.instruction or "") > self.max_length:
+            raise ValueError(f"the instruction is already longer than max_length={self.max_length}")
+        return self
+
+    @property
+    def as_published(self) -> bool:
+        return self.objective != "default"
+
+    @property
+    def examples_per_round(self) -> int:
+        return self.batch_size or (5 if self.as_published else 10)
+
+    @property
+    def demonstration_count(self) -> int:
+        return (5 if self.as_published else 3) if self.demonstrations is None else self.demonstrations
+
+    @property
+    def changing_parts(self) -> list[Part]:
+        parts: list[Part] = ["instruction", "demonstrations"] if self.demonstration_count else ["instruction"]
+        return [part for part in parts if self.parts in {"both", part}]
+
+
+class GraphInput(Settings):
+    """Optimise a prompt on labelled examples."""
+
+    examples: list[Example] = Field(
+        default_factory=list,
+        description="Questions with answers. In Studio, leave it empty for a small demo set.",
+    )
+    data_file: str | None = Field(
+        default=None, description="Or a file of them, on the machine that runs the graph."
+    )
+    test_examples: list[Example] = Field(
+        default_factory=list, description="Take the verdict on these. By default, on a part of the examples."
+    )
+    reward: Literal["rule", "entailment", "deberta", "judge"] | None = Field(
+        default=None,
+        description="How answers are graded. By default by rule; judge uses the discriminator's model.",
+    )
+
+
+class ModelNames(BaseModel):
+    """Models by name: local, local:NAME, or what init_chat_model takes. Keys come from the environment."""
+
+    model: str | None = Field(default=None, description="The generator, and each role left empty.")
+    discriminator: str | None = Field(default=None, description="Judges answers, and becomes the verifier.")
+    proposer: str | None = Field(
+        default=None, description="Advises from the hard cases. A strong model helps."
+    )
+    modifier: str | None = Field(
+        default=None, description="Rewrites prompts. By default the proposer's model."
+    )
