@@ -10,6 +10,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.messages.ai import add_usage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import ContextThreadPoolExecutor, ensure_config
+from langgraph.constants import TAG_NOSTREAM
 
 from langchain_adareason.models.async_caller import in_thread, wait_for
 from langchain_adareason.models.leaf import SETTINGS_KEY, Leaf, Settings, annotated
@@ -76,7 +77,7 @@ class Call:
         config = ensure_config(config)
         config["metadata"] = {**config.get("metadata", {}), **self.notes}
         fresh = self.fresh or bool(self.settings.get("temperature")) or current_scope.get() is not None
-        runnable = map_models(self.model, lambda m: m if isinstance(m, Delegating | Leaf) else Leaf(m))
+        runnable = map_models(self.model, _taking_settings)
         return runnable, config, {**self.kwargs, SETTINGS_KEY: Settings(self.settings, fresh)}
 
     def _annotate(self, reply: AIMessage) -> AIMessage:
@@ -101,7 +102,7 @@ def run_plan(plan: Plan[_T], config: RunnableConfig | None = None) -> _T:
             return result
         with ContextThreadPoolExecutor(max_workers=len(calls) or 1) as executor:
             each = executor.map if len(calls) > 1 else map
-            replies = list(each(lambda call: call.invoke(_unnamed(config)), calls))
+            replies = list(each(lambda call: call.invoke(_one_of_several(config)), calls))
 
 
 async def arun_plan(plan: Plan[_T], config: RunnableConfig | None = None) -> _T:
@@ -114,7 +115,9 @@ async def arun_plan(plan: Plan[_T], config: RunnableConfig | None = None) -> _T:
             result: _T = finished.value
             return result
         # Siblings of a failed call are awaited, so that a run journals what it paid for.
-        replies = await asyncio.gather(*(c.ainvoke(_unnamed(config)) for c in calls), return_exceptions=True)
+        replies = await asyncio.gather(
+            *(c.ainvoke(_one_of_several(config)) for c in calls), return_exceptions=True
+        )
         if failure := next((reply for reply in replies if isinstance(reply, BaseException)), None):
             raise failure
 
@@ -141,8 +144,13 @@ def was_cut_off(reply: AIMessage) -> bool:
     return any(str(reply.response_metadata.get(key)).lower() in {"length", "max_tokens"} for key in keys)
 
 
-def _unnamed(config: RunnableConfig | None) -> RunnableConfig:
-    """The config without its run id, which several calls cannot share."""
+def _taking_settings(model: AnyRunnable) -> AnyRunnable:
+    return model if isinstance(model, Delegating | Leaf) else Leaf(model)
+
+
+def _one_of_several(config: RunnableConfig | None) -> RunnableConfig:
+    """Calls cannot share a run id, and a graph must not stream replies that may be thrown away."""
     config = ensure_config(config)
     config.pop("run_id", None)
+    config["tags"] = [*config.get("tags", []), TAG_NOSTREAM]
     return config

@@ -14,7 +14,13 @@ from pydantic import ValidationError
 from langchain_adareason.errors import AdaReasonError
 
 _TRANSIENT_STATUSES = {HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.CONFLICT, HTTPStatus.TOO_MANY_REQUESTS}
-_REJECTED_STATUSES = {HTTPStatus.BAD_REQUEST, 413, HTTPStatus.UNPROCESSABLE_ENTITY}
+# Bedrock answers 424 when the model fails on one request.
+_REJECTED_STATUSES = {HTTPStatus.BAD_REQUEST, 413, HTTPStatus.UNPROCESSABLE_ENTITY, 424}
+# Gemini and Anthropic report these as 400 and OpenAI as 429, though every later request would fail too.
+_ACCOUNT_PROBLEM = re.compile(
+    r"API key not valid|API key expired|credit balance is too low|insufficient_quota"
+)
+_GEMINI_DELAY = re.compile(r"retryDelay\W+(\d+(?:\.\d+)?)s")
 # By name, so that no provider's package has to be imported.
 _NETWORK_ERROR = re.compile(r"Timeout|Connection|TransportError|ProtocolError|ChunkedEncoding")
 _REJECTED_ERRORS = (
@@ -39,7 +45,7 @@ class Fault(Enum):
 
 def classify(error: BaseException) -> Fault:
     """The kind of `error`, judged by it and by the errors that it wraps."""
-    if isinstance(error, AdaReasonError):
+    if isinstance(error, AdaReasonError) or _ACCOUNT_PROBLEM.search(str(error)):
         return Fault.FATAL
     return next(filter(None, map(_classify_one, _causes(error))), Fault.FATAL)
 
@@ -48,7 +54,8 @@ def _classify_one(error: BaseException) -> Fault | None:
     names = " ".join(kind.__name__ for kind in type(error).__mro__)
     if isinstance(error, _REJECTED_ERRORS) or "ContentFilterFinishReason" in names:
         return Fault.REJECTED
-    if isinstance(error, exceptions.OutputParserException | ValidationError) or "LengthFinishReason" in names:
+    invalid_reply = isinstance(error, ValidationError) and not is_bad_argument(error)
+    if invalid_reply or isinstance(error, exceptions.OutputParserException) or "LengthFinishReason" in names:
         return Fault.UNPARSABLE
     if getattr(error, "is_retryable", False) or _NETWORK_ERROR.search(names):
         return Fault.TRANSIENT
@@ -59,12 +66,20 @@ def _classify_one(error: BaseException) -> Fault | None:
     return Fault.REJECTED if status in _REJECTED_STATUSES else Fault.FATAL
 
 
+def is_bad_argument(error: BaseException) -> bool:
+    """Whether a client may have raised `error` over an argument, before sending anything."""
+    if isinstance(error, ValidationError):
+        # Gemini's request types, as against the user's schema for the reply.
+        return error.title in {"GenerateContentConfig", "GenerationConfig", "ThinkingConfig"}
+    return type(error) in {TypeError, ValueError}
+
+
 def retry_after(error: BaseException) -> float | None:
     """The seconds that the provider asked us to wait, if it did."""
-    for cause in _causes(error):
-        headers = getattr(getattr(cause, "response", None), "headers", None) or _boto(cause).get(
-            "HTTPHeaders"
-        )
+    # Ollama's error keeps no response, and hides the error that does.
+    for cause in [*_causes(error), *_causes(error.__context__)]:
+        response = getattr(cause, "response", None)
+        headers = getattr(response, "headers", None) or _boto(cause).get("HTTPHeaders")
         if value := (headers or {}).get("retry-after"):
             if re.fullmatch(r"\d+(\.\d+)?", value):
                 return float(value)
@@ -72,7 +87,7 @@ def retry_after(error: BaseException) -> float | None:
                 return max(0.0, (parsedate_to_datetime(value) - datetime.now(UTC)).total_seconds())
             except (TypeError, ValueError):
                 return None
-    return None
+    return float(delay[1]) if (delay := _GEMINI_DELAY.search(str(error))) else None
 
 
 def describe(error: BaseException) -> str:

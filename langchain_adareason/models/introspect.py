@@ -3,10 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from langchain_core.language_models import BaseChatModel
-
 from langchain_adareason.models.leaf import SETTINGS_KEY, Leaf, Settings
-from langchain_adareason.models.structure import AnyRunnable, bare_model, bound_kwargs
+from langchain_adareason.models.structure import AnyRunnable, bare_model, bound_kwargs, configured, model_name
 from langchain_adareason.models.wrapper import ChatModelWrapper
 
 
@@ -26,15 +24,16 @@ def not_applied(model: AnyRunnable, settings: Mapping[str, Any]) -> dict[str, st
 
 def model_label(model: AnyRunnable) -> str:
     """The model's class and name, such as `ChatOpenAI:gpt-4o-mini`."""
-    bare = bare_model(model)
+    bare = bare_model(configured(model))
     if isinstance(bare, ChatModelWrapper):
         return f"{type(bare).__name__}({model_label(bare.model)})"
-    name = bare._get_ls_params().get("ls_model_name") if isinstance(bare, BaseChatModel) else None  # noqa: SLF001
+    name = model_name(bare)
     return f"{type(bare).__name__}:{name}" if name else type(bare).__name__
 
 
 def model_identity(model: AnyRunnable) -> dict[str, Any]:
     """What must stay the same for a run to be resumed. It holds no key and no address."""
+    model = configured(model)
     bare = bare_model(model)
     names = ("temperature", "top_p", "max_tokens", "num_predict", "reasoning_effort", "reasoning", "thinking")
     arguments = {name: bound_kwargs(model).get(name, getattr(bare, name, None)) for name in names}

@@ -1,7 +1,5 @@
 """Applying settings to one bare chat model, and coping when it refuses them."""
 
-import re
-import weakref
 from collections.abc import AsyncIterator, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
@@ -11,21 +9,16 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import Runnable, RunnableConfig
 
-from langchain_adareason.models.faults import Fault, classify, describe
-from langchain_adareason.models.providers import SAMPLING_SETTINGS, translate
+from langchain_adareason.models.faults import is_bad_argument
+from langchain_adareason.models.providers import translate
+from langchain_adareason.models.refusals import Refusals, blame, refusals_of, refused_in
 from langchain_adareason.models.scope import gated_call
+from langchain_adareason.models.structure import bare_model, bound_kwargs, configured, map_models
 
 SETTINGS_KEY = "adareason_settings"
 """The keyword argument that carries `Settings` down, and the reply's metadata key for what was applied."""
 
 _MessageT = TypeVar("_MessageT", bound=BaseMessage)
-_OTHER_SPELLINGS = {
-    "max_tokens": "max_?(completion_|output_|new_)?tokens",
-    "reasoning_effort": "effort|think",
-    "top_logprobs": "logprobs",
-}
-# Kept by the model's identity, so that training, serving and every bound copy share one memory.
-_refusals: dict[int, dict[str, str]] = {}
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,11 +38,17 @@ def annotated(message: _MessageT, metadata: Mapping[str, Any]) -> _MessageT:
 @dataclass(frozen=True, slots=True)
 class _Attempt:
     model: Any
+    to_call: Any
+    """`model`, or a copy that has no cache."""
     kwargs: dict[str, Any]
     applied: dict[str, Any]
     not_applied: dict[str, str]
+    suspects: Refusals
+    """What earlier attempts at this call were refused for."""
 
-    def annotate(self, message: _MessageT) -> _MessageT:
+    def succeeded(self, message: _MessageT) -> _MessageT:
+        # Only now is it sure that the settings were at fault, and not something that the error also quoted.
+        refusals_of(bare_model(self.model)).update(self.suspects)
         return annotated(message, {SETTINGS_KEY: {"applied": self.applied, "not_applied": self.not_applied}})
 
 
@@ -58,74 +57,56 @@ class Leaf(Runnable[Any, AIMessage]):
 
     def __init__(self, model: Any) -> None:
         self.model = model
-        if id(model) not in _refusals:
-            _refusals[id(model)] = {}
-            weakref.finalize(model, _refusals.pop, id(model), None)
-        self._refused = _refusals[id(model)]
+
+    def get_name(self, suffix: str | None = None, *, name: str | None = None) -> str:
+        return str(self.model.get_name(suffix, name=name))
 
     def invoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> AIMessage:
+        attempt = self.prepare(kwargs, config)
         while True:
-            attempt = self.prepare(kwargs)
             try:
-                return attempt.annotate(self._send(attempt.model, input, config, attempt.kwargs))
-            except Exception as error:
-                if not self._learn_refusal(attempt, error):
-                    raise
+                return attempt.succeeded(self._send(attempt.to_call, input, config, attempt.kwargs))
+            except Exception as error:  # noqa: BLE001
+                attempt = self._after(error, attempt, kwargs)
 
     async def ainvoke(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> AIMessage:
+        attempt = self.prepare(kwargs, config)
         while True:
-            attempt = self.prepare(kwargs)
             try:
-                return attempt.annotate(await self._asend(attempt.model, input, config, attempt.kwargs))
-            except Exception as error:
-                if not self._learn_refusal(attempt, error):
-                    raise
+                return attempt.succeeded(await self._asend(attempt.to_call, input, config, attempt.kwargs))
+            except Exception as error:  # noqa: BLE001
+                attempt = self._after(error, attempt, kwargs)
 
     def stream(self, input: Any, config: RunnableConfig | None = None, **kwargs: Any) -> Iterator[AIMessage]:
+        attempt = self.prepare(kwargs, config)
         while True:
-            attempt = self.prepare(kwargs)
             try:
-                chunks = iter(attempt.model.stream(input, config, **attempt.kwargs))
+                chunks = iter(attempt.to_call.stream(input, config, **attempt.kwargs))
                 first = next(chunks)
                 break
-            except Exception as error:
-                if not self._learn_refusal(attempt, error):
-                    raise
-        yield attempt.annotate(first)
+            except Exception as error:  # noqa: BLE001
+                attempt = self._after(error, attempt, kwargs)
+        yield attempt.succeeded(first)
         yield from chunks
 
     async def astream(
         self, input: Any, config: RunnableConfig | None = None, **kwargs: Any
     ) -> AsyncIterator[AIMessage]:
+        attempt = self.prepare(kwargs, config)
         while True:
-            attempt = self.prepare(kwargs)
             try:
-                chunks = attempt.model.astream(input, config, **attempt.kwargs)
+                chunks = attempt.to_call.astream(input, config, **attempt.kwargs)
                 first = await anext(chunks)
                 break
-            except Exception as error:
-                if not self._learn_refusal(attempt, error):
-                    raise
-        yield attempt.annotate(first)
+            except Exception as error:  # noqa: BLE001
+                attempt = self._after(error, attempt, kwargs)
+        yield attempt.succeeded(first)
         async for chunk in chunks:
             yield chunk
 
-    def prepare(self, kwargs: Mapping[str, Any]) -> _Attempt:
+    def prepare(self, kwargs: Mapping[str, Any], config: RunnableConfig | None = None) -> _Attempt:
         """What would be sent for a call with these keyword arguments."""
-        own = dict(kwargs)
-        settings: Settings = own.pop(SETTINGS_KEY, None) or Settings()
-        known = {
-            name: reason
-            for name, value in settings.values.items()
-            if (reason := self._refused.get(name) or self._refused.get(f"{name}={value}"))
-        }
-        wanted = {name: value for name, value in settings.values.items() if name not in known}
-        translation = translate(self.model, wanted, own)
-        model = self.model
-        if settings.fresh and isinstance(model, BaseChatModel) and _uses_cache(model):
-            model = model.model_copy(update={"cache": False})
-        applied = {name: value for name, value in wanted.items() if name not in translation.not_applied}
-        return _Attempt(model, own | translation.kwargs, applied, known | translation.not_applied)
+        return _attempt(configured(self.model, config), kwargs, {})
 
     def _send(
         self, model: Any, input: Any, config: RunnableConfig | None, kwargs: dict[str, Any]
@@ -139,26 +120,32 @@ class Leaf(Runnable[Any, AIMessage]):
         reply: AIMessage = await model.ainvoke(input, config, **kwargs)
         return reply
 
-    def _learn_refusal(self, attempt: _Attempt, error: Exception) -> bool:
-        """If `error` blames a setting that we added, remember not to send it again."""
-        in_client = type(error) in {TypeError, ValueError}
-        text = str(error).lower()
-        if not (in_client or classify(error) is Fault.REJECTED) or re.search(r"context|too long", text):
-            return False
-        blamed = [
-            name for name in attempt.applied if re.search(_OTHER_SPELLINGS.get(name, re.escape(name)), text)
-        ]
-        if not blamed:
-            return False
-        # "temperature is not supported with reasoning effort" names two, and blames the first.
-        for name in [name for name in blamed if name in SAMPLING_SETTINGS] or blamed:
-            any_value = name in SAMPLING_SETTINGS or isinstance(error, TypeError)
-            self._refused[name if any_value else f"{name}={attempt.applied[name]}"] = describe(error)
-        if not in_client and (call := gated_call.get()):
+    def _after(self, error: Exception, failed: _Attempt, kwargs: Mapping[str, Any]) -> _Attempt:
+        """The next attempt, less the setting of ours that `error` blames. Raises it if it blames none."""
+        if not (refusal := blame(error, failed.applied, {**bound_kwargs(failed.model), **kwargs})):
+            raise error
+        if not is_bad_argument(error) and (call := gated_call.get()):
             gate, key = call
             gate.count_retry(key, error)
-        return True
+        return _attempt(failed.model, kwargs, failed.suspects | refusal)
 
 
-def _uses_cache(model: BaseChatModel) -> bool:
-    return model.cache is not False and (model.cache is not None or get_llm_cache() is not None)
+def _attempt(model: Any, kwargs: Mapping[str, Any], suspects: Refusals) -> _Attempt:
+    own = dict(kwargs)
+    settings: Settings = own.pop(SETTINGS_KEY, None) or Settings()
+    # Some clients would send None as JSON null.
+    values = {name: value for name, value in settings.values.items() if value is not None}
+    bare, given = bare_model(model), bound_kwargs(model) | own
+    refused = refused_in(refusals_of(bare), values, given) | {r.setting: why for r, why in suspects.items()}
+    translation = translate(bare, {name: values[name] for name in values if name not in refused}, given)
+    refused |= translation.not_applied
+    applied = {name: value for name, value in values.items() if name not in refused}
+    to_call = map_models(model, _uncached) if settings.fresh else model
+    return _Attempt(model, to_call, own | translation.kwargs, applied, refused, suspects)
+
+
+def _uncached(model: Any) -> Any:
+    if not isinstance(model, BaseChatModel) or model.cache is False:
+        return model
+    cached = model.cache is not None or get_llm_cache() is not None
+    return model.model_copy(update={"cache": False}) if cached else model

@@ -1,6 +1,8 @@
 """How portable settings, such as `temperature`, reach each provider's client."""
 
-from collections.abc import Callable, Mapping
+import re
+import sys
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -37,7 +39,7 @@ def translate(model: Any, settings: Mapping[str, Any], kwargs: Mapping[str, Any]
     """`settings` for a bare `model`, less those that it is known to refuse or to drop silently."""
     refused = {}
     if (getattr(model, "profile", None) or {}).get("temperature") is False:
-        refused = _refuse(settings, ["temperature"], "the model's profile says that it takes none")
+        refused = _refuse(settings, SAMPLING_SETTINGS, "the model's profile says that it takes none")
     names = (
         name
         for kind in type(model).__mro__
@@ -49,7 +51,7 @@ def translate(model: Any, settings: Mapping[str, Any], kwargs: Mapping[str, Any]
     return Translation(translation.kwargs, refused | translation.not_applied)
 
 
-def _refuse(settings: Mapping[str, Any], names: Any, reason: str) -> dict[str, str]:
+def _refuse(settings: Mapping[str, Any], names: Collection[str], reason: str) -> dict[str, str]:
     return {name: reason for name in settings if name in names}
 
 
@@ -61,40 +63,58 @@ def _renamed(settings: Mapping[str, Any], **names: str) -> dict[str, Any]:
     return {names.get(name, name): value for name, value in settings.items()}
 
 
+def _also_as(settings: Mapping[str, Any], kwargs: Mapping[str, Any], **aliases: str) -> dict[str, Any]:
+    """Repeat a setting under the other name by which the caller gave it, since that one would win."""
+    repeated = {
+        alias: settings[name] for name, alias in aliases.items() if name in settings and alias in kwargs
+    }
+    return {**settings, **repeated}
+
+
+def _effort_levels(model: Any) -> Collection[str]:
+    return (model.profile or {}).get("reasoning_effort_levels") or ()
+
+
 def _as_kwargs(_model: Any, settings: dict[str, Any], _kwargs: Mapping[str, Any]) -> Translation:
     return Translation(settings)
 
 
 def _openai(model: Any, settings: dict[str, Any], kwargs: Mapping[str, Any]) -> Translation:
-    name = (model.model_name or "").lower()
-    reasoning = kwargs.get("reasoning") or model.reasoning or {}
-    effort = (
-        {**kwargs, **settings}.get("reasoning_effort") or model.reasoning_effort or reasoning.get("effort")
-    )
-    refused = {}
-    if name.startswith(("o1", "o3", "o4")) or (
-        name.startswith("gpt-5") and "chat" not in name and effort != "none"
-    ):
+    given = {**model._default_params, **kwargs}  # noqa: SLF001
+    name = (given.get("model") or "").lower()
+    reasoning = given.get("reasoning") or {}
+    effort = settings.get("reasoning_effort") or reasoning.get("effort") or given.get("reasoning_effort")
+    refused: dict[str, str] = {}
+    if re.match(r"o\d(-|$)", name) or (name.startswith("gpt-5") and "chat" not in name and effort != "none"):
         refused |= _refuse(
             settings, [*SAMPLING_SETTINGS, *_LOGPROB_SETTINGS], "refused while the model reasons"
         )
-    if model._use_responses_api({**model._default_params, **kwargs}):  # noqa: SLF001
-        refused |= _refuse(settings, [*_LOGPROB_SETTINGS, "seed"], "not available through the Responses API")
+    if model._use_responses_api(given):  # noqa: SLF001
+        refused |= _refuse(
+            settings, [*_LOGPROB_SETTINGS, "seed", "stop"], "not available through the Responses API"
+        )
     sent = _without(settings, refused)
     if reasoning and "reasoning_effort" in sent:
         sent["reasoning"] = {**reasoning, "effort": sent.pop("reasoning_effort")}
-    return Translation(sent, refused)
+    # Azure's client passes the old name on, and Azure's reasoning models refuse it.
+    if "max_tokens" not in given and (hasattr(model, "azure_endpoint") or "max_completion_tokens" in given):
+        sent = _renamed(sent, max_tokens="max_completion_tokens")
+    return Translation(_also_as(sent, given, max_tokens="max_completion_tokens"), refused)
 
 
 def _anthropic(model: Any, settings: dict[str, Any], kwargs: Mapping[str, Any]) -> Translation:
     refused = _refuse(settings, [*_LOGPROB_SETTINGS, "seed"], "Anthropic does not offer it")
-    if (kwargs.get("thinking") or model.thinking or {}).get("type", "disabled") != "disabled":
+    thinking = model.thinking or {**model.model_kwargs, **kwargs}.get("thinking") or {}
+    # Models with the level "xhigh" think by themselves, and take no temperature.
+    if thinking.get("type", "disabled") != "disabled" or "xhigh" in _effort_levels(model):
         refused |= _refuse(settings, SAMPLING_SETTINGS, "refused while thinking is on")
-    return Translation(_without(settings, refused), refused)
+    return Translation(_also_as(_without(settings, refused), kwargs, reasoning_effort="effort"), refused)
 
 
 def _ollama(model: Any, settings: dict[str, Any], kwargs: Mapping[str, Any]) -> Translation:
     sent = _renamed(settings, max_tokens="num_predict", reasoning_effort="reasoning")
+    if sent.get("reasoning") == "none":
+        sent["reasoning"] = False
     if chosen := {name: sent.pop(name) for name in _OLLAMA_OPTIONS if name in sent}:
         # A call's `options` replaces all of the constructor's, so those have to be repeated.
         own = {name: getattr(model, name) for name in _OLLAMA_OPTIONS}
@@ -104,13 +124,44 @@ def _ollama(model: Any, settings: dict[str, Any], kwargs: Mapping[str, Any]) -> 
     return Translation(sent)
 
 
-def _gemini(_model: Any, settings: dict[str, Any], _kwargs: Mapping[str, Any]) -> Translation:
+def _gemini(model: Any, settings: dict[str, Any], kwargs: Mapping[str, Any]) -> Translation:
     refused = _refuse(settings, _LOGPROB_SETTINGS, "the Gemini client does not return them")
-    return Translation(_renamed(_without(settings, refused), max_tokens="max_output_tokens"), refused)
+    if _has_fixed_sampling(model):
+        refused |= _refuse(settings, SAMPLING_SETTINGS, "the Gemini client drops it for this model")
+    if settings.get("reasoning_effort") == "xhigh" and "xhigh" not in _effort_levels(model):
+        refused["reasoning_effort"] = "the model has no such level"
+    sent = _renamed(_without(settings, refused), max_tokens="max_output_tokens")
+    if own := kwargs.get("generation_config"):
+        sent["generation_config"] = {name: sent.get(name, value) for name, value in own.items()}
+    return Translation(_also_as(sent, kwargs, reasoning_effort="thinking_level"), refused)
 
 
-def _bedrock(_model: Any, settings: dict[str, Any], _kwargs: Mapping[str, Any]) -> Translation:
+def _has_fixed_sampling(model: Any) -> bool:
+    # The profiles do not tell, and the client's own list is private, so a release may move it.
+    client: Any = sys.modules.get("langchain_google_genai.chat_models")
+    try:
+        served_by = client._serving_model(model.model, use_vertexai=model._use_vertexai)  # noqa: SLF001
+        return bool(client._uses_fixed_sampling_and_disallows_prefill(served_by))  # noqa: SLF001
+    except (AttributeError, TypeError):
+        return False
+
+
+def _bedrock(model: Any, settings: dict[str, Any], kwargs: Mapping[str, Any]) -> Translation:
     refused = _refuse(settings, [*_LOGPROB_SETTINGS, "seed"], "Bedrock's Converse API does not offer it")
+    own = kwargs.get("additional_model_request_fields") or {}
+    fields = {**(model.additional_model_request_fields or {}), **own}
+    if effort := settings.get("reasoning_effort"):
+        added = model._reasoning_effort_fields(effort) if effort in _effort_levels(model) else {}  # noqa: SLF001
+        if added and not added.keys() & own.keys():
+            fields |= added
+        else:
+            refused["reasoning_effort"] = "the Bedrock client would not send it"
+    if fields.get("thinking", {}).get("type", "disabled") != "disabled":
+        refused |= _refuse(settings, SAMPLING_SETTINGS, "refused while thinking is on")
+    if fields.get("reasoningConfig", {}).get("maxReasoningEffort") == "high":
+        refused |= _refuse(settings, ["max_tokens"], "the Bedrock client drops it at high effort")
+    if kwargs.get("inference_config") or kwargs.get("inferenceConfig"):
+        refused |= _refuse(settings, [*SAMPLING_SETTINGS, "max_tokens"], "the bound inference config wins")
     return Translation(_without(settings, refused), refused)
 
 
@@ -120,8 +171,8 @@ def _hugging_face(model: Any, settings: dict[str, Any], kwargs: Mapping[str, Any
     others = settings.keys() - {*SAMPLING_SETTINGS, "max_tokens"}
     refused = _refuse(settings, others, "a local pipeline ignores it")
     sent = _renamed(_without(settings, refused), max_tokens="max_new_tokens")
-    if "temperature" in sent:
-        sent["do_sample"] = sent["temperature"] > 0
+    if sent.keys() & SAMPLING_SETTINGS:
+        sent["do_sample"] = sent.get("temperature") != 0
         if not sent["do_sample"]:
             del sent["temperature"]
     return Translation({"pipeline_kwargs": {**kwargs.get("pipeline_kwargs", {}), **sent}}, refused)

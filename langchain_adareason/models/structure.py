@@ -4,8 +4,17 @@ from collections.abc import Callable
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.runnables import Runnable, RunnableParallel, RunnableSequence, RunnableWithFallbacks
+from langchain_core.runnables import (
+    Runnable,
+    RunnableConfig,
+    RunnableParallel,
+    RunnableSequence,
+    RunnableWithFallbacks,
+)
 from langchain_core.runnables.base import RunnableBindingBase
+from langchain_core.runnables.configurable import DynamicRunnable
+
+from langchain_adareason.models.refusals import refusals_of
 
 AnyRunnable = Runnable[Any, Any]
 
@@ -57,4 +66,37 @@ def replace_model(chain: AnyRunnable, change: Callable[[AnyRunnable], AnyRunnabl
         return RunnableSequence(*(replace_model(step, change) for step in chain.steps))
     if isinstance(chain, RunnableParallel):
         return RunnableParallel({name: replace_model(step, change) for name, step in chain.steps__.items()})
+    if isinstance(chain, RunnableWithFallbacks):
+        return map_models(chain, lambda branch: replace_model(branch, change))
     return chain
+
+
+def is_configurable(model: Any) -> bool:
+    """Whether a call's config chooses the model, as after `init_chat_model(configurable_fields=...)`."""
+    return isinstance(model, DynamicRunnable) or type(model).__name__ == "_ConfigurableModel"
+
+
+def configured(runnable: AnyRunnable, config: RunnableConfig | None = None) -> AnyRunnable:
+    """A copy with each configurable model replaced by the one that `config` chooses, if it chooses one."""
+
+    def choose(model: Any) -> Any:
+        if not is_configurable(model):
+            return model
+        if isinstance(model, DynamicRunnable):
+            defaults, chosen = model.default, model.prepare(config)[0]
+        elif "model" in (defaults := model._default_config) or "model" in model._model_params(config):  # noqa: SLF001
+            chosen = model._model(config)  # noqa: SLF001
+        else:
+            return model
+        # It is built anew for each call, so its refusals cannot be kept by its identity.
+        bare = bare_model(chosen)
+        refusals_of(bare, recipe=(hash(repr(defaults)), type(bare).__name__, model_name(bare)))
+        return chosen
+
+    return map_models(runnable, choose)
+
+
+def model_name(model: Any) -> str:
+    """A bare model's name as its client reports it, or nothing."""
+    params = model._get_ls_params() if isinstance(model, BaseChatModel) else {}  # noqa: SLF001
+    return params.get("ls_model_name") or ""

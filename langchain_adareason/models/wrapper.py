@@ -1,8 +1,10 @@
 """The base of every chat model here that stands in for another."""
 
+import asyncio
 import json
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextvars import Context, copy_context
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -12,8 +14,9 @@ from langchain_core.language_models.base import LangSmithParams
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
 from langchain_core.messages.tool import tool_call_chunk
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult, LLMResult
-from langchain_core.runnables import Runnable, RunnableConfig
+from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langchain_core.runnables.config import ensure_config, merge_configs
+from langsmith import tracing_context
 from pydantic import SkipValidation, model_validator
 
 from langchain_adareason.errors import UsageError
@@ -25,7 +28,10 @@ from langchain_adareason.models.structure import (
     bare_model,
     bound_kwargs,
     branches,
+    configured,
+    is_configurable,
     map_models,
+    model_name,
     replace_model,
 )
 
@@ -40,6 +46,8 @@ class Request:
     kwargs: Mapping[str, Any]
     outer: Settings
     """What a wrapper around this one chose. It wins over this one's own settings."""
+    structured: bool = False
+    """A schema is bound later, out of sight, as an agent does after its middleware."""
 
     @property
     def named_question(self) -> str | None:
@@ -49,13 +57,14 @@ class Request:
     @property
     def has_schema(self) -> bool:
         """Whether the caller asked for structured output."""
-        kwargs = {**bound_kwargs(self.model), **self.kwargs}
-        return any(kwargs.get(name) for name in ("ls_structured_output_format", "response_format", "format"))
+        kwargs = self._all_kwargs()
+        names = ("ls_structured_output_format", "response_format", "format")
+        return self.structured or any(kwargs.get(name) for name in names)
 
     @property
     def has_tools(self) -> bool:
         """Whether the caller offers tools, other than as a way to structured output."""
-        kwargs = {**bound_kwargs(self.model), **self.kwargs}
+        kwargs = self._all_kwargs()
         return bool(kwargs.get("tools")) and "ls_structured_output_format" not in kwargs
 
     def call(
@@ -70,6 +79,9 @@ class Request:
         """A call of the wrapped model that keeps the caller's tools, schema and other arguments."""
         values = {**(settings or {}), **self.outer.values}
         return Call(self.model, messages, values, self.kwargs, fresh or self.outer.fresh, role, notes or {})
+
+    def _all_kwargs(self) -> dict[str, Any]:
+        return {**bound_kwargs(configured(self.model, self.config)), **self.kwargs}
 
 
 class ChatModelWrapper(BaseChatModel, Delegating):
@@ -149,25 +161,51 @@ class ChatModelWrapper(BaseChatModel, Delegating):
         config = _config_of(callbacks, kwargs)
         return _as_result(await self.abatch(list(messages), config, stop=stop, **kwargs))
 
-    # Only version 3 events reach these. LangChain has started a run by then, so the inner one is not traced.
-    def _generate(
-        self,
-        messages: list[BaseMessage],
-        stop: list[str] | None = None,
-        run_manager: Any = None,
-        **kwargs: Any,  # noqa: ARG002
-    ) -> ChatResult:
-        reply = self.invoke(messages, {"callbacks": []}, stop=stop, **kwargs)
+    # Version 3 events skip `stream`: LangChain starts a run of its own around `_stream`. That run is hidden
+    # from every handler, and the caller's config is carried past it to the real one.
+    def stream_events(
+        self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
+    ) -> Any:
+        if kwargs.get("version") != "v3":
+            return super().stream_events(input, config, **kwargs)
+        context, silent, kwargs = self._unobserved(config, kwargs)
+        return context.run(lambda: BaseChatModel.stream_events(silent, input, **kwargs))
+
+    def astream_events(
+        self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
+    ) -> Any:
+        if kwargs.get("version") != "v3":
+            return super().astream_events(input, config, **kwargs)
+        context, silent, kwargs = self._unobserved(config, kwargs)
+
+        async def start() -> Any:
+            opening: Any = BaseChatModel.astream_events(silent, input, **kwargs)
+            return await asyncio.create_task(opening, context=context)
+
+        return start()
+
+    def _unobserved(
+        self, config: RunnableConfig | None, kwargs: dict[str, Any]
+    ) -> tuple[Context, Self, dict[str, Any]]:
+        def untraced() -> Context:
+            with tracing_context(enabled=False):
+                return copy_context()
+
+        silent = self.model_copy(update={"callbacks": None})
+        return Context().run(untraced), silent, {**kwargs, "config_to_use": self._with_own(config)}
+
+    def _generate(self, messages: list[BaseMessage], *_: Any, **kwargs: Any) -> ChatResult:
+        reply = self.invoke(messages, _carried_config(kwargs), **kwargs)
         return ChatResult(generations=[ChatGeneration(message=reply)])
 
-    def _stream(
-        self,
-        messages: list[BaseMessage],
-        stop: list[str] | None = None,
-        run_manager: Any = None,
-        **kwargs: Any,  # noqa: ARG002
-    ) -> Iterator[ChatGenerationChunk]:
-        for chunk in self.stream(messages, {"callbacks": []}, stop=stop, **kwargs):
+    def _stream(self, messages: list[BaseMessage], *_: Any, **kwargs: Any) -> Iterator[ChatGenerationChunk]:
+        for chunk in self.stream(messages, _carried_config(kwargs), **kwargs):
+            yield ChatGenerationChunk(message=chunk)
+
+    async def _astream(
+        self, messages: list[BaseMessage], *_: Any, **kwargs: Any
+    ) -> AsyncIterator[ChatGenerationChunk]:
+        async for chunk in self.astream(messages, _carried_config(kwargs), **kwargs):
             yield ChatGenerationChunk(message=chunk)
 
     def bind_tools(self, tools: Sequence[Any], **kwargs: Any) -> Runnable[LanguageModelInput, AIMessage]:
@@ -176,7 +214,16 @@ class ChatModelWrapper(BaseChatModel, Delegating):
 
     def with_structured_output(self, schema: Any, **kwargs: Any) -> Runnable[LanguageModelInput, Any]:
         """The wrapped model's own structured output, with this wrapper in the model's place."""
-        first, *fallbacks = (self._structured(branch, schema, kwargs) for branch in branches(self.model))
+
+        def structured(branch: AnyRunnable) -> AnyRunnable:
+            def once_configured(_: Any, config: RunnableConfig) -> AnyRunnable:
+                return self._structured(configured(branch, config), schema, kwargs)
+
+            if is_configurable(bare_model(branch)):
+                return RunnableLambda(once_configured)
+            return self._structured(branch, schema, kwargs)
+
+        first, *fallbacks = map(structured, branches(self.model))
         if not fallbacks:
             return first
         handled = getattr(self.model, "exceptions_to_handle", (Exception,))
@@ -201,13 +248,18 @@ class ChatModelWrapper(BaseChatModel, Delegating):
     def _request(
         self, input: LanguageModelInput, config: RunnableConfig | None, kwargs: dict[str, Any]
     ) -> Request:
-        config = ensure_config(config)
-        if self.callbacks or self.tags or self.metadata:
-            own = RunnableConfig(callbacks=self.callbacks, tags=self.tags or [], metadata=self.metadata or {})
-            config = merge_configs(own, config)
+        config = self._with_own(config)
         passed_on = {k: v for k, v in kwargs.items() if k != SETTINGS_KEY and (k, v) != ("stop", None)}
         messages = self._convert_input(input).to_messages()
         return Request(self.model, messages, config, passed_on, kwargs.get(SETTINGS_KEY) or Settings())
+
+    def _with_own(self, config: RunnableConfig | None) -> RunnableConfig:
+        if not (self.callbacks or self.tags or self.metadata):
+            return ensure_config(config)
+        own = RunnableConfig(
+            callbacks=self.callbacks or [], tags=self.tags or [], metadata=self.metadata or {}
+        )
+        return merge_configs(own, ensure_config(config))
 
     def _can_stream(self, kwargs: dict[str, Any]) -> bool:
         # A run journals whole replies.
@@ -217,7 +269,7 @@ class ChatModelWrapper(BaseChatModel, Delegating):
         return getattr(bare_model(self.model), "profile", None)
 
     def _get_ls_params(self, stop: list[str] | None = None, **kwargs: Any) -> LangSmithParams:
-        inner = bare_model(self.model)
+        inner = bare_model(configured(self.model))
         if not isinstance(inner, BaseChatModel):
             return super()._get_ls_params(stop, **kwargs)
         return inner._get_ls_params(stop, **kwargs)  # noqa: SLF001
@@ -230,7 +282,7 @@ class ChatModelWrapper(BaseChatModel, Delegating):
     @property
     def model_name(self) -> str:
         """The wrapped model's name, which agents read to choose a structured-output strategy."""
-        return str(self._get_ls_params().get("ls_model_name", ""))
+        return model_name(self)
 
     def get_num_tokens_from_messages(
         self, messages: list[BaseMessage], tools: Sequence[Any] | None = None
@@ -250,12 +302,20 @@ def require_chat_model(model: Any) -> None:
 def _as_chunk(message: AIMessage) -> AIMessageChunk:
     if isinstance(message, AIMessageChunk):
         return message
+    valid = [(call["name"], json.dumps(call["args"]), call["id"]) for call in message.tool_calls]
+    invalid = [(call["name"], call["args"], call["id"]) for call in message.invalid_tool_calls]
     calls = [
-        tool_call_chunk(name=call["name"], args=json.dumps(call["args"]), id=call["id"], index=index)
-        for index, call in enumerate(message.tool_calls)
+        tool_call_chunk(name=name, args=args, id=id_, index=index)
+        for index, (name, args, id_) in enumerate([*valid, *invalid])
     ]
     fields = {name: value for name, value in message if name not in {"type", "tool_calls"}}
     return AIMessageChunk(**fields, tool_call_chunks=calls, chunk_position="last")
+
+
+def _carried_config(kwargs: dict[str, Any]) -> RunnableConfig:
+    kwargs.pop("run_manager", None)
+    config: RunnableConfig = kwargs.pop("config_to_use", {"callbacks": []})
+    return config
 
 
 def _config_of(callbacks: Callbacks, kwargs: dict[str, Any]) -> RunnableConfig:

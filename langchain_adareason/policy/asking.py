@@ -48,10 +48,10 @@ def _repeat(first: Call, decision: Decision) -> Plan[AIMessage]:
         [reply] = yield [again if replies else first]
         replies.append(reply)
         if reply.tool_calls:
-            return with_total_usage(reply, replies)
+            break
         answers.append(read(str(reply.text)))
         if agreed(answers) or (len(replies) >= samples and any(answers)):
             break
-    chosen = replies[vote(answers)]
+    chosen = replies[-1] if replies[-1].tool_calls else replies[vote(answers)]
     note = {**chosen.response_metadata[METADATA_KEY], "calls": len(replies)}
     return with_total_usage(annotated(chosen, {METADATA_KEY: note}), replies)

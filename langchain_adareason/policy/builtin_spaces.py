@@ -1,8 +1,9 @@
 """The wording of the built-in action spaces."""
 
+import re
 from typing import Any
 
-from langchain_adareason.models.structure import AnyRunnable, bare_model
+from langchain_adareason.models.structure import AnyRunnable, bare_model, configured, model_name
 
 _ANSWER_LINE = ' End your reply with "Answer:" followed by {answer_form}.'
 _STEP_BY_STEP = "Let's think step by step."
@@ -102,11 +103,10 @@ def paper() -> dict[str, Any]:
 def _effort_axis(model: AnyRunnable | None) -> dict[str, list[str]]:
     if model is None:
         return {}
-    bare = bare_model(model)
+    bare = bare_model(configured(model))
     levels = (getattr(bare, "profile", None) or {}).get("reasoning_effort_levels")
     # These OpenAI models have no profile.
-    name = str(getattr(bare, "model_name", "")).lower()
-    if not levels and name.startswith(("o3", "o4", "gpt-5")) and not any(s in name for s in ("chat", "pro")):
+    if not levels and re.match(r"(openai/)?(o3|o4|gpt-5|gpt-oss)(?!.*(chat|pro|research))", model_name(bare)):
         levels = ["low", "medium", "high"]
     offered = [level for level in ("none", "low", "medium", "high") if level in (levels or ())]
     return {"reasoning_effort": offered} if len(offered) > 1 else {}

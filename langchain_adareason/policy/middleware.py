@@ -54,7 +54,10 @@ class AdaReasonerMiddleware(AgentMiddleware[Any, Any]):
     def _adapt(self, request: ModelRequest[Any], handler: Any) -> tuple["_HandlerLeaf", Request]:
         check_policy(self.policy, request.model)
         leaf = _HandlerLeaf(request, handler)
-        ours = Request(leaf, list(request.messages), ensure_config(), request.model_settings, Settings())
+        structured = request.response_format is not None
+        ours = Request(
+            leaf, [*request.messages], ensure_config(), request.model_settings, Settings(), structured
+        )
         return leaf, ours
 
 

@@ -1,0 +1,122 @@
+"""The errors that each real client raises, and what a run makes of them."""
+
+import threading
+from datetime import UTC, datetime, timedelta
+from email.utils import format_datetime
+
+import pytest
+
+from langchain_adareason import Budget, train_policy
+from langchain_adareason.errors import RunStoppedError
+from langchain_adareason.models.faults import Fault, classify, retry_after
+from tests.support.providers import ProviderServer, Sum, ask, refusal
+from tests.support.server import Raw, prompt_of
+from tests.support.world import WordEmbeddings, answer_with, strategy_space, topic_examples
+
+OVERFLOWS = {
+    "openai": "This model's maximum context length is 8192 tokens.",
+    "responses": "Your input exceeds the context window of this model.",
+    "anthropic": "prompt is too long: 210000 tokens > 200000 maximum",
+    "ollama": "the input length exceeds the context length",
+    "gemini": "The input token count exceeds the maximum number of tokens allowed.",
+    "bedrock": "Input is too long for requested model.",
+    "hf": "`inputs` tokens + `max_new_tokens` must be <= 4096.",
+}
+
+
+@pytest.fixture
+def server():
+    with ProviderServer() as running:
+        yield running
+
+
+async def raised(server, model, response, way="invoke"):
+    server.respond = lambda body: response
+    with pytest.raises(Exception) as caught:  # noqa: PT011
+        await ask(model, way)
+    return caught.value
+
+
+@pytest.mark.parametrize("provider", OVERFLOWS)
+async def test_each_clients_errors(server, provider):
+    model = server.model(provider)
+    cases = {
+        "429": (refusal(429, "Slow down.", retry_after="7"), Fault.TRANSIENT, 7),
+        "500": (refusal(500, "Oops."), Fault.TRANSIENT, None),
+        "401": (refusal(401, "Who are you?"), Fault.FATAL, None),
+        "overflow": (refusal(400, OVERFLOWS[provider]), Fault.REJECTED, None),
+        "dropped": (Raw(0), Fault.TRANSIENT, None),
+    }
+    for way in ("invoke", "ainvoke"):
+        errors = {name: await raised(server, model, case[0], way) for name, case in cases.items()}
+        found = {name: (classify(error), retry_after(error)) for name, error in errors.items()}
+        assert found == {name: case[1:] for name, case in cases.items()}
+
+
+@pytest.mark.parametrize("provider", OVERFLOWS)
+def test_a_time_out_is_transient(server, provider):
+    over = threading.Event()
+    server.respond = lambda body: over.wait() and Raw(0)
+    try:
+        with pytest.raises(Exception, match=r"(?i)time") as caught:
+            server.model(provider, timeout=0.05).invoke("Hi")
+    finally:
+        over.set()
+    assert classify(caught.value) is Fault.TRANSIENT
+
+
+@pytest.mark.parametrize(
+    ("provider", "status", "message"),
+    [
+        ("gemini", 400, "API key not valid. Please pass a valid API key."),
+        ("anthropic", 400, "Your credit balance is too low to access the Anthropic API."),
+        ("openai", 429, "You exceeded your current quota: insufficient_quota"),
+    ],
+)
+async def test_a_problem_with_the_account_is_fatal_whatever_its_status(server, provider, status, message):
+    assert classify(await raised(server, server.model(provider), refusal(status, message))) is Fault.FATAL
+
+
+async def test_other_ways_to_name_a_wait(server):
+    date = format_datetime(datetime.now(UTC) + timedelta(days=1))
+    model = server.model("openai")
+    assert 80_000 < retry_after(await raised(server, model, refusal(429, retry_after=date))) <= 86_400
+    assert retry_after(await raised(server, model, refusal(429, retry_after="soon"))) is None
+    in_body = Raw(429, '{"error": {"code": 429, "details": [{"retryDelay": "12s"}]}}')
+    assert retry_after(await raised(server, server.model("gemini"), in_body)) == 12
+
+
+@pytest.mark.parametrize("reply", ['{"total": "many"}', {"content": '{"to', "finish_reason": "length"}])
+async def test_a_reply_that_fits_no_schema_is_not_the_providers_fault(server, reply):
+    model = server.model("openai").with_structured_output(Sum)
+    assert classify(await raised(server, model, reply)) is Fault.UNPARSABLE
+
+
+def train(model):
+    options = {"space": strategy_space(2), "embeddings": WordEmbeddings(), "max_concurrency": 1}
+    return train_policy(model, topic_examples(12), budget=Budget(calls=40), **options)
+
+
+@pytest.mark.parametrize("provider", ["anthropic", "ollama"])
+def test_training_gives_the_same_result_through_rate_limits(server, provider):
+    def healthy(body):
+        return answer_with(0.5, prompt_of(body))
+
+    server.respond = healthy
+    clean = train(server.model(provider)).report
+    calls = len(server.requests)
+    limited = {calls + 3, calls + 4}
+    server.respond = lambda body: (
+        refusal(429, retry_after="0") if len(server.requests) in limited else healthy(body)
+    )
+    faulty = train(server.model(provider)).report
+    assert len(server.requests) == 2 * calls + 2
+    assert (faulty.verdict, faulty.spend.calls, faulty.spend.retries) == (clean.verdict, clean.spend.calls, 2)
+
+
+@pytest.mark.parametrize(("provider", "status"), [("bedrock", 401), ("gemini", 400)])
+def test_training_stops_at_once_on_a_bad_key(server, provider, status):
+    server.respond = lambda body: refusal(status, "API key not valid." if status == 400 else "Who are you?")
+    with pytest.raises(RunStoppedError):
+        train(server.model(provider))
+    assert len(server.requests) == 1
