@@ -4,6 +4,7 @@ from langchain_adareason.adv_cot.graph import create_adv_cot_graph
 from langchain_adareason.adv_cot.optimize import aoptimize_prompt, estimate_optimization, optimize_prompt
 from langchain_adareason.adv_cot.prompts import Prompts
 from langchain_adareason.adv_cot.runnable import AdvCoT
+from langchain_adareason.evaluation.evaluate import aevaluate, evaluate
 from langchain_adareason.models.budget import Budget, Prices
 from langchain_adareason.models.local import LocalChatModel
 from langchain_adareason.policy.middleware import AdaReasonerMiddleware
@@ -25,11 +26,13 @@ __all__ = [
     "Policy",
     "Prices",
     "Prompts",
+    "aevaluate",
     "aoptimize_prompt",
     "atrain_policy",
     "create_adv_cot_graph",
     "estimate_optimization",
     "estimate_training",
+    "evaluate",
     "load_examples",
     "optimize_prompt",
     "train_policy",

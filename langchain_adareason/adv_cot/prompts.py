@@ -124,10 +124,12 @@ class Prompts(_Data):
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
+        """Open a saved file, or the one in a run's folder."""
+        path = Path(path, "prompts.json") if Path(path).is_dir() else Path(path)
         try:
-            data = json.loads(Path(path).read_bytes())
+            data = json.loads(path.read_bytes())
             if isinstance(data, dict) and isinstance(data.get("format"), int) and data["format"] > FORMAT:
-                raise UsageError(f"its format is version {data['format']}; upgrade langchain-adareason.")  # noqa: TRY301
+                raise UsageError(f"its format is version {data['format']}; upgrade langchain-adareason.")
             return cls.model_validate(data)
         except (OSError, ValueError) as error:
             cause = first_problem(error) if isinstance(error, ValidationError) else error

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Any
 
 from langchain_core.messages import AIMessage
@@ -27,7 +27,7 @@ from langchain_adareason.models.call import Call, Plan
 from langchain_adareason.models.introspect import model_identity
 from langchain_adareason.models.journal import digest
 from langchain_adareason.models.messages import question_text
-from langchain_adareason.models.names import load_model
+from langchain_adareason.models.names import cached_model
 from langchain_adareason.models.scope import require_scope
 from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.models.wrapper import ChatModelWrapper, Request, require_chat_model
@@ -41,8 +41,6 @@ _VERDICT_BUDGET = 0.3
 _STUDY_BUDGET = 0.18
 _FEWEST_STUDIED = 4
 _ROOM_TO_GROW = 600
-
-_named_model = cache(load_model)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +59,7 @@ class Resources:
         """A role left out takes the generator's model; the modifier takes the proposer's first."""
         order: list[Role] = [role, *(["proposer"] if role == "modifier" else []), "generator"]  # type: ignore[list-item]
         model = next((found for each in order if (found := self.models.get(each)) is not None), None)
-        loaded: Any = _named_model(model) if isinstance(model, str) else model
+        loaded: Any = cached_model(model) if isinstance(model, str) else model
         require_chat_model(loaded)
         return loaded  # type: ignore[no-any-return]
 

@@ -48,8 +48,8 @@ class Task:
     def identity(self) -> dict[str, str]:
         """What must stay the same for a run to be resumed."""
         return {
-            "set of examples": _fingerprint(self.training),
-            "set of test examples": _fingerprint(self.held_out),
+            "set of examples": fingerprint(self.training),
+            "set of test examples": fingerprint(self.held_out),
             "reward": self.reward.name,
         }
 
@@ -66,5 +66,6 @@ def budget_identity(budget: Budget) -> dict[str, Any]:
     return budget.model_dump(exclude={"retries"}, exclude_defaults=True)
 
 
-def _fingerprint(examples: list[Example]) -> str:
+def fingerprint(examples: list[Example]) -> str:
+    """Names a set of examples, in any order."""
     return f"{len(examples)} examples, fingerprint {digest(sorted(map(digest, examples)))[:10]}"

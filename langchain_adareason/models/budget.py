@@ -107,7 +107,9 @@ class Budget(BaseModel):
 
     def part(self, share: float) -> "Budget":
         """This budget with each cap scaled down, but the cap on retries."""
-        caps = {name: cap * share if name == "dollars" else int(cap * share) for name, cap in self.caps.items()}
+        caps = {
+            name: cap * share if name == "dollars" else int(cap * share) for name, cap in self.caps.items()
+        }
         return self.model_copy(update={**caps, "retries": self.retry_cap})
 
     def affordable(self, spent: Spend, cost: Spend, of: int = 1) -> int:

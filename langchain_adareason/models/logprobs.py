@@ -18,7 +18,9 @@ class _Token:
     alternatives: dict[str, float]
 
 
-def share_of_first(reply: AIMessage, letters: tuple[str, str], locate: Callable[[str], int | None]) -> float | None:
+def share_of_first(
+    reply: AIMessage, letters: tuple[str, str], locate: Callable[[str], int | None]
+) -> float | None:
     """The probability of the first letter, renormalised over the two. None without log-probabilities.
 
     `locate` finds the letter's offset in a text. Tokenisers split "(A)" in different ways, so the token is
@@ -45,7 +47,9 @@ def _share(token: _Token, written: str, letters: tuple[str, str]) -> float | Non
     unlisted = min(left, *chances.values()) if token.alternatives else left
 
     def chance(letter: str) -> float:
-        spelled = (p for text, p in chances.items() if (written if text == token.text else _bare(text)) == letter)
+        spelled = (
+            p for text, p in chances.items() if (written if text == token.text else _bare(text)) == letter
+        )
         return sum(spelled) or unlisted
 
     first, second = map(chance, letters)

@@ -113,7 +113,7 @@ class Meter(BaseCallbackHandler):
         messages: list[list[BaseMessage]],
         *,
         run_id: UUID,
-        **_: Any,  # noqa: ARG002
+        **_: Any,
     ) -> None:
         if gated_call.get() is None:
             with self._scope.watching():

@@ -35,7 +35,9 @@ def _open(checkpointer: Any) -> BaseStore:
     elif type(checkpointer).__module__.startswith("langgraph.checkpoint.postgres"):
         return _postgres_store(checkpointer)
     else:
-        raise UsageError(f"Pass store= beside a {type(checkpointer).__name__}: the run's replies are kept there.")
+        raise UsageError(
+            f"Pass store= beside a {type(checkpointer).__name__}: the run's replies are kept there."
+        )
     connection = connect_sqlite(path or ":memory:")
     weakref.finalize(checkpointer, connection.close)
     return sqlite_store(connection)

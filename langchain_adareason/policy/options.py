@@ -15,6 +15,7 @@ from langchain_adareason.evaluation.estimate import Estimate, typical_call
 from langchain_adareason.evaluation.probe import (
     FirstRequest,
     first_request,
+    mean_input_tokens,
     probe_program,
     require_tool_consent,
 )
@@ -79,7 +80,7 @@ class TrainingOptions(TypedDict, total=False):
     """Called after each model call, from a worker thread."""
 
 
-DEFAULT_COST_WEIGHT = 0.08
+DEFAULT_COST_WEIGHT = 0.1
 
 
 @dataclass(frozen=True, slots=True)
@@ -138,7 +139,7 @@ class Setup:
             "program": digest(program_identity(self.probe)),
             "cost_weight": self.cost_weight,
             "measure": self.options.get("measure", True),
-            "start_from": digest(self.earlier.seen.embeddings.tolist()) if self.earlier else None,
+            "start_from": self.earlier.fingerprint if self.earlier else None,
         }
 
     def episode_cost(self, requests: list[FirstRequest]) -> Spend:

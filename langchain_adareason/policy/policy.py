@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from langchain_adareason.errors import UsageError, first_problem
 from langchain_adareason.models.budget import Prices
+from langchain_adareason.models.journal import digest
 from langchain_adareason.policy import storage
 from langchain_adareason.policy.action import Action, escaped
 from langchain_adareason.policy.embedding import LocalEmbeddings, embedder_name
@@ -122,6 +123,12 @@ class Policy:
                 f"This policy needs its embedder, {name}: use Policy.load(path, embeddings=...)."
             )
         return self._embeddings
+
+    @property
+    def fingerprint(self) -> str:
+        """Differs between policies that may choose differently."""
+        selector = self.learned.selector if self.learned else None
+        return digest([self.space, selector.fingerprint if selector else None])
 
     def __repr__(self) -> str:
         return f"Policy({self.learned.embedder if self.learned else self.space.baseline_action.name!r})"

@@ -44,6 +44,10 @@ class AdaReasoner(ChatModelWrapper):
         check_policy(self.policy, self.model)
         return self
 
+    @property
+    def _identifying_params(self) -> dict[str, Any]:
+        return {"policy": self.policy.fingerprint}
+
     def _plan(self, request: Request) -> Call | Plan[AIMessage]:
         decided = request.config.get("configurable", {}).pop(_DECIDED, None)
         return carry_out(request, decided or self.policy.decide([asked_in(request)])[0])
@@ -98,8 +102,8 @@ def check_policy(policy: Policy, model: AnyRunnable) -> None:
         _ = policy.embeddings
     if policy.model and policy.model != (label := model_label(model)):
         warnings.warn(
-            f"This policy was trained with {policy.model} and is used with {label}. Its verdict does not carry "
-            "over; train_policy(..., start_from=policy) adapts it.",
+            f"This policy was trained with {policy.model} and is used with {label}. Its verdict does not "
+            "carry over; train_policy(..., start_from=policy) adapts it.",
             stacklevel=2,
         )
 

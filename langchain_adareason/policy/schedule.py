@@ -19,7 +19,8 @@ _UNCHECKED_SHARE = 0.3
 """Of the examples: those that the learner starts on, which the verdict cannot use."""
 _CHECKING_SHARE = 0.5
 """Of the episodes: the most that the verdict's pairs may take."""
-_CHECKS_START, _CHECKS_END = 0.25, 0.9
+_CHECKS_START, _CHECKS_END = 0.38, 0.95
+"""Of the budget. Earlier checks would measure a policy that has learned little."""
 _TRIALS_PER_QUESTION = 3
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from langchain_adareason.models.budget import Prices
+from langchain_adareason.models.journal import digest
 from langchain_adareason.policy.action import Action
 from langchain_adareason.policy.questions import Floats, Projection, Questions
 from langchain_adareason.policy.space import ActionSpace
@@ -68,6 +69,10 @@ class RewardModelSelector:
     def seen(self) -> Questions:
         return self.history.questions
 
+    @property
+    def fingerprint(self) -> str:
+        return digest([self.history.rows.tolist(), self.cost_weight, self.prices])
+
     def forecast(self, questions: Questions) -> Forecast:
         features = self.projection.features(questions)
         accuracy, input_tokens, output_tokens = features @ self.weights.transpose(0, 2, 1)
@@ -94,6 +99,10 @@ class NetworkSelector:
     space: ActionSpace
     parameters: dict[str, Floats]
     seen: Questions
+
+    @property
+    def fingerprint(self) -> str:
+        return digest(self.parameters["shared.0.bias"].tolist())
 
     def select(self, questions: Questions) -> list[Selection]:
         shared = np.maximum(self._linear("shared.0", questions.embeddings), 0)

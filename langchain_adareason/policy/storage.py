@@ -74,10 +74,12 @@ def save(folder: Path, space: ActionSpace, learned: Learned | None, model: str |
 def load(folder: Path) -> tuple[ActionSpace, Learned | None, str | None]:
     """The space, what was learned, and the model's name."""
     folder = folder.parent if folder.name == _MANIFEST else folder
+    if not (folder / _MANIFEST).exists() and (folder / "policy" / _MANIFEST).exists():
+        folder /= "policy"  # A run's folder stands for its policy.
     try:
         data = json.loads((folder / _MANIFEST).read_bytes())
         if isinstance(data, dict) and isinstance(data.get("format"), int) and data["format"] > FORMAT:
-            raise UsageError(f"its format is version {data['format']}; upgrade langchain-adareason.")  # noqa: TRY301
+            raise UsageError(f"its format is version {data['format']}; upgrade langchain-adareason.")
         manifest = _Manifest.model_validate(data)
         learned = _load_learned(folder, manifest.learned, manifest.space) if manifest.learned else None
     except (OSError, ValueError, KeyError, SafetensorError) as error:

@@ -8,7 +8,18 @@ from langchain_core.messages import AIMessage
 
 from tests.support.world import FunctionModel
 
-SLIPS = ["units", "signs", "rounding", "order", "carrying", "negation", "dates", "totals", "ratios", "borders"]
+SLIPS = [
+    "units",
+    "signs",
+    "rounding",
+    "order",
+    "carrying",
+    "negation",
+    "dates",
+    "totals",
+    "ratios",
+    "borders",
+]
 SLIPS += [f"{slip} of the second kind" for slip in SLIPS]
 
 
@@ -23,9 +34,17 @@ def role_of(messages):
 
 def verdict_reply(chance_of_a, *, logprobs=True):
     letter = "A" if chance_of_a > 0.5 else "B"
-    odds = [{"token": "A", "logprob": math.log(chance_of_a)}, {"token": "B", "logprob": math.log(1 - chance_of_a)}]
-    tokens = [{"token": text, "logprob": 0.0, "top_logprobs": []} for text in ("Checked.\n", "Verdict", ":", " (")]
-    tokens += [{**odds[letter == "B"], "top_logprobs": odds}, {"token": ")", "logprob": 0.0, "top_logprobs": []}]
+    odds = [
+        {"token": "A", "logprob": math.log(chance_of_a)},
+        {"token": "B", "logprob": math.log(1 - chance_of_a)},
+    ]
+    tokens = [
+        {"token": text, "logprob": 0.0, "top_logprobs": []} for text in ("Checked.\n", "Verdict", ":", " (")
+    ]
+    tokens += [
+        {**odds[letter == "B"], "top_logprobs": odds},
+        {"token": ")", "logprob": 0.0, "top_logprobs": []},
+    ]
     metadata = {"logprobs": {"content": tokens}} if logprobs else {}
     return AIMessage(f"Checked.\nVerdict: ({letter})", response_metadata=metadata)
 

@@ -140,8 +140,16 @@ class _Draft:
         return old.model_copy(update={"output": text})
 
     def _ask(self, sections: dict[str, str], task: str) -> str:
-        if feedback := self._work.progress.feedback:
-            sections = {**sections, "Advice": feedback}
+        progress = self._work.progress
+        if progress.feedback:
+            sections = {**sections, "Advice": progress.feedback}
+        if progress.attempts and progress.prompts.history:
+            # Algorithm 1 hands the modifier J, which the reason states where it was computed.
+            last = progress.prompts.history[-1]
+            sections = {
+                **sections,
+                f"Attempt {progress.attempts}, not kept ({last.reason})": last.text[:_LONGEST_EXCERPT],
+            }
         reply = self._work.write("modifier", f"{fenced(sections)}\n\n{task}")
         self.reply = str(reply.text) if reply else ""
         return checks.whole_text(reply)

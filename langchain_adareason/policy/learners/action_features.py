@@ -1,8 +1,8 @@
 """Actions as numbers. Only their place in the space is used, never a name or a text."""
 
 import itertools
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
@@ -15,19 +15,15 @@ MOST_VALUES_PER_AXIS = 64
 _MOST_VALUES_BY_QUESTION = 16
 _MOST_CANDIDATES = 600
 
-import json
-import os
-
-H = json.loads(os.environ.get("H", "{}"))
-
 
 @dataclass(frozen=True, slots=True)
 class Feature:
     """One column, with the prior on its effect on accuracy."""
 
     group: str
-    axis: str | None
-    label: str | None
+    axis: str | None = None
+    label: str | None = None
+    _: KW_ONLY
     sd: float
     sd_by_question: float
     mean: float = 0.0
@@ -51,26 +47,27 @@ class ActionFeatures:
             for axis, values in space.values.items()
             if all(type(value) in {int, float} for value in values.values()) and len(set(values.values())) > 1
         }
-        self.columns = [Feature("constant", None, None, 0.3, 0.12)]
-        self.columns += [
-            Feature("preset", None, name, H.get("ps", 0.07), H.get("pq", 0.05))
-            for name in space.preset_actions
-        ]
-        if space.grid_size:
-            self.columns.append(
-                Feature("grid", None, None, H.get("gs", 0.07), H.get("gq", 0.04), H.get("gm", 0.0))
-            )
+        self.columns = list(self._columns())
+
+    def _columns(self) -> Iterator[Feature]:
+        """The deviations are where fitting starts. The data move each group's up or down."""
+        yield Feature("constant", sd=0.3, sd_by_question=0.12)
+        for name in self._space.preset_actions:
+            yield Feature("preset", label=name, sd=0.05, sd_by_question=0.05)
+        if self._space.grid_size:
+            # A preset was written as a whole and a cell was not, so the grid has to show that it is as good.
+            yield Feature("grid", sd=0.07, sd_by_question=0.04, mean=-0.05)
         for axis, labels in self.labels.items():
-            if axis in self._ranges:
+            is_numeric = axis in self._ranges
+            if is_numeric:
                 # Sampling adds mistakes to a single reply more often than it removes them.
-                mean = H.get("tm", -0.05) if axis == "temperature" else 0.0
-                self.columns.append(
-                    Feature(f"slope {axis}", axis, None, H.get("ss", 0.05), H.get("sq", 0.02), mean)
-                )
-            if len(labels) > (2 if axis in self._ranges else 1):
-                sd = H.get("ns", 0.015) if axis in self._ranges else H.get("vs", 0.04)
-                by_question = sd * H.get("vq", 0.6) if len(labels) <= _MOST_VALUES_BY_QUESTION else 0.0
-                self.columns += [Feature(f"axis {axis}", axis, label, sd, by_question) for label in labels]
+                mean = -0.05 if axis == "temperature" else 0.0
+                yield Feature(f"slope {axis}", axis, sd=0.03, sd_by_question=0.02, mean=mean)
+            if len(labels) > (2 if is_numeric else 1):
+                sd = 0.015 if is_numeric else 0.03
+                by_question = 0.6 * sd if len(labels) <= _MOST_VALUES_BY_QUESTION else 0.0
+                for label in labels:
+                    yield Feature(f"axis {axis}", axis, label, sd=sd, sd_by_question=by_question)
 
     def of(self, actions: Sequence[Action]) -> Floats:
         for action in actions:

@@ -8,8 +8,9 @@ import numpy as np
 
 from langchain_adareason.evaluation.episodes import Outcome
 from langchain_adareason.models.budget import Prices
+from langchain_adareason.models.providers import SAMPLING_SETTINGS
 from langchain_adareason.policy.action import Action
-from langchain_adareason.policy.learners.action_features import ActionFeatures, H
+from langchain_adareason.policy.learners.action_features import ActionFeatures
 from langchain_adareason.policy.learners.base import Trial
 from langchain_adareason.policy.learners.reward_model import RewardModel
 from langchain_adareason.policy.questions import Floats, Questions
@@ -18,6 +19,12 @@ from langchain_adareason.policy.space import ActionSpace
 
 _MOST_SERVED_ACTIONS = 48
 _MOST_REPEATS = 3
+_MOST_FAILURES = 2
+_SCREENING_ROUNDS = 4
+_SCREENING_ENDS = 0.4
+_BOLDNESS = (1.2, 0.8)
+"""Scales Thompson sampling's draws at the start, and from `_CAUTIOUS_FROM` of the budget on."""
+_CAUTIOUS_FROM = 0.6
 
 
 class BayesianLearner:
@@ -43,6 +50,8 @@ class BayesianLearner:
         self._actions: dict[str, Action] = {}
         self._rows: list[list[float]] = []
         self._tried: defaultdict[int, Counter[str]] = defaultdict(Counter)
+        self._failures: Counter[int] = Counter()
+        self._refused: defaultdict[str, set[str]] = defaultdict(set)
         self._candidates = self._features.candidates([])
         self._screening = self._screening_order()
         if earlier and len(earlier.rows):
@@ -54,11 +63,13 @@ class BayesianLearner:
         if self._rows and self._space.grid_size + len(self._space.preset_actions) > len(self._candidates):
             self._candidates = self._features.candidates(self._promising(self._candidates, 6))
         worth = self._worth(self._candidates)
-        boldness = np.interp(progress, [0, H.get("bend", 0.6)], [H.get("b0", 1.5), H.get("b1", 1.0)])
+        boldness = np.interp(progress, [0, _CAUTIOUS_FROM], _BOLDNESS)
         doubts = self._model.doubts(self._candidates, self._rng, count)
         features = self._model.question_features
         trials: list[Trial] = []
-        open_questions = [available[index] for index in self._rng.permutation(len(available))]
+        # A question that is too long, or refused, would only fail again.
+        usable = [question for question in available if self._failures[question] < _MOST_FAILURES]
+        open_questions = [usable[index] for index in self._rng.permutation(len(usable))]
         while len(trials) < count and open_questions:
             # Pairs come first: a lone trial says more about its question than about its action.
             question = min(open_questions, key=lambda q: _urgency(self._tried[q].total()))
@@ -75,10 +86,9 @@ class BayesianLearner:
         for trial, _ in checked:
             self._tried[trial.question][trial.action.fingerprint] += 1
         for trial, outcome in (*checked, *asked):
-            self._model.refused.update(outcome.not_applied)
+            self._note_refusals(trial.action, outcome.not_applied)
             if outcome.status == "failed":
-                # A question that is too long, or refused, would only fail again.
-                self._tried[trial.question][""] += 2
+                self._failures[trial.question] += 1
                 continue
             self._actions.setdefault(trial.action.name, trial.action)
             place = [trial.question, list(self._actions).index(trial.action.name)]
@@ -121,6 +131,13 @@ class BayesianLearner:
         )
         return replace(selector, safest=int(assured.argmax()))
 
+    def _note_refusals(self, action: Action, settings: Sequence[str]) -> None:
+        """An axis that never reaches the model explains nothing. One refused value is just a value."""
+        for axis in action.cell.keys() & settings:
+            self._refused[axis].add(action.cell[axis])
+            if axis in SAMPLING_SETTINGS or len(self._refused[axis]) == len(self._features.labels[axis]):
+                self._model.dead_axes.add(axis)
+
     def _history(self) -> History:
         return History(
             self._questions, tuple(self._actions.values()), np.array(self._rows, dtype=float).reshape(-1, 7)
@@ -147,7 +164,7 @@ class BayesianLearner:
         """Rounds in which each preset, and each value of each axis, is tried about once."""
         labels = self._features.labels
         order: list[Action] = []
-        for _ in range(H.get("rounds", 4)):
+        for _ in range(_SCREENING_ROUNDS):
             length = max(map(len, labels.values()), default=min(self._space.grid_size, 1))
             columns = {
                 axis: np.resize(self._rng.permutation(values), length) for axis, values in labels.items()
@@ -159,15 +176,13 @@ class BayesianLearner:
 
     def _next_screened(self, question: int, progress: float) -> Action | None:
         untried = (a for a in self._screening if not self._tried[question][a.fingerprint])
-        action = next(untried, None) if progress < 0.4 else None
+        action = next(untried, None) if progress < _SCREENING_ENDS else None
         if action:
             self._screening.remove(action)
         return action
 
     def _best_untried(self, question: int, worth: Floats) -> Action | None:
         tried = self._tried[question]
-        if tried[""] > 2:
-            return None
         ranked = [self._candidates[index] for index in np.argsort(-worth)[: len(tried) + 1]]
         # At temperature 0, asking the same again would buy the same reply.
         again = (

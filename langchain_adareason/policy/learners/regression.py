@@ -7,7 +7,7 @@ from scipy import linalg
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
 
-_PRIOR_STRENGTH = 2.0
+_PRIOR_STRENGTH = 1.0
 """How many well-measured weights a group's starting variance counts for."""
 _NOISE_STRENGTH = 10.0
 _ROUNDS = 2
@@ -23,7 +23,7 @@ class Regression:
     def __init__(
         self, prior_mean: Floats, prior_sd: Floats, groups: Ints, noise: float, difficulty: float
     ) -> None:
-        self._prior_mean = prior_mean
+        self.prior_mean = prior_mean
         self._prior_variance = prior_sd**2
         self._groups = groups
         self._scale = np.ones(groups.max() + 1)
@@ -42,8 +42,8 @@ class Regression:
             precision[np.diag_indices_from(precision)] += 1 / variance
             upper = linalg.cholesky(precision, overwrite_a=True, check_finite=False)
             self.root = linalg.lapack.dtrtri(upper, overwrite_c=True)[0]
-            shift = self.solve(x, y - x @ self._prior_mean, question, weight, rows)
-            self.mean = self._prior_mean + shift
+            shift = self.solve(x, y - x @ self.prior_mean, question, weight, rows)
+            self.mean = self.prior_mean + shift
             measured = 1 - (self.root**2).sum(axis=1) / variance
             size = np.bincount(self._groups, shift**2 / self._prior_variance)
             self._scale = (size + _PRIOR_STRENGTH) / (np.bincount(self._groups, measured) + _PRIOR_STRENGTH)

@@ -5,20 +5,28 @@ from collections.abc import Sequence
 import numpy as np
 
 from langchain_adareason.policy.action import Action
-from langchain_adareason.policy.learners.action_features import ActionFeatures, Feature, H
+from langchain_adareason.policy.learners.action_features import ActionFeatures, Feature
 from langchain_adareason.policy.learners.regression import Regression
 from langchain_adareason.policy.questions import Floats, Projection, Questions
 from langchain_adareason.policy.selectors import History
 
 _MOST_WEIGHTS = 700
-_MOST_DIRECTIONS = H.get("dirs", 12)
-_OWN_VARIANCE_DIRECTIONS = 3
-_LENGTH = Feature("length", None, None, H.get("ls", 0.03), H.get("lq", 0.05))
+_MOST_DIRECTIONS = 12
+_DIRECTIONS_WITH_OWN_PRIOR = 3
+_KIND_SCALE = 1.5
+_USUALLY_READABLE = 0.8
+_TYPICAL_TRIALS = 48
+"""The first trials, which spread over the whole space, say what a typical episode costs."""
+_LENGTH = Feature("length", sd=0.03, sd_by_question=0.05)
 """How long an action's replies run. Actions alike in this tend to suit the same questions."""
 
 
 class RewardModel:
-    """Regressions on the products of action features and question features."""
+    """Regressions on the products of action features and question features.
+
+    A score is split into what being readable earns and the rest. Whether a reply is readable depends far
+    less on luck than whether it is right, so that part is learned from fewer trials.
+    """
 
     def __init__(self, features: ActionFeatures, questions: Questions) -> None:
         self._features = features
@@ -28,42 +36,31 @@ class RewardModel:
             questions, int(np.clip(_MOST_WEIGHTS // varying, 2, _MOST_DIRECTIONS))
         )
         self.question_features = self.projection.features(questions)
-        kinds, directions = self.projection.kind_basis.shape[1], self.projection.basis.shape[1]
-        aspects = [
-            "all",
-            *["kind"] * kinds,
-            *(f"direction {min(i, _OWN_VARIANCE_DIRECTIONS)}" for i in range(directions)),
+        aspects = ["all", *["kind"] * self.projection.kind_basis.shape[1]]
+        aspects += [
+            f"direction {min(n, _DIRECTIONS_WITH_OWN_PRIOR)}" for n in range(self.projection.basis.shape[1])
         ]
         pairs = [
             (row, place)
-            for row, column in enumerate(columns)
-            for place in range(len(aspects) if column.sd_by_question else 1)
+            for row, c in enumerate(columns)
+            for place in range(len(aspects) if c.sd_by_question else 1)
         ]
         self._rows, self._places = np.array(pairs).T
-        sd = np.array(
-            [
-                columns[row].sd_by_question
-                * (H.get("kq", 1.0) if aspects[place] == "kind" else H.get("dq", 1.0))
-                if place
-                else columns[row].sd
-                for row, place in pairs
-            ]
-        )
+        sd = np.array([columns[row].sd_by_question if place else columns[row].sd for row, place in pairs])
+        sd *= [_KIND_SCALE if aspects[place] == "kind" else 1.0 for _, place in pairs]
         mean = np.array([0.0 if place else columns[row].mean for row, place in pairs])
-        names = [
-            f"{columns[row].group}/{aspects[place]}" + (str(row) if H.get("own") and not place else "")
-            for row, place in pairs
-        ]
-        groups = np.unique(names, return_inverse=True)[1]
+        groups = np.unique(
+            [f"{columns[row].group}/{aspects[place]}" for row, place in pairs], return_inverse=True
+        )[1]
         constant = (self._rows == 0) & (self._places == 0)
-        self._accuracy = Regression(mean + 0.5 * constant, sd, groups, noise=0.15, difficulty=0.07)
-        self._readable = Regression(0.8 * constant, sd * H.get("rs", 1.5), groups, noise=0.1, difficulty=0.03)
-        self._credit = 0.0
+        self._rest = Regression(mean + 0.5 * constant, sd, groups, noise=0.15, difficulty=0.07)
+        self._readable = Regression(0 * mean, 1.5 * sd, groups, noise=0.1, difficulty=0.03)
         self._length = Regression(0 * mean, 6 * sd, groups, noise=0.15, difficulty=0.1)
+        self._credit = 0.0
+        """The mean score of a readable reply. Zero until some reply was unreadable."""
         self._token_weights = np.zeros((2, len(pairs)))
         self.typical_tokens = np.ones(2)
-        self.refused: set[str] = set()
-        """Axes that the model did not apply, which therefore explain nothing."""
+        self.dead_axes: set[str] = set()
 
     def fit(self, history: History) -> None:
         question, action = history.rows[:, :2].astype(np.intp).T
@@ -71,50 +68,52 @@ class RewardModel:
         tokens = history.rows[:, 4:6]
         numbered = np.unique(question, return_inverse=True)[1]
         by_question = self.question_features[question][:, self._places]
-        self.typical_tokens = np.maximum(np.average(tokens[:48], axis=0), 1.0)
+        self.typical_tokens = np.maximum(tokens[:_TYPICAL_TRIALS].mean(axis=0), 1.0)
         x = self._action_features(history.actions, with_length=False)[action][:, self._rows] * by_question
-        relative = tokens / self.typical_tokens - 1
-        self._length.fit(x, relative[:, 1], numbered, weight)
-        self._token_weights = np.array(
-            [self._length.solve(x, relative[:, 0], numbered, weight), self._length.mean]
-        )
+        sent, received = (tokens / self.typical_tokens - 1).T
+        self._length.fit(x, received, numbered, weight)
+        self._token_weights = np.array([self._length.solve(x, sent, numbered, weight), self._length.mean])
         x = self._action_features(history.actions)[action][:, self._rows] * by_question
-        if H.get("read") and not readable.all():
+        if not readable.all():
             self._credit = score.sum() / max(readable.sum(), 1)
-            self._readable.fit(x, readable, numbered, weight)
-        self._accuracy.fit(x, score + self._credit * (0.8 - readable), numbered, weight)
+            self._readable.fit(x, readable - _USUALLY_READABLE, numbered, weight)
+        self._rest.fit(x, score - self._credit * (readable - _USUALLY_READABLE), numbered, weight)
 
     def weights(self, actions: Sequence[Action]) -> Floats:
         """Accuracy, input tokens and output tokens, by action and question feature."""
         features = self._action_features(actions)
         tokens = np.array([features @ self._as_matrix(weights) for weights in self._token_weights])
         tokens[:, :, 0] += 1
-        mean = self._accuracy.mean + self._credit * (self._readable.mean - self._readable._prior_mean)
-        return np.array([features @ self._as_matrix(mean), *(tokens * self.typical_tokens[:, None, None])])
+        accuracy = features @ self._as_matrix(self._rest.mean + self._credit * self._readable.mean)
+        return np.array([accuracy, *(tokens * self.typical_tokens[:, None, None])])
 
     def doubts(self, actions: Sequence[Action], rng: np.random.Generator, count: int) -> Floats:
         """Draws from the posterior of how far the accuracy weights are off, by action and question feature."""
-        draws = self._accuracy.root @ rng.standard_normal((len(self._rows), count))
-        if self._credit:
-            draws += self._credit * self._readable.root @ rng.standard_normal((len(self._rows), count))
+        root = self._root()
         features = self._action_features(actions)
-        return np.array([features @ self._as_matrix(draw) for draw in draws.T])
+        return np.array(
+            [
+                features @ self._as_matrix(draw)
+                for draw in rng.standard_normal((count, root.shape[1])) @ root.T
+            ]
+        )
 
     def covariances(self, actions: Sequence[Action]) -> Floats:
         """Per action, of its accuracy weights' difference from the first action's."""
-        features = self._action_features(actions)
+        features, root = self._action_features(actions), self._root()
         differences = (features - features[0])[:, self._rows]
-        places = range(self.question_features.shape[1])
-        roots = np.stack(
-            [differences[:, self._places == p] @ self._accuracy.root[self._places == p] for p in places], 1
-        )
+        masks = (self._places == place for place in range(self.question_features.shape[1]))
+        roots = np.stack([differences[:, mask] @ root[mask] for mask in masks], axis=1)
         return np.asarray(roots @ roots.transpose(0, 2, 1))
+
+    def _root(self) -> Floats:
+        return np.hstack([self._rest.root, self._credit * self._readable.root])
 
     def _action_features(self, actions: Sequence[Action], *, with_length: bool = True) -> Floats:
         features = np.hstack([self._features.of(actions), np.zeros((len(actions), 1))])
-        features[:, [column.axis in self.refused for column in self._columns]] = 0
+        features[:, [column.axis in self.dead_axes for column in self._columns]] = 0
         if with_length:
-            features[:, -1] = np.clip(features @ self._as_matrix(self._token_weights[1])[:, 0], -1, 1) * 2
+            features[:, -1] = 2 * np.clip(features @ self._as_matrix(self._token_weights[1])[:, 0], -1, 1)
         return features
 
     def _as_matrix(self, weights: Floats) -> Floats:

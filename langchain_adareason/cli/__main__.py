@@ -1,0 +1,5 @@
+"""`python -m langchain_adareason.cli`."""
+
+from langchain_adareason.cli import main
+
+main()

@@ -1,0 +1,122 @@
+"""`adareason demo`: each method from start to end, on a small real model and with no key."""
+
+from pathlib import Path
+from tempfile import mkdtemp
+from typing import Annotated, Any, Literal
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.output_parsers import StrOutputParser
+from langchain_core.prompts import ChatPromptTemplate
+from langchain_core.runnables import RunnableLambda
+from rich.console import Group, RenderableType
+from rich.text import Text
+from typer import Argument, Option
+
+from langchain_adareason.adv_cot.optimize import optimize_prompt
+from langchain_adareason.adv_cot.prompts import Prompts
+from langchain_adareason.adv_cot.runnable import AdvCoT
+from langchain_adareason.cli import options as o
+from langchain_adareason.cli.output import errors, progress, show
+from langchain_adareason.evaluation.evaluate import evaluate
+from langchain_adareason.evaluation.verdict import explain
+from langchain_adareason.models.budget import Budget
+from langchain_adareason.policy.description import usual_choices
+from langchain_adareason.policy.policy import Policy
+from langchain_adareason.policy.runnable import AdaReasoner
+from langchain_adareason.policy.space import ActionSpace
+from langchain_adareason.policy.training import train_policy
+from langchain_adareason.reports.terminal import evaluation_view, history_view, report_view, table
+from langchain_adareason.tasks.demo import demo_examples
+from langchain_adareason.tasks.example import Example
+from langchain_adareason.tasks.forms import infer_forms
+
+_CONCURRENCY = 32
+_REPLY_TOKENS = 128
+_QUESTION = "A shelf holds 7 books. Maya adds 5 books and then takes 3 away. How many books are on the shelf?"
+
+
+def demo(
+    method: Annotated[Literal["adareasoner", "adv-cot"], Argument()] = "adareasoner",
+    *,
+    model: o.Model = None,
+    out: Annotated[
+        Path | None, Option(help="Where to save the result. By default a new folder in runs/.")
+    ] = None,
+    max_calls: Annotated[int | None, Option(min=1, help="Cap on the calls of the learning run.")] = None,
+    examples: Annotated[int, Option(min=12, max=180, help="Examples to learn from.")] = 48,
+    as_json: o.AsJson = False,
+) -> None:
+    """Learn, measure, save, load and answer, on generated questions."""
+    chat = o.model_from(model, _REPLY_TOKENS)
+    if out is None:
+        Path("runs").mkdir(exist_ok=True)
+        out = Path(mkdtemp(prefix=f"demo-{method}-", dir="runs"))
+    run = _adareasoner if method == "adareasoner" else _adv_cot
+    view, data, wrapper = run(chat, examples, max_calls, out)
+    chain = ChatPromptTemplate([("human", "{question}")]) | wrapper | StrOutputParser()
+    answer = chain.invoke({"question": _QUESTION})
+    closing = f"\nSaved in {out}, and loaded into prompt | {type(wrapper).__name__}(...) | StrOutputParser().\nQ: {_QUESTION}\nA: {answer}"
+    show(
+        Group(view, Text(closing)),
+        {**data, "out": out, "question": _QUESTION, "answer": answer},
+        as_json=as_json,
+    )
+
+
+def _adareasoner(
+    model: BaseChatModel, count: int, calls: int | None, out: Path
+) -> tuple[RenderableType, dict[str, Any], BaseChatModel]:
+    examples = demo_examples(count + count * 5 // 8)
+    training, held_out = examples[:count], examples[count:]
+    budget = Budget(calls=calls or 96)
+    errors.print(f"Training a policy on {len(training)} questions, in {budget.calls} calls.")
+    with progress("training", budget.calls) as on_progress:
+        options: dict[str, Any] = {"max_concurrency": _CONCURRENCY, "on_progress": on_progress}
+        train_policy(model, training, budget=budget, measure=False, run_dir=out, **options)
+    policy = Policy.load(out / "policy")
+    smart = AdaReasoner(model=model, policy=policy)
+    errors.print(f"Comparing three ways of asking on {len(held_out)} other questions.")
+    methods = {"bare question": model, "step by step": _step_by_step(model, held_out), "policy": smart}
+    with progress("measuring", len(methods) * len(held_out)) as options["on_progress"]:
+        results = evaluate(methods, held_out, run_dir=out / "held-out", **options)
+    against_steps = results.compare("step by step", "policy")
+    choices = usual_choices(policy)
+    view = Group(
+        table(
+            ["questions", "share", "the policy's action"],
+            ([c.questions, f"{c.share:.0%}", c.action] for c in choices),
+        ),
+        evaluation_view(results),
+        Text(f"policy against step by step: {explain(against_steps)}"),
+    )
+    verdicts = {"bare question": results.comparisons["policy"].verdict, "step by step": against_steps.verdict}
+    return view, {"methods": results.methods, "policy_against": verdicts, "choices": choices}, smart
+
+
+def _step_by_step(model: BaseChatModel, examples: list[Example]) -> Any:
+    """The default space's own preset, told each answer's true form, which the policy has to guess."""
+    action = ActionSpace.default().action("step_by_step")
+    forms = {example.text: form for example, form in zip(examples, infer_forms(examples), strict=True)}
+    return RunnableLambda(lambda text: str(text).join(action.around(text, forms[text].description))) | model
+
+
+def _adv_cot(
+    model: BaseChatModel, count: int, calls: int | None, out: Path
+) -> tuple[RenderableType, dict[str, Any], BaseChatModel]:
+    budget = Budget(calls=calls or 140)
+    errors.print(f"Optimising a prompt on {count} questions, in {budget.calls} calls.")
+    with progress("optimising", budget.calls) as on_progress:
+        run = optimize_prompt(
+            model,
+            demo_examples(count),
+            budget=budget,
+            rounds=2,
+            batch_size=8,
+            candidates=2,
+            run_dir=out,
+            max_concurrency=_CONCURRENCY,
+            on_progress=on_progress,
+        )
+    wrapper = AdvCoT(model=model, prompts=Prompts.load(out / "prompts.json"))
+    data = {"report": run.report.model_dump(exclude={"pairs"}), "history": run.prompts.history}
+    return Group(history_view(run.prompts), report_view(run.report)), data, wrapper

@@ -1,0 +1,42 @@
+"""Results go to standard output; progress, warnings and errors to standard error."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+from rich.console import Console, RenderableType
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
+from langchain_adareason.models.budget import Spend
+
+console = Console(markup=False, emoji=False, highlight=False)
+errors = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+def show(view: RenderableType, data: Any, *, as_json: bool) -> None:
+    """Print the view or, for scripts, the data."""
+    if as_json:
+        print(json.dumps(to_jsonable_python(data, fallback=str), indent=2))  # noqa: T201
+    else:
+        console.print(view, soft_wrap=isinstance(view, str))
+
+
+@contextmanager
+def progress(title: str, calls: int | None) -> Iterator[Callable[[Spend], None]]:
+    """A bar of model calls, as an `on_progress` callback."""
+    columns = (
+        TextColumn(title, markup=False),
+        BarColumn(),
+        MofNCompleteColumn(),
+        TextColumn("calls"),
+        TimeElapsedColumn(),
+    )
+    with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as bar:
+        task = bar.add_task(title, total=calls)
+        try:
+            yield lambda spend: bar.update(task, completed=spend.calls)
+        except KeyboardInterrupt:
+            errors.print("Interrupted. What was paid for is kept: run the same command again to resume.")
+            raise

@@ -1,0 +1,149 @@
+"""Results as short tables. Users' text goes in as `Text`, so it is never read as console markup."""
+
+from collections.abc import Iterable, Mapping
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from langchain_adareason.adv_cot.prompts import Prompts
+from langchain_adareason.adv_cot.report import PromptReport
+from langchain_adareason.evaluation.results import Evaluation
+from langchain_adareason.evaluation.statistics import Interval
+from langchain_adareason.evaluation.verdict import Report, Summary, explain
+from langchain_adareason.models.budget import Spend
+from langchain_adareason.policy.report import PolicyReport
+
+_STYLES = {"improved": "bold green", "cheaper": "bold green", "worse": "bold red"}
+
+
+def table(headers: Iterable[str], rows: Iterable[Iterable[object]], title: str | None = None) -> Table:
+    """A plain table whose cells are all text."""
+    result = Table(box=box.SIMPLE_HEAD, title=title, title_justify="left", pad_edge=False)
+    for header in headers:
+        result.add_column(Text(header), overflow="fold")
+    for row in rows:
+        result.add_row(*(Text(str(cell)) for cell in row))
+    return result
+
+
+def percent(interval: Interval) -> str:
+    """A share with its interval."""
+    return f"{interval.value:.0%} ({100 * interval.low:.0f}-{100 * interval.high:.0f})"
+
+
+def spend_line(spend: Spend) -> str:
+    """What a run spent, in a sentence."""
+    extras = [f"${spend.dollars:.4f}"] if spend.dollars else []
+    extras += [f"{spend.retries} retries"] if spend.retries else []
+    extras += [f"{spend.lost_calls} calls lost when a process died"] if spend.lost_calls else []
+    parts = [
+        f"{spend.calls:,} calls",
+        f"{spend.input_tokens:,} input tokens",
+        f"{spend.output_tokens:,} output tokens",
+    ]
+    return f"Spent {', '.join(parts + extras)}."
+
+
+def report_view(report: Report) -> RenderableType:
+    """A run of either optimiser, verdict first."""
+    parts: list[RenderableType] = [Text(explain(report), _STYLES.get(report.verdict, "bold"))]
+    if report.before and report.after:
+        parts.append(_summaries({"before": report.before, "after": report.after}))
+    if gain := report.gain_when_readable:
+        parts.append(
+            Text(
+                f"Where both replies were readable, accuracy changed by {100 * gain.value:+.1f} points "
+                f"({100 * gain.low:+.1f} to {100 * gain.high:+.1f})."
+            )
+        )
+    if isinstance(report, PolicyReport):
+        parts += _policy_parts(report)
+    if isinstance(report, PromptReport):
+        parts += _prompt_parts(report)
+    return Group(*parts, Text(spend_line(report.spend)), *_notes(report.notes))
+
+
+def evaluation_view(evaluation: Evaluation) -> RenderableType:
+    """Each method, and each later one against the first."""
+    methods = evaluation.methods
+    parts: list[RenderableType] = [_summaries({name: result.overall for name, result in methods.items()})]
+    for title, groups in (
+        ("task", {name: result.by_task for name, result in methods.items()}),
+        ("label", {name: result.by_label for name, result in methods.items()}),
+    ):
+        names = list(next(iter(groups.values())))
+        if len(names) > 1 and (title == "task" or not any(len(r.by_task) > 1 for r in methods.values())):
+            rows = (
+                [group, *(percent(s.accuracy) if (s := groups[name][group]) else "-" for name in methods)]
+                for group in names
+            )
+            parts.append(table([f"accuracy by {title}", *methods], rows))
+    first = next(iter(methods))
+    parts += [
+        Text(f"{name} against {first}: {explain(each)}") for name, each in evaluation.comparisons.items()
+    ]
+    return Group(*parts, Text(spend_line(evaluation.spend)), *_notes(evaluation.notes))
+
+
+def history_view(prompts: Prompts) -> RenderableType:
+    """Every proposal, and why it was kept or dropped."""
+    rows = ([p.round, f"{p.side} {p.part}", p.status, p.reason] for p in prompts.history)
+    return table(["round", "proposal", "result", "why"], rows)
+
+
+def _summaries(summaries: Mapping[str, Summary | None]) -> Table:
+    rows = (
+        [
+            name,
+            percent(s.accuracy),
+            percent(s.unreadable),
+            f"{s.input_tokens.value:.0f}",
+            f"{s.output_tokens.value:.0f}",
+            f"{s.calls:.2f}",
+            s.failures,
+        ]
+        if s
+        else [name, *["-"] * 6]
+        for name, s in summaries.items()
+    )
+    return table(["", "accuracy", "unreadable", "tokens in", "out", "calls", "failed"], rows)
+
+
+def _policy_parts(report: PolicyReport) -> list[RenderableType]:
+    choices = (
+        [group, action, f"{count / sum(counts.values()):.0%}"]
+        for group, counts in report.choices.items()
+        for action, count in list(counts.items())[:2]
+    )
+    parts: list[RenderableType] = [table(["questions", "mostly get", "share"], choices)]
+    if len(report.frontier) > 1:
+        rows = (
+            [f"{p.cost_weight:g}", f"{p.accuracy:.0%}", f"{p.input_tokens:.0f}", f"{p.output_tokens:.0f}"]
+            for p in report.frontier
+        )
+        title = "Forecast on the training questions (leans high)"
+        parts.append(table(["cost weight", "accuracy", "tokens in", "tokens out"], rows, title))
+    return parts
+
+
+def _prompt_parts(report: PromptReport) -> list[RenderableType]:
+    losses = ", ".join("none" if loss is None else f"{loss:.2f}" for loss in report.losses)
+    lines = [
+        f"Proposals: {report.proposals} made, {report.valid_proposals} valid, {report.kept_proposals} kept.",
+        f"J by round: {losses or 'none'}. Confidence from: {', '.join(report.confidence_from) or 'nothing'}.",
+    ]
+    if study := report.verifier:
+        accuracies = ", ".join(f"{name} {accuracy:.0%}" for name, accuracy in study.accuracy.items())
+        area = "unknown" if study.auc is None else f"{study.auc:.2f}"
+        lines.append(f"Verifier on {study.examples} unseen examples: AUC {area}; {accuracies}.")
+    lines += [
+        f"Answers are picked by: {report.strategy}.",
+        f"Instruction: {report.instruction_after or '(none)'}",
+    ]
+    return [Text(line) for line in lines]
+
+
+def _notes(notes: Iterable[str]) -> list[Text]:
+    return [Text(f"Note: {note}", "yellow") for note in notes]
