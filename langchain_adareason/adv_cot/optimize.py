@@ -20,7 +20,6 @@ from langchain_adareason.adv_cot.report import PromptReport
 from langchain_adareason.adv_cot.run import Resources, Run
 from langchain_adareason.adv_cot.settings import Settings
 from langchain_adareason.adv_cot.steps import Steps
-from langchain_adareason.atomic import write_atomically
 from langchain_adareason.errors import RunInterrupted, RunStoppedError, UsageError
 from langchain_adareason.evaluation.estimate import Estimate
 from langchain_adareason.evaluation.program import Inputs, ProgramFactory
@@ -85,6 +84,9 @@ class PromptRun:
     learned: Prompts = field(repr=False)
     """What was learned, whatever the verdict."""
 
+    def _repr_html_(self) -> str:
+        return self.report._repr_html_()
+
 
 def optimize_prompt(
     model: AnyRunnable, examples: Examples, **options: Unpack[OptimizationOptions]
@@ -116,7 +118,7 @@ def optimize_prompt(
         result = PromptRun(Prompts(**state["prompts"]), report, Prompts(**state["progress"]["prompts"]))
         if run_dir:
             result.prompts.save(Path(run_dir, "prompts.json"))
-            write_atomically(Path(run_dir, "report.json"), report.model_dump_json(indent=2))
+            report.save(run_dir)
     return result
 
 

@@ -2,7 +2,7 @@
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from langchain_adareason.adv_cot.prompts import Strategy
+from langchain_adareason.adv_cot.prompts import Demonstration, Proposal, Strategy
 from langchain_adareason.evaluation.verdict import Report
 
 
@@ -31,3 +31,6 @@ class PromptReport(Report):
     strategy: Strategy = "single"
     instruction_before: str = ""
     instruction_after: str = ""
+    demonstrations: list[Demonstration] = Field(default_factory=list, repr=False)
+    """Those that the generator ended with. It starts with none."""
+    history: list[Proposal] = Field(default_factory=list, repr=False)

@@ -6,7 +6,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
-from langchain_adareason.atomic import write_atomically
 from langchain_adareason.errors import BudgetExceededError, UsageError
 from langchain_adareason.evaluation.episodes import Episode, Runner
 from langchain_adareason.evaluation.health import health_notes
@@ -100,7 +99,7 @@ def evaluate(
             notes.insert(0, f"The budget covered {len(rows)} of the {len(ordered)} examples.")
         evaluation = Evaluation.of(list(programs), rows, gate.spend, notes)
         if run_dir := options.get("run_dir"):
-            write_atomically(Path(run_dir, "report.json"), evaluation.model_dump_json(indent=2, fallback=str))
+            evaluation.save(run_dir)
             evaluation.to_csv(Path(run_dir, "rows.csv"))
     return evaluation
 

@@ -13,6 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from langchain_adareason.atomic import write_atomically
 from langchain_adareason.evaluation.episodes import Outcome
 from langchain_adareason.evaluation.verdict import Comparison, Pair, Summary
+from langchain_adareason.evaluation.viewable import Viewable
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.tasks.example import Example
 
@@ -45,7 +46,7 @@ class MethodResult(BaseModel):
     """Of one episode, any wait for a free slot included."""
 
 
-class Evaluation(BaseModel):
+class Evaluation(Viewable):
     """Several methods on the same examples."""
 
     model_config = ConfigDict(frozen=True)

@@ -15,6 +15,7 @@ from langchain_adareason.evaluation.statistics import (
     paired_gain,
     proportion,
 )
+from langchain_adareason.evaluation.viewable import Viewable
 from langchain_adareason.models.budget import Spend
 
 Verdict = Literal["improved", "cheaper", "no_evidence", "worse", "not_measured"]
@@ -118,7 +119,7 @@ class Comparison(BaseModel):
         )
 
 
-class Report(Comparison):
+class Report(Comparison, Viewable):
     """What a run of either optimiser found and spent."""
 
     method: Literal["held_out", "prequential"] = "held_out"

@@ -12,7 +12,6 @@ from typing import Unpack
 from langchain_core.messages import AIMessage
 from threadpoolctl import threadpool_limits
 
-from langchain_adareason.atomic import write_atomically
 from langchain_adareason.errors import RunInterrupted, RunStoppedError, UsageError
 from langchain_adareason.evaluation.episodes import Episode, Outcome, Runner
 from langchain_adareason.evaluation.estimate import Estimate
@@ -54,6 +53,9 @@ class PolicyRun:
     report: PolicyReport
     learned: Policy = field(repr=False)
     """What was learned, whatever the verdict."""
+
+    def _repr_html_(self) -> str:
+        return self.report._repr_html_()
 
 
 def train_policy(model: AnyRunnable, examples: Examples, **options: Unpack[TrainingOptions]) -> PolicyRun:
@@ -146,7 +148,7 @@ class _Training:
         policy = self._policy(None) if report.verdict == "worse" or schedule.stopped else learned
         if run_dir := setup.options.get("run_dir"):
             policy.save(Path(run_dir, "policy"))
-            write_atomically(Path(run_dir, "report.json"), report.model_dump_json(indent=2))
+            report.save(run_dir)
         return PolicyRun(policy, report, learned)
 
     def _learner(self, questions: Questions) -> Learner:

@@ -156,5 +156,7 @@ def _report(work: Workspace, study: VerifierStudy | None, pairs: list[Pair]) -> 
         strategy=prompts.strategy,
         instruction_before=run.baseline.instruction,
         instruction_after=prompts.instruction,
+        demonstrations=prompts.generator.demonstrations,
+        history=prompts.history,
     )
     return report.model_copy(update={"examples_to_decide": None}) if is_unchanged else report
