@@ -31,7 +31,7 @@ from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.forms import infer_forms
 
 _CONCURRENCY = 32
-_REPLY_TOKENS = 128
+_REPLY_TOKENS = 100
 _QUESTION = "A shelf holds 7 books. Maya adds 5 books and then takes 3 away. How many books are on the shelf?"
 
 

@@ -37,8 +37,11 @@ class LocalEmbeddings(Embeddings):
 def _load(name: str) -> Any:
     from sentence_transformers import SentenceTransformer
 
+    from langchain_adareason.models.local.loading import no_loading_bar
+
     try:
-        return SentenceTransformer(name)
+        with no_loading_bar():
+            return SentenceTransformer(name)
     except (OSError, ValueError) as error:
         raise UsageError(f"Cannot load the embedding model {name!r}: {describe(error)}") from error
 

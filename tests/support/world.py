@@ -107,3 +107,10 @@ def opposite_needs(prompt):
     """Each topic has its own best method, which is the other's worst."""
     best, worst = (1, 2) if "orchard" in prompt.rpartition("Case")[2] else (2, 1)
     return {best: 0.9, worst: 0.1}.get(method_in(prompt), 0.4)
+
+
+def with_context(examples, words=2000):
+    """Each example with a long context of its own, which mixes both topics."""
+    vocabulary = [word for topic in TOPICS.values() for word in topic]
+    contexts = (" ".join(random.Random(example.id).choices(vocabulary, k=words)) + "." for example in examples)
+    return [e.model_copy(update={"variables": {"context": c}}) for e, c in zip(examples, contexts, strict=True)]

@@ -20,6 +20,7 @@ from transformers.utils.logging import set_tqdm_hook
 
 from langchain_adareason.errors import UsageError
 from langchain_adareason.models.local.attention import packed_attention
+from langchain_adareason.models.local.packing import pack_linear_layers
 
 ARCHITECTURES = ("gemma3_text", "llama", "mistral", "qwen2", "qwen3", "smollm3")
 """Those tested against plain transformers. Another may mix tokens, and so calls, outside attention."""
@@ -31,7 +32,7 @@ _LOCK = threading.Lock()
 
 def load(name: str, device: str | None) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
     """The shared weights of a model, and a tokenizer for one thread."""
-    with _LOCK, _no_loading_bar():
+    with _LOCK, no_loading_bar():
         place = _usable(device or _best_device())
         architecture = _pretrained(AutoConfig, name).model_type
         if architecture not in ARCHITECTURES:
@@ -62,6 +63,8 @@ def _weights(name: str, device: torch.device) -> PreTrainedModel:
     network: PreTrainedModel = _pretrained(
         AutoModelForCausalLM, name, dtype=dtype, attn_implementation=_ATTENTION
     ).to(device)
+    if device.type == "cpu":
+        pack_linear_layers(network)
     return network
 
 
@@ -82,7 +85,7 @@ def _first_line(error: Exception) -> str:
 
 
 @contextmanager
-def _no_loading_bar() -> Iterator[None]:
+def no_loading_bar() -> Iterator[None]:
     """Hide transformers' own bars. Those of a download belong to the hub client, and still show."""
     previous = set_tqdm_hook(lambda make, args, kwargs: make(*args, **{**kwargs, "disable": True}))
     try:

@@ -1,0 +1,45 @@
+"""What several benchmarks share."""
+
+import json
+import random
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from langchain_core.embeddings import Embeddings
+
+from langchain_adareason import Example
+from langchain_adareason.policy.embedding import LocalEmbeddings
+
+
+class RememberedEmbeddings(Embeddings):
+    """Embeds each text once, however many seeds use it."""
+
+    def __init__(self, model_name: str) -> None:
+        self.model_name = model_name
+        self._embedder = LocalEmbeddings(model_name)
+        self._known: dict[str, list[float]] = {}
+
+    def embed_documents(self, texts: list[str]) -> list[list[float]]:
+        if new := [text for text in dict.fromkeys(texts) if text not in self._known]:
+            self._known.update(zip(new, self._embedder.embed_documents(new), strict=True))
+        return [self._known[text] for text in texts]
+
+    def embed_query(self, text: str) -> list[float]:
+        return self.embed_documents([text])[0]
+
+
+def dataset_mix(folder: Path, names: Sequence[str], sizes: Sequence[int], seed: int = 0) -> list[list[Example]]:
+    """Disjoint splits of these sizes, each drawing evenly on the named JSON Lines files."""
+    rng = random.Random(seed)
+    pools = [
+        [Example(**json.loads(line), task=name) for line in (folder / f"{name}.jsonl").read_bytes().splitlines()]
+        for name in names
+    ]
+    for pool in pools:
+        rng.shuffle(pool)
+    return [[pools[index % len(pools)].pop() for index in range(size)] for size in sizes]
+
+
+def print_row(cells: Iterable[object]) -> None:
+    """One row of a Markdown table."""
+    print("| " + " | ".join(map(str, cells)) + " |", flush=True)

@@ -1,0 +1,65 @@
+"""Action spaces, and the extended space's actions one by one, on a real model. Rerun it to resume."""
+
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from benchmarks.common import dataset_mix, print_row
+from langchain_adareason import ActionSpace, AdaReasoner, Budget, Policy, evaluate, train_policy
+from langchain_adareason.evaluation.results import Evaluation
+from langchain_adareason.models.names import load_model
+
+_SETS = ("multiarith", "svamp", "arc_challenge", "csqa", "strategyqa", "boolq")
+_ANSWER_LINE = 'Finish with a line of the form "Answer: <your answer>".'
+
+
+def main(datasets: Path, model: str, out: Path, calls: int = 300, test: int = 240, ablated: int = 120) -> None:
+    """DATASETS holds the public sets as JSON Lines. MODEL is named as on the command line."""
+    chat = load_model(model, max_tokens=200)
+    training, tests = dataset_mix(datasets, _SETS, (100, test))
+
+    def trained(name: str, space: Any, budget: int = calls, **options: Any) -> AdaReasoner:
+        run = train_policy(chat, training, space=space, budget=Budget(calls=budget), run_dir=out / name, **options)
+        print(f"{name}: {run.report} {run.report.choices}", flush=True)
+        return AdaReasoner(model=chat, policy=run.policy)
+
+    step_by_step = Policy.fixed(f"Let's think step by step. {_ANSWER_LINE}", temperature=0.0)
+    methods = {"step by step": AdaReasoner(model=chat, policy=step_by_step)}
+    for space in ("default", "extended", "paper"):
+        methods[f"{space} space"] = trained(space, space)
+        results = evaluate(methods, tests, run_dir=out / "spaces")
+    _print(results)
+
+    # One action each. A policy has to be trained to know answers' forms and examples, so each gets a few calls.
+    brief = dict(ActionSpace.default().presets["brief"])
+    unnamed = f"{{question}}\n\nThink briefly and reply in as few words as you can. {_ANSWER_LINE}"
+    actions: dict[str, dict[str, Any]] = {
+        "brief, form named": brief,
+        "form not named": {**brief, "template": unnamed},
+        "asking again, up to 3": {**brief, "attempts": 3},
+        "vote of up to 3": {**brief, "samples": 3},
+        "3 worked examples": {**brief, "worked_examples": 3},
+    }
+    methods = {
+        name: trained(f"action-{index}", ActionSpace(presets={name: preset}, baseline=name), 3, measure=False)
+        for index, (name, preset) in enumerate(actions.items())
+    }
+    results = evaluate(methods, tests[:ablated], run_dir=out / "actions")
+    _print(results)
+    print("vote against asking again:", results.compare("asking again, up to 3", "vote of up to 3").gain)
+
+
+def _print(results: Evaluation) -> None:
+    print_row(["Method", "Accuracy", "Against the first", "Unreadable", "Tokens in", "Tokens out", "Calls"])
+    for name, result in results.methods.items():
+        comparison, s = results.comparisons.get(name), result.overall
+        gain = comparison.gain if comparison else None
+        against = f"{100 * gain.value:+.1f} ({100 * gain.low:+.1f} to {100 * gain.high:+.1f})" if gain else ""
+        accuracy = f"{100 * s.accuracy.value:.1f} ({100 * s.accuracy.low:.1f} to {100 * s.accuracy.high:.1f})"
+        tokens = [f"{s.input_tokens.value:.0f}", f"{s.output_tokens.value:.0f}"]
+        print_row([name, accuracy, against, f"{s.unreadable.value:.0%}", *tokens, f"{s.calls:.2f}"])
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,118 @@
+"""How often the verdict is right, and what the learners find, in simulated worlds where the truth is known."""
+
+import random
+from collections.abc import Callable
+from statistics import fmean
+from typing import Any
+
+import typer
+from langchain_core.prompts import ChatPromptTemplate
+
+from benchmarks.common import RememberedEmbeddings, print_row
+from langchain_adareason import ActionSpace, AdaReasoner, Budget, optimize_prompt, train_policy
+from langchain_adareason.evaluation.verdict import Report
+from langchain_adareason.policy.embedding import BERT, MINILM
+from tests.support.advice_world import advice_world
+from tests.support.world import (
+    FunctionModel,
+    WordEmbeddings,
+    answer_with,
+    method_in,
+    opposite_needs,
+    strategy_space,
+    topic_examples,
+    with_context,
+    world,
+)
+
+app = typer.Typer(add_completion=False)
+
+
+def _share(reports: list[Report], verdict: str) -> str:
+    return f"{fmean(report.verdict == verdict for report in reports):.0%}"
+
+
+@app.command()
+def verdicts(runs: int = 100) -> None:
+    """A grid of 216 actions with twelve strategies, at 40% accuracy, with 100 examples and 400 calls."""
+    space = ActionSpace(
+        template="{question}\n\n{strategy} {emphasis} Use {steps} steps.",
+        axes={**strategy_space(12).axes, "emphasis": ["Plainly.", "In parts."], "steps": [3, 6, 10], "temperature": [0.0, 0.5, 1.0]},
+    )
+
+    def reports(accuracy: Callable[[int | None, int], float], words: int = 60) -> list[Report]:
+        def model(seed: int) -> FunctionModel:
+            def reply(messages: Any, _: Any) -> str:
+                method = method_in(messages[-1].text)
+                length = 60 if method is None else words
+                return answer_with(accuracy(method, seed), messages[-1].text, str(rng.random()), length)
+
+            rng = random.Random(seed)
+            return FunctionModel(reply=reply)
+
+        options: dict[str, Any] = {"space": space, "embeddings": WordEmbeddings(), "max_concurrency": 1}
+        return [train_policy(model(seed), topic_examples(100), seed=seed, **options).report for seed in range(runs)]
+
+    print_row(["World", "improved", "cheaper", "worse", "90% interval covers the truth"])
+
+    def row(name: str, results: list[Report], covered: str = "") -> None:
+        print_row([name, *(_share(results, verdict) for verdict in ("improved", "cheaper", "worse")), covered])
+
+    null = reports(lambda *_: 0.4)
+    row("No action matters", null, f"{fmean(r.gain.low <= 0 <= r.gain.high for r in null):.0%}")
+    row("The cheap actions are 5 points worse", reports(lambda method, _: 0.4 if method is None else 0.35, words=2))
+    for gain in (0.4, 0.25, 0.1):
+        better = reports(lambda method, seed, gain=gain: 0.4 + gain * (method == seed % 12))
+        row(f"One strategy is {100 * gain:.0f} points better", better)
+
+
+@app.command()
+def planted(runs: int = 10) -> None:
+    """Two kinds of question need opposite strategies, of twelve. Real embedders, simulated replies."""
+    space, tests = strategy_space(12), topic_examples(100, start=100)
+    chance = fmean(opposite_needs(f"Case orchard method-{method}") for method in range(12))
+    minilm, bert = RememberedEmbeddings(MINILM), RememberedEmbeddings(BERT)
+    rag = ChatPromptTemplate([("human", "Context: {context}\n\nQuestion: {question}")])
+    reinforce = {"learner": "reinforce", "embeddings": bert, "measure": False}
+    cases: dict[str, dict[str, Any]] = {
+        "default, 400 calls": {"embeddings": minilm},
+        "default, 400 calls, behind 2,000 tokens of context": {"embeddings": minilm, "program": lambda llm: rag | llm},
+        "reinforce, 400 calls": reinforce,
+        "reinforce, 4,000 calls": {**reinforce, "budget": Budget(calls=4000)},
+    }
+    print_row(["Learner", "Of the way from chance to the optimum", "Worst seed"])
+    for name, options in cases.items():
+        shares = []
+        for seed in range(runs):
+            model = world(opposite_needs, seed)
+            policy = train_policy(model, with_context(topic_examples(100)), space=space, seed=seed, **options).learned
+            model.calls.clear()
+            smart = AdaReasoner(model=model, policy=policy)
+            if "program" in options:
+                (rag | smart).batch([{"question": e.text, **e.variables} for e in with_context(tests)])
+            else:
+                smart.batch([example.text for example in tests])
+            accuracy = fmean(opposite_needs(messages[-1].text) for messages, _ in model.calls)
+            shares.append((accuracy - chance) / (0.9 - chance))
+        print_row([name, f"{fmean(shares):.0%}", f"{min(shares):.0%}"])
+
+
+@app.command()
+def adv_cot(runs: int = 40) -> None:
+    """The generator goes from 35% to 85% with one piece of advice, of twenty, that only its mistakes reveal."""
+    cases: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
+        "Advice helps": ({}, {}),
+        "Advice helps, no feedback": ({}, {"feedback": False}),
+        "The model ignores its prompt": ({"with_advice": 0.35}, {}),
+    }
+    print_row(["World", "improved", "worse", "Mean calls"])
+    for name, (truth, options) in cases.items():
+        results = [
+            optimize_prompt(advice_world(seed, **truth), topic_examples(100), seed=seed, **options).report
+            for seed in range(runs)
+        ]
+        print_row([name, _share(results, "improved"), _share(results, "worse"), round(fmean(r.spend.calls for r in results))])
+
+
+if __name__ == "__main__":
+    app()

@@ -1,0 +1,111 @@
+"""The library's own overheads, with simulated models."""
+
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import wraps
+from pathlib import Path
+from statistics import median
+from typing import Any
+from unittest.mock import patch
+
+from langchain_core.embeddings import DeterministicFakeEmbedding
+
+from benchmarks.common import print_row
+from langchain_adareason import ActionSpace, AdaReasoner, Budget, optimize_prompt, train_policy
+from langchain_adareason.policy.learners.bayesian import BayesianLearner
+from tests.support.advice_world import advice_world
+from tests.support.server import LoopbackServer, prompt_of
+from tests.support.world import FunctionModel, answer_with, topic_examples
+
+_EMBEDDINGS = DeterministicFakeEmbedding(size=384)
+
+
+def _model() -> FunctionModel:
+    return FunctionModel(reply=lambda messages, _: answer_with(0.4, messages[-1].text))
+
+
+def _seconds(work: Callable[[], Any]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def _learner_seconds(work: Callable[[], Any]) -> tuple[float, float]:
+    """The wall time of `work`, and the CPU time inside the learner."""
+    spent = []
+
+    def timed(method: Any) -> Any:
+        @wraps(method)
+        def wrapper(*args: Any, **kwargs: Any) -> Any:
+            started = time.thread_time()
+            result = method(*args, **kwargs)
+            spent.append(time.thread_time() - started)
+            return result
+
+        return wrapper
+
+    with ExitStack() as stack:
+        for name in ("__init__", "ask", "tell", "selector"):
+            stack.enter_context(patch.object(BayesianLearner, name, timed(getattr(BayesianLearner, name))))
+        return _seconds(work), sum(spent)
+
+
+def learner_time() -> None:
+    for count, calls in ((100, 400), (1000, 4000)):
+        options: dict[str, Any] = {"space": ActionSpace.paper(), "budget": Budget(calls=calls), "embeddings": _EMBEDDINGS}
+        _, cpu = _learner_seconds(lambda: train_policy(_model(), topic_examples(count), **options))  # noqa: B023
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        print_row([f"Learner's CPU time, {count} examples, {calls} calls", f"{cpu:.1f} s; process peak {peak:.0f} MB"])
+
+
+def serving() -> None:
+    model = _model()
+    smart = AdaReasoner(model=model, policy=train_policy(model, topic_examples(100), embeddings=_EMBEDDINGS).learned)
+    extra = [
+        _seconds(lambda q=e.text: smart.invoke(q)) - _seconds(lambda q=e.text: (model.invoke(q), _EMBEDDINGS.embed_query(q)))
+        for e in topic_examples(500, start=100)
+    ]
+    print_row(["Serving, beyond the call and one embedding", f"{1000 * median(extra):.2f} ms"])
+
+
+def concurrency() -> None:
+    def slowly(body: Any) -> str:
+        time.sleep(0.2)
+        return answer_with(0.4, prompt_of(body))
+
+    with LoopbackServer(slowly) as server:
+        model = server.openai()
+        model.invoke("Case 0")
+        timings = [
+            _learner_seconds(lambda n=n: train_policy(model, topic_examples(100), embeddings=_EMBEDDINGS, max_concurrency=n))
+            for n in (1, 16)
+        ]
+    one, sixteen = (wall - learner for wall, learner in timings)
+    print_row(["Training at concurrency 16 against 1, at 200 ms a call", f"{one / sixteen:.1f} times faster"])
+
+
+def checkpoints() -> None:
+    for objective in ("default", "paper"):
+        with tempfile.TemporaryDirectory() as folder:
+            options: dict[str, Any] = {"budget": Budget(calls=2000), "objective": objective, "run_dir": folder}
+            optimize_prompt(advice_world(with_advice=0.35), topic_examples(1000), **options)
+            sizes = [Path(folder, f"{name}.sqlite").stat().st_size / 1e6 for name in ("checkpoints", "journal")]
+        print_row([f"adv-CoT ({objective}), 3 rounds on 1,000 examples", "checkpoints {:.1f} MB, journal {:.1f} MB".format(*sizes)])
+
+
+def importing() -> None:
+    ours, theirs = (
+        min(_seconds(lambda code=code: subprocess.run([sys.executable, "-c", code], check=True)) for _ in range(3))  # noqa: S603
+        for code in ("import langchain_adareason", "import langchain.agents")
+    )
+    print_row(["Import, against `import langchain.agents`", f"{ours / theirs:.1f} times as long ({ours:.1f} s)"])
+
+
+if __name__ == "__main__":
+    for benchmark in (learner_time, serving, concurrency, checkpoints, importing):
+        benchmark()
