@@ -9,6 +9,7 @@ from typing import Any, TypedDict, Unpack
 from langchain_adareason.errors import BudgetExceededError, UsageError
 from langchain_adareason.evaluation.episodes import Episode, Runner
 from langchain_adareason.evaluation.health import health_notes
+from langchain_adareason.evaluation.held_parts import held_parts
 from langchain_adareason.evaluation.program import Inputs, as_runnable, infer_inputs, program_identity
 from langchain_adareason.evaluation.results import Evaluation, Row
 from langchain_adareason.evaluation.splits import as_examples, stratified_order
@@ -16,9 +17,13 @@ from langchain_adareason.evaluation.task import Examples, checked_budget, finger
 from langchain_adareason.models.async_caller import run_for_async_caller
 from langchain_adareason.models.budget import Budget, Spend
 from langchain_adareason.models.gate import Gate
-from langchain_adareason.models.journal import digest, open_journal
+from langchain_adareason.models.journal import Journal, digest, open_journal
+from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.forms import infer_forms
 from langchain_adareason.tasks.rewards import RewardLike, prepare_reward
+
+EVALUATED = "evaluated"
+"""The note in an episode's scope that holds its example."""
 
 _WAVE_PER_WORKER = 8
 
@@ -47,61 +52,7 @@ def evaluate(
         results.comparisons["after"].verdict
         ```
     """
-    if unknown := sorted(options.keys() - EvaluationOptions.__optional_keys__):
-        raise TypeError(f"Unexpected keyword argument {unknown[0]!r}.")
-    if not isinstance(methods, Mapping) or not methods:
-        raise UsageError('`methods` must name at least one Runnable, as in {"before": chain}.')
-    programs = {name: as_runnable(method, f"The method {name!r}") for name, method in methods.items()}
-    inputs = {name: options.get("inputs") or infer_inputs(program) for name, program in programs.items()}
-    # In this order, a run that the budget cuts short still covers every task.
-    ordered = stratified_order(as_examples(examples), seed=0)
-    reward = prepare_reward(options.get("reward"), ordered)
-    budget = options.get("budget") and checked_budget(options.get("budget"))
-    episodes = [
-        Episode(f"{index}/{digest(name)}", program, example, inputs[name](example))
-        for index, example in enumerate(ordered)
-        for name, program in programs.items()
-    ]
-    with open_journal(options.get("run_dir")) as journal:
-        identities = {
-            f"method {name!r}": digest(program_identity(p, models=True)) for name, p in programs.items()
-        }
-        journal.claim(
-            {
-                "optimiser": "evaluate",
-                "set of examples": fingerprint(ordered),
-                "reward": reward.name,
-                **identities,
-            }
-        )
-        gate = Gate(
-            budget,
-            journal.section("calls"),
-            max_concurrency=options.get("max_concurrency", 8),
-            on_spend=options.get("on_progress"),
-        )
-        runner = Runner(gate, journal.section("episodes"), reward)
-        wave = _WAVE_PER_WORKER * gate.max_concurrency * len(programs)
-        with contextlib.suppress(BudgetExceededError):
-            for start in range(0, len(episodes), wave):
-                runner.run(episodes[start : start + wave])
-        outcomes = [runner.recorded(episode.key) for episode in episodes]
-        rows = []
-        for index, (example, form) in enumerate(zip(ordered, infer_forms(ordered), strict=True)):
-            finished = [o for o in outcomes[index * len(programs) : (index + 1) * len(programs)] if o]
-            if len(finished) == len(programs):
-                label = example.answer if form.kind in {"label", "yes_no"} else None
-                rows.append(
-                    Row(example=example, label=label, outcomes=dict(zip(programs, finished, strict=True)))
-                )
-        notes = health_notes([(row.example, o) for row in rows for o in row.outcomes.values()], gate.spend)
-        if len(rows) < len(ordered):
-            notes.insert(0, f"The budget covered {len(rows)} of the {len(ordered)} examples.")
-        evaluation = Evaluation.of(list(programs), rows, gate.spend, notes)
-        if run_dir := options.get("run_dir"):
-            evaluation.save(run_dir)
-            evaluation.to_csv(Path(run_dir, "rows.csv"))
-    return evaluation
+    return evaluate_prepared(methods, examples, {}, options)
 
 
 async def aevaluate(
@@ -109,3 +60,76 @@ async def aevaluate(
 ) -> Evaluation:
     """The async twin of `evaluate`. The methods run through `ainvoke`, on the caller's event loop."""
     return await run_for_async_caller(partial(evaluate, methods, examples, **options))
+
+
+def evaluate_prepared(
+    methods: Mapping[str, Any], examples: Examples, learning: Mapping[str, Spend], options: EvaluationOptions
+) -> Evaluation:
+    """`evaluate`, under a budget of which `learning` the named methods has taken a part."""
+    if unknown := sorted(options.keys() - EvaluationOptions.__optional_keys__):
+        raise TypeError(f"Unexpected keyword argument {unknown[0]!r}.")
+    if not isinstance(methods, Mapping) or not methods or not all(isinstance(name, str) for name in methods):
+        raise UsageError('`methods` must name at least one Runnable, as in {"before": chain}.')
+    programs = {name: as_runnable(method, f"The method {name!r}") for name, method in methods.items()}
+    inputs = {name: options.get("inputs") or infer_inputs(program) for name, program in programs.items()}
+    given = as_examples(examples)
+    reward = prepare_reward(options.get("reward"), given)
+    budget = None if options.get("budget") is None else checked_budget(options.get("budget"))
+    with open_journal(options.get("run_dir")) as journal:
+        identity = {"optimiser": "evaluate", "set of examples": fingerprint(given), "reward": reward.name}
+        for name, program in programs.items():
+            identity[f"method {name!r}"] = digest(program_identity(program, models=True))
+            identity[f"model or prompt in the method {name!r}"] = digest(held_parts(program))
+        journal.claim(identity)
+        ordered = _in_order(given, journal)
+        episodes = [
+            Episode(_key(index, name), program, example, inputs[name](example), {EVALUATED: example})
+            for index, example in enumerate(ordered)
+            for name, program in programs.items()
+        ]
+        gate = Gate(
+            budget,
+            journal.section("calls"),
+            max_concurrency=options.get("max_concurrency", 8),
+            already_spent=sum(learning.values(), Spend()),
+            on_spend=options.get("on_progress"),
+        )
+        runner = Runner(gate, journal.section("episodes"), reward)
+        wave = _WAVE_PER_WORKER * gate.max_concurrency * len(programs)
+        with contextlib.suppress(BudgetExceededError):
+            for start in range(0, len(episodes), wave):
+                runner.run(episodes[start : start + wave])
+        rows = _finished_rows(ordered, list(programs), runner)
+        notes = health_notes([(row.example, o) for row in rows for o in row.outcomes.values()], gate.spend)
+        if len(rows) < len(ordered):
+            notes.insert(0, f"The budget covered {len(rows)} of the {len(ordered)} examples.")
+        evaluation = Evaluation.of(list(programs), rows, gate.spend, notes, learning)
+        if run_dir := options.get("run_dir"):
+            evaluation.to_csv(Path(run_dir, "rows.csv"))
+            evaluation.save(run_dir)
+    return evaluation
+
+
+def _key(index: int, name: str) -> str:
+    return f"{index}/{digest(name)}"
+
+
+def _in_order(examples: list[Example], journal: Journal) -> list[Example]:
+    """Stratified, so that a run that the budget cuts short still covers every task."""
+    # Journaled, since episodes are known by their place and the examples may come in another order next time.
+    if journal.get("order") is None:
+        journal.put("order", [digest(example) for example in stratified_order(examples, seed=0)])
+    by_digest = {digest(example): example for example in examples}
+    return [by_digest[each] for each in journal.get("order")]
+
+
+def _finished_rows(examples: list[Example], names: list[str], runner: Runner) -> list[Row]:
+    rows = []
+    spellings: dict[str, str] = {}
+    for index, (example, form) in enumerate(zip(examples, infer_forms(examples), strict=True)):
+        outcomes = {name: outcome for name in names if (outcome := runner.recorded(_key(index, name)))}
+        if len(outcomes) == len(names):
+            label = spellings.setdefault(example.answer.strip().casefold(), example.answer.strip())
+            is_label = form.kind in {"label", "yes_no"}
+            rows.append(Row(example=example, label=label if is_label else None, outcomes=outcomes))
+    return rows

@@ -2,8 +2,9 @@
 
 import csv
 import io
+import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from statistics import median
 from typing import Self
@@ -11,8 +12,9 @@ from typing import Self
 from pydantic import BaseModel, ConfigDict, Field
 
 from langchain_adareason.atomic import write_atomically
+from langchain_adareason.errors import UsageError
 from langchain_adareason.evaluation.episodes import Outcome
-from langchain_adareason.evaluation.verdict import Comparison, Pair, Summary
+from langchain_adareason.evaluation.verdict import FEWEST_PAIRS, Comparison, Pair, Summary
 from langchain_adareason.evaluation.viewable import Viewable
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.tasks.example import Example
@@ -43,7 +45,10 @@ class MethodResult(BaseModel):
     by_task: dict[str, Summary | None]
     by_label: dict[str, Summary | None]
     median_seconds: float | None
-    """Of one episode, any wait for a free slot included."""
+    """Of one scored episode, any wait for a free slot included."""
+    failures: int = 0
+    learning: Spend = Spend()
+    """What it cost to learn the method, where that came out of the same budget."""
 
 
 class Evaluation(Viewable):
@@ -54,26 +59,46 @@ class Evaluation(Viewable):
     methods: dict[str, MethodResult]
     comparisons: dict[str, Comparison]
     """Each later method against the first. No allowance is made for there being several."""
+    leaders: list[str] = Field(default_factory=list)
+    """The most accurate method, then those not clearly behind it. Empty if too few examples were scored."""
     spend: Spend
     notes: list[str]
     rows: list[Row] = Field(repr=False)
 
     @classmethod
-    def of(cls, names: Sequence[str], rows: list[Row], spend: Spend, notes: list[str]) -> Self:
+    def of(
+        cls,
+        names: Sequence[str],
+        rows: list[Row],
+        spend: Spend,
+        notes: list[str],
+        learning: Mapping[str, Spend] | None = None,
+    ) -> Self:
         methods = {
             name: MethodResult(
                 overall=Summary.of([row.outcomes[name] for row in rows]),
                 by_task=_grouped(rows, name, lambda row: row.example.task),
                 by_label=_grouped(rows, name, lambda row: row.label),
-                median_seconds=median(row.outcomes[name].seconds for row in rows) if rows else None,
+                median_seconds=_median_seconds([row.outcomes[name] for row in rows]),
+                failures=sum(row.outcomes[name].status == "failed" for row in rows),
+                learning=(learning or {}).get(name, Spend()),
             )
             for name in names
         }
         comparisons = {name: _compare(rows, names[0], name) for name in names[1:]}
-        return cls(methods=methods, comparisons=comparisons, spend=spend, notes=notes, rows=rows)
+        return cls(
+            methods=methods,
+            comparisons=comparisons,
+            leaders=_leaders(methods, rows),
+            spend=spend,
+            notes=notes,
+            rows=rows,
+        )
 
     def compare(self, before: str, after: str) -> Comparison:
         """Any two of the methods, paired by example."""
+        if unknown := [name for name in (before, after) if name not in self.methods]:
+            raise UsageError(f"No method is called {unknown[0]!r}. They are {list(self.methods)}.")
         return _compare(self.rows, before, after)
 
     def to_csv(self, path: str | Path) -> None:
@@ -110,7 +135,24 @@ class Evaluation(Viewable):
 
 def _inert(cell: object) -> object:
     """A leading apostrophe keeps a spreadsheet from running text as a formula."""
-    return f"'{cell}" if isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+    # Some spreadsheets also take the full-width signs.
+    start = unicodedata.normalize("NFKC", cell.lstrip()[:1]) if isinstance(cell, str) else ""
+    return f"'{cell}" if start in {"=", "+", "-", "@"} else cell
+
+
+def _median_seconds(outcomes: Sequence[Outcome]) -> float | None:
+    seconds = [outcome.seconds for outcome in outcomes if outcome.status != "failed"]
+    return median(seconds) if seconds else None
+
+
+def _leaders(methods: Mapping[str, MethodResult], rows: Sequence[Row]) -> list[str]:
+    accuracy = {
+        name: overall.accuracy.value
+        for name, result in methods.items()
+        if (overall := result.overall) and overall.examples >= FEWEST_PAIRS
+    }
+    ranked = sorted(accuracy, key=accuracy.__getitem__, reverse=True)
+    return [name for name in ranked if _compare(rows, name, ranked[0]).verdict != "improved"]
 
 
 def _compare(rows: Sequence[Row], before: str, after: str) -> Comparison:

@@ -15,6 +15,7 @@ from langchain_adareason.evaluation.verdict import Report, Summary, explain
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.policy.report import PolicyReport
 
+_HEADERS = ("", "accuracy", "unreadable", "tokens in", "out", "calls")
 _STYLES = {"improved": "bold green", "cheaper": "bold green", "worse": "bold red"}
 
 
@@ -66,15 +67,20 @@ def report_view(report: Report) -> RenderableType:
 
 
 def evaluation_view(evaluation: Evaluation) -> RenderableType:
-    """Each method, and each later one against the first."""
+    """The leaders, each method, and each later one against the first."""
     methods = evaluation.methods
-    parts: list[RenderableType] = [_summaries({name: result.overall for name, result in methods.items()})]
+    overall = (
+        [name, *_cells(r.overall), "-" if r.median_seconds is None else f"{r.median_seconds:.2f}", r.failures]
+        for name, r in methods.items()
+    )
+    summary = table([*_HEADERS, "seconds", "failed"], overall)
+    summary.padding = 0  # to fit 80 columns
+    parts: list[RenderableType] = [*_leaders(evaluation), summary]
     for title, groups in (
         ("task", {name: result.by_task for name, result in methods.items()}),
         ("label", {name: result.by_label for name, result in methods.items()}),
     ):
-        names = list(next(iter(groups.values())))
-        if len(names) > 1 and (title == "task" or not any(len(r.by_task) > 1 for r in methods.values())):
+        if len(names := list(next(iter(groups.values())))) > 1:
             rows = (
                 [group, *(percent(s.accuracy) if (s := groups[name][group]) else "-" for name in methods)]
                 for group in names
@@ -84,7 +90,10 @@ def evaluation_view(evaluation: Evaluation) -> RenderableType:
     parts += [
         Text(f"{name} against {first}: {explain(each)}") for name, each in evaluation.comparisons.items()
     ]
-    return Group(*parts, Text(spend_line(evaluation.spend)), *_notes(evaluation.notes))
+    parts.append(Text(spend_line(evaluation.spend)))
+    if learning := [f"{name} {r.learning.calls:,}" for name, r in methods.items() if r.learning.calls]:
+        parts.append(Text(f"Of those calls, spent on learning: {', '.join(learning)}."))
+    return Group(*parts, *_notes(evaluation.notes))
 
 
 def history_view(prompts: Prompts) -> RenderableType:
@@ -93,22 +102,31 @@ def history_view(prompts: Prompts) -> RenderableType:
     return table(["round", "proposal", "result", "why"], rows)
 
 
-def _summaries(summaries: Mapping[str, Summary | None]) -> Table:
-    rows = (
-        [
-            name,
-            percent(s.accuracy),
-            percent(s.unreadable),
-            f"{s.input_tokens.value:.0f}",
-            f"{s.output_tokens.value:.0f}",
-            f"{s.calls:.2f}",
-            s.failures,
-        ]
-        if s
-        else [name, *["-"] * 6]
-        for name, s in summaries.items()
-    )
-    return table(["", "accuracy", "unreadable", "tokens in", "out", "calls", "failed"], rows)
+def _leaders(evaluation: Evaluation) -> list[Text]:
+    if len(evaluation.methods) == 1 or not evaluation.leaders:
+        return []
+    best, *close = evaluation.leaders
+    text = f"Most accurate on these {len(evaluation.rows)} examples: {best}."
+    if close:
+        tokens = {
+            name: s.input_tokens.value + s.output_tokens.value
+            for name in evaluation.leaders
+            if (s := evaluation.methods[name].overall)
+        }
+        cheapest = min(tokens, key=tokens.__getitem__)
+        text += f" Not clearly behind it: {', '.join(close)}. Fewest tokens among these: {cheapest}."
+    return [Text(text, "bold")]
+
+
+def _summaries(summaries: Mapping[str, Summary]) -> Table:
+    return table([*_HEADERS, "failed"], ([name, *_cells(s), s.failures] for name, s in summaries.items()))
+
+
+def _cells(summary: Summary | None) -> list[str]:
+    if summary is None:
+        return ["-"] * len(_HEADERS[1:])
+    tokens = (f"{each.value:.0f}" for each in (summary.input_tokens, summary.output_tokens))
+    return [percent(summary.accuracy), percent(summary.unreadable), *tokens, f"{summary.calls:.2f}"]
 
 
 def _policy_parts(report: PolicyReport) -> list[RenderableType]:

@@ -1,0 +1,94 @@
+"""What the baselines share."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypedDict
+
+from langchain_core.language_models import LanguageModelInput
+from langchain_core.runnables import RunnableConfig
+from pydantic import Field
+
+from langchain_adareason.adv_cot import wording
+from langchain_adareason.adv_cot.prompts import Demonstration, Prompt, Prompts
+from langchain_adareason.adv_cot.runnable import AdvCoT
+from langchain_adareason.errors import UsageError
+from langchain_adareason.evaluation.evaluate import EVALUATED
+from langchain_adareason.evaluation.program import Inputs, ProgramFactory
+from langchain_adareason.evaluation.splits import question_key
+from langchain_adareason.models.budget import Budget, Spend
+from langchain_adareason.models.scope import current_scope
+from langchain_adareason.models.wrapper import ChatModelWrapper, Request
+from langchain_adareason.tasks.example import Example
+
+METADATA_KEY = "baseline"
+SAMPLING_TEMPERATURE = 0.7
+
+whole_question = question_key(lambda example: {**example.variables, "question": example.text})
+
+
+class LearningOptions(TypedDict, total=False):
+    """The keyword arguments of a baseline that calls a model to learn. Each is as in `train_policy`."""
+
+    program: ProgramFactory | None
+    inputs: Inputs | None
+    budget: Budget | None
+    seed: int
+    run_dir: str | Path | None
+    max_concurrency: int
+    allow_tools: bool
+    on_progress: Callable[[Spend], None] | None
+
+
+class Baseline(ChatModelWrapper):
+    """What each function here returns. It stands wherever its model stood."""
+
+    spend: Spend = Spend()
+    """What learning it cost."""
+    learned_from: frozenset[str] = Field(default=frozenset(), repr=False)
+    """Fingerprints of its training questions, on which `evaluate` refuses to score it."""
+
+    def _request(
+        self, input: LanguageModelInput, config: RunnableConfig | None, kwargs: dict[str, Any]
+    ) -> Request:
+        scope = current_scope.get() if self.learned_from else None
+        if scope and (example := scope.notes.get(EVALUATED)) and whole_question(example) in self.learned_from:
+            with scope.watching():
+                raise UsageError(
+                    f"A baseline learned from example {example.label}, so its score there would mean "
+                    "nothing. Evaluate on other examples."
+                )
+        return super()._request(input, config, kwargs)
+
+
+class Prompted(Baseline, AdvCoT):
+    """A baseline that is a prompt, perhaps with a scorer."""
+
+
+def plain_prompts(
+    instruction: str = wording.STEP_BY_STEP,
+    demonstrations: Sequence[Demonstration] = (),
+    *,
+    answer_format: bool,
+) -> Prompts:
+    """An instruction after the question, at temperature 0 unless several replies are sampled."""
+    text = f"{instruction} {wording.ANSWER_LINE}".strip() if answer_format else instruction
+    generator = Prompt(instruction=text, demonstrations=list(demonstrations))
+    return Prompts(generator=generator, temperature=0.0, path_temperature=SAMPLING_TEMPERATURE)
+
+
+def fingerprints(examples: Iterable[Example]) -> frozenset[str]:
+    """The value of `Baseline.learned_from`."""
+    return frozenset(map(whole_question, examples))
+
+
+def check_counts(**counts: int) -> None:
+    """Raise, by the argument's name, unless each is a count."""
+    for name, count in counts.items():
+        if type(count) is not int or count < 1:
+            raise UsageError(f"`{name}` must be a whole number from 1 up, not {count!r}.")
+
+
+def check_options(options: Mapping[str, Any]) -> None:
+    """Raise as Python does for a keyword that a function lacks."""
+    if unknown := sorted(options.keys() - LearningOptions.__optional_keys__):
+        raise TypeError(f"Unexpected keyword argument {unknown[0]!r}.")

@@ -1,0 +1,126 @@
+"""Baselines that are this library's own optimisers, with a part taken away."""
+
+from dataclasses import fields, replace
+from functools import partial
+from typing import Literal, Unpack
+
+from langchain_core.embeddings import Embeddings
+
+from langchain_adareason.adv_cot.optimize import optimize_prompt
+from langchain_adareason.baselines.base import (
+    Baseline,
+    LearningOptions,
+    Prompted,
+    check_options,
+    fingerprints,
+)
+from langchain_adareason.evaluation.splits import as_examples
+from langchain_adareason.evaluation.task import Examples
+from langchain_adareason.models.async_caller import run_for_async_caller
+from langchain_adareason.models.structure import AnyRunnable
+from langchain_adareason.policy.options import DEFAULT_COST_WEIGHT
+from langchain_adareason.policy.policy import Policy
+from langchain_adareason.policy.runnable import AdaReasoner
+from langchain_adareason.policy.selectors import Forecast, RewardModelSelector
+from langchain_adareason.policy.space import ActionSpace
+from langchain_adareason.policy.training import train_policy
+from langchain_adareason.tasks.rewards import RewardLike
+
+_Space = ActionSpace | Literal["default", "extended", "paper"] | None
+
+
+def adv_icl(
+    model: AnyRunnable, examples: Examples, *, reward: RewardLike = None, **options: Unpack[LearningOptions]
+) -> Baseline:
+    """Adversarial in-context learning: adv-CoT without feedback or a verifier.
+
+    It serves what was learned, even where `optimize_prompt` would fall back to the first prompt.
+    """
+    check_options(options)
+    training = as_examples(examples)
+    run = optimize_prompt(model, training, objective="adv-icl", reward=reward, **options)
+    return Prompted(
+        model=model, prompts=run.learned, spend=run.report.spend, learned_from=fingerprints(training)
+    )
+
+
+async def aadv_icl(
+    model: AnyRunnable, examples: Examples, *, reward: RewardLike = None, **options: Unpack[LearningOptions]
+) -> Baseline:
+    """The async twin of `adv_icl`."""
+    return await run_for_async_caller(partial(adv_icl, model, examples, reward=reward, **options))
+
+
+def best_action(
+    model: AnyRunnable,
+    examples: Examples,
+    *,
+    space: _Space = None,
+    reward: RewardLike = None,
+    cost_weight: float = DEFAULT_COST_WEIGHT,
+    **options: Unpack[LearningOptions],
+) -> Baseline:
+    """The one action that `train_policy` finds best when it sees no embeddings.
+
+    A policy that does not beat this has gained nothing from choosing by question. The action's name is in
+    each reply's `response_metadata["adareason"]`.
+    """
+    check_options(options)
+    training = as_examples(examples)
+    run = train_policy(
+        model,
+        training,
+        space=space,
+        reward=reward,
+        cost_weight=cost_weight,
+        embeddings=_NoEmbeddings(),
+        measure=False,
+        **options,
+    )
+    return OneAction(
+        model=model, policy=_fixed(run.policy), spend=run.report.spend, learned_from=fingerprints(training)
+    )
+
+
+async def abest_action(
+    model: AnyRunnable,
+    examples: Examples,
+    *,
+    space: _Space = None,
+    reward: RewardLike = None,
+    cost_weight: float = DEFAULT_COST_WEIGHT,
+    **options: Unpack[LearningOptions],
+) -> Baseline:
+    """The async twin of `best_action`."""
+    return await run_for_async_caller(
+        partial(best_action, model, examples, space=space, reward=reward, cost_weight=cost_weight, **options)
+    )
+
+
+class OneAction(Baseline, AdaReasoner):
+    """A policy with a single action."""
+
+
+class _NoEmbeddings(Embeddings):
+    """Zeros: any other constant would make each worked example look like the question itself."""
+
+    def embed_documents(self, texts: list[str]) -> list[list[float]]:
+        return [[0.0] for _ in texts]
+
+    def embed_query(self, text: str) -> list[float]:
+        return self.embed_documents([text])[0]
+
+
+def _fixed(policy: Policy) -> Policy:
+    """Lettered choices show even without embeddings, so the forecast is averaged over the questions."""
+    if policy.learned is None or not isinstance(selector := policy.learned.selector, RewardModelSelector):
+        return policy
+    forecast = selector.forecast(selector.seen)
+    mean = Forecast(*(getattr(forecast, f.name).mean(axis=0, keepdims=True) for f in fields(forecast)))
+    action = selector.actions[selector.best(mean)[0]]
+    space = ActionSpace(
+        presets={action.name: {"template": action.template, **action.settings}}, baseline=action.name
+    )
+    return Policy(
+        space, replace(policy.learned, selector=None), embeddings=policy.embeddings, model=policy.model
+    )

@@ -1,0 +1,145 @@
+import csv
+import json
+import re
+import sys
+
+import pytest
+
+from langchain_adareason import Policy, Prompts
+from langchain_adareason.cli import main
+from tests.support.server import error, prompt_of
+from tests.support.world import WordEmbeddings, topic_examples
+
+
+def write(path, examples):
+    path.write_text("\n".join(json.dumps({"question": e.question, "answer": e.answer}) for e in examples))
+
+
+def respond(body):
+    """Right only when asked to reason."""
+    prompt = prompt_of(body)
+    if "Verdict: (A)" in body["messages"][0]["content"] or not (cases := re.findall(r"Case (\d+)", prompt)):
+        return "Verdict: (A)"
+    return f"Answer: {cases[-1] if 'step by step' in prompt else 999}"
+
+
+@pytest.fixture
+def command(server, tmp_path, monkeypatch, capsys):
+    """Runs `adareason evaluate data.jsonl`, and returns its exit code, output and errors."""
+    server.respond = respond
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
+    monkeypatch.setenv("OPENAI_API_KEY", "dummy")
+    monkeypatch.setattr("langchain_adareason.baselines.clustering.LocalEmbeddings", WordEmbeddings)
+    write(tmp_path / "data.jsonl", topic_examples(12))
+    write(tmp_path / "train.jsonl", topic_examples(13, start=11))
+
+    def run(options):
+        arguments = f"adareason evaluate data.jsonl --model openai:test-model {options}"
+        monkeypatch.setattr(sys, "argv", arguments.split())
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        out, err = capsys.readouterr()
+        return stopped.value.code, json.loads(out) if out and "--json" in options else out, err
+
+    return run
+
+
+def test_the_default_methods_are_ranked_on_examples_that_none_learned_from(command, server, tmp_path):
+    code, out, err = command("")
+    assert code == 0
+    assert (
+        "on these 8 examples: cot. Not clearly behind it: self_consistency. Fewest tokens among these: cot."
+        in (" ".join(out.split()))
+    )
+    assert "get 4 examples" in err
+    assert len(server.requests) == 8 * 9
+    with (tmp_path / "runs/evaluate-data/rows.csv").open(encoding="utf-8-sig", newline="") as file:
+        rows = list(csv.DictReader(file))
+    assert [row["method"] for row in rows[:5]] == [
+        "bare",
+        "cot",
+        "think_short",
+        "few_shot",
+        "self_consistency",
+    ]
+    shown = {m["content"] for body in server.requests for m in body["messages"][:-1] if m["role"] == "user"}
+    assert len(shown) == 4
+    assert shown.isdisjoint(row["question"] for row in rows)
+
+
+def test_saved_policies_and_prompts_run_inside_the_program(command, server, tmp_path):
+    Policy.fixed("Go step by step.").save(tmp_path / "run/policy")
+    Prompts().save(tmp_path / "prompts.json")
+    (tmp_path / "counting_app.py").write_text(
+        "from langchain_core.prompts import ChatPromptTemplate\n"
+        "def program(llm):\n"
+        "    return ChatPromptTemplate([('system', 'Count.'), ('human', '{question}')]) | llm\n"
+    )
+    methods = "--method bare --method run --method prompts.json --method cot"
+    code, result, _ = command(f"{methods} --program counting_app:program --json")
+    assert (code, result["examples"], result["training_examples"]) == (0, 12, 0)
+    accuracy = {name: each["overall"]["accuracy"]["value"] for name, each in result["methods"].items()}
+    assert accuracy == {"bare": 0, "run": 1, "prompts.json": 1, "cot": 1}
+    assert result["comparisons"]["run"]["verdict"] == "improved"
+    assert {body["messages"][0]["content"] for body in server.requests} == {"Count."}
+    assert not any("Answer:" in prompt_of(body) for body in server.requests)
+
+
+def test_one_cap_covers_learning_and_evaluating_across_restarts(command, server):
+    options = "--train-data train.jsonl --method auto_cot --method best_action --method adv_icl --json"
+    code, first, err = command(f"{options} --max-calls 60")
+    assert (code, first["training_examples"]) == (0, 12)
+    assert "questions of DATA: 1 examples" in err
+    assert first["spend"]["calls"] == len(server.requests) == 60
+    learning = {name: each["learning"]["calls"] for name, each in first["methods"].items()}
+    assert (learning["auto_cot"], learning["best_action"]) == (8, 10)
+    assert 0 < learning["adv_icl"] <= 10
+    assert first["notes"][0].startswith("The budget covered")
+
+    code, second, _ = command(f"{options} --max-calls 500")
+    assert (code, second["examples"]) == (0, 12)
+    assert second["spend"]["calls"] == len(server.requests) == sum(learning.values()) + 36
+
+
+def test_a_stopped_learner_still_counts_and_a_late_one_must_fit(command, server):
+    server.respond = lambda body: error(401) if len(server.requests) == 4 else respond(body)
+    options = "--train-data train.jsonl --max-calls 12 --max-concurrency 1 --json"
+    code, _, err = command(f"{options} --method best_action")
+    assert code == 1
+    assert "Run the same command again" in err
+    _, result, _ = command(f"{options} --method bare")
+    assert (result["spend"]["calls"], result["examples"], len(server.requests)) == (12, 9, 13)
+    code, _, err = command(f"{options} --method best_action")
+    assert (code, len(server.requests)) == (2, 13)
+    assert "Raise --max-calls to 15" in err
+
+
+def test_a_changed_method_is_refused_by_name(command):
+    assert command("--method self_consistency --samples 1 --out run")[0] == 0
+    code, _, err = command("--method self_consistency --samples 2 --out run")
+    assert code == 2
+    assert "method 'self_consistency'" in err
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--method best_action --method cott", "Unknown method 'cott'"),
+        ("--method best_action --train-data data.jsonl", "none to learn from"),
+        ("--method best_action --reward kind", "Unknown reward"),
+        ("--method best_action --max-calls 1", "too small"),
+        ("--method best_action --max-calls 10 --train-calls 11", "Raise --max-calls"),
+        ("--program counting_agent:program", "--allow-tools"),
+    ],
+)
+def test_mistakes_cost_nothing(command, server, tmp_path, options, message):
+    (tmp_path / "counting_agent.py").write_text(
+        "from langchain.agents import create_agent\n"
+        "def send() -> str:\n    'Send it.'\n"
+        "def program(llm):\n    return create_agent(llm, [send])\n"
+    )
+    code, _, err = command(options)
+    assert (code, server.requests) == (2, [])
+    assert message in err
