@@ -28,11 +28,16 @@ class RememberedEmbeddings(Embeddings):
         return self.embed_documents([text])[0]
 
 
-def dataset_mix(folder: Path, names: Sequence[str], sizes: Sequence[int], seed: int = 0) -> list[list[Example]]:
+def dataset_mix(
+    folder: Path, names: Sequence[str], sizes: Sequence[int], seed: int = 0
+) -> list[list[Example]]:
     """Disjoint splits of these sizes, each drawing evenly on the named JSON Lines files."""
     rng = random.Random(seed)
     pools = [
-        [Example(**json.loads(line), task=name) for line in (folder / f"{name}.jsonl").read_bytes().splitlines()]
+        [
+            Example(**json.loads(line), task=name)
+            for line in (folder / f"{name}.jsonl").read_bytes().splitlines()
+        ]
         for name in names
     ]
     for pool in pools:

@@ -14,22 +14,19 @@ _SETS = ("multiarith", "svamp", "arc_challenge", "csqa", "strategyqa", "boolq")
 _ANSWER_LINE = 'Finish with a line of the form "Answer: <your answer>".'
 
 
-def main(datasets: Path, model: str, out: Path, calls: int = 300, test: int = 240, ablated: int = 120) -> None:
+def main(
+    datasets: Path, model: str, out: Path, calls: int = 200, test: int = 180, ablated: int = 120
+) -> None:
     """DATASETS holds the public sets as JSON Lines. MODEL is named as on the command line."""
     chat = load_model(model, max_tokens=200)
     training, tests = dataset_mix(datasets, _SETS, (100, test))
 
     def trained(name: str, space: Any, budget: int = calls, **options: Any) -> AdaReasoner:
-        run = train_policy(chat, training, space=space, budget=Budget(calls=budget), run_dir=out / name, **options)
+        run = train_policy(
+            chat, training, space=space, budget=Budget(calls=budget), run_dir=out / name, **options
+        )
         print(f"{name}: {run.report} {run.report.choices}", flush=True)
         return AdaReasoner(model=chat, policy=run.policy)
-
-    step_by_step = Policy.fixed(f"Let's think step by step. {_ANSWER_LINE}", temperature=0.0)
-    methods = {"step by step": AdaReasoner(model=chat, policy=step_by_step)}
-    for space in ("default", "extended", "paper"):
-        methods[f"{space} space"] = trained(space, space)
-        results = evaluate(methods, tests, run_dir=out / "spaces")
-    _print(results)
 
     # One action each. A policy has to be trained to know answers' forms and examples, so each gets a few calls.
     brief = dict(ActionSpace.default().presets["brief"])
@@ -48,6 +45,13 @@ def main(datasets: Path, model: str, out: Path, calls: int = 300, test: int = 24
     results = evaluate(methods, tests[:ablated], run_dir=out / "actions")
     _print(results)
     print("vote against asking again:", results.compare("asking again, up to 3", "vote of up to 3").gain)
+
+    step_by_step = Policy.fixed(f"Let's think step by step. {_ANSWER_LINE}", temperature=0.0)
+    methods = {"step by step": AdaReasoner(model=chat, policy=step_by_step)}
+    for space in ("default", "extended", "paper"):
+        evaluate(methods, tests, run_dir=out / "spaces")
+        methods[f"{space} space"] = trained(space, space)
+    _print(evaluate(methods, tests, run_dir=out / "spaces"))
 
 
 def _print(results: Evaluation) -> None:

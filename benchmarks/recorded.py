@@ -28,13 +28,24 @@ def main(shared: Path, seeds: int = 20, first_seed: int = 0, rate: list[float] =
     learners: dict[str, dict[str, Any]] = {"default": {"embeddings": minilm}}
     for each in rate:
         # With no verdict, all 400 calls go to its 100 x 4 trials.
-        learners[f"reinforce, rate {each}"] = {"learner": Reinforce(learning_rate=each), "embeddings": bert, "measure": False}
-    table = np.array([[r[1:4:2] for r in (*rec["grid"], *rec["presets"].values())] for rec in recording.records])
-    splits = {seed: random.Random(seed).sample(range(len(examples)), len(examples)) for seed in range(first_seed, first_seed + seeds)}
+        learners[f"reinforce, rate {each}"] = {
+            "learner": Reinforce(learning_rate=each),
+            "embeddings": bert,
+            "measure": False,
+        }
+    table = np.array(
+        [[r[1:4:2] for r in (*rec["grid"], *rec["presets"].values())] for rec in recording.records]
+    )
+    splits = {
+        seed: random.Random(seed).sample(range(len(examples)), len(examples))
+        for seed in range(first_seed, first_seed + seeds)
+    }
 
     def serve(policy: Policy, rows: list[int]) -> tuple[float, float]:
         model = replay.RecordedChatModel(recording=recording)
-        AdaReasoner(model=model, policy=policy).batch([examples[row].text for row in rows], {"max_concurrency": 1})
+        AdaReasoner(model=model, policy=policy).batch(
+            [examples[row].text for row in rows], {"max_concurrency": 1}
+        )
         return fmean(r.correct for r in model.served), fmean(r.output_tokens for r in model.served)
 
     def report(name: str, results: list[tuple[float, float]], verdicts: list[str]) -> None:
@@ -42,7 +53,9 @@ def main(shared: Path, seeds: int = 20, first_seed: int = 0, rate: list[float] =
         accuracy, tokens = np.mean(results, axis=0)
         spread = f"{fmean(gains):+.1f} ± {stdev(gains) / len(gains) ** 0.5:.1f}"
         counts = ", ".join(f"{verdicts.count(verdict)} {verdict}" for verdict in sorted(set(verdicts)))
-        print_row([name, f"{100 * accuracy:.1f}", spread, f"{tokens:.0f}", sum(gain < -2 for gain in gains), counts])
+        print_row(
+            [name, f"{100 * accuracy:.1f}", spread, f"{tokens:.0f}", sum(gain < -2 for gain in gains), counts]
+        )
 
     print_row(["Method", "Accuracy", "Against cot", "Output tokens", "Seeds over 2 points below", "Verdicts"])
     cot = [serve(Policy(space), order[_TRAINING:]) for order in splits.values()]

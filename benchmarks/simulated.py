@@ -37,7 +37,12 @@ def verdicts(runs: int = 100) -> None:
     """A grid of 216 actions with twelve strategies, at 40% accuracy, with 100 examples and 400 calls."""
     space = ActionSpace(
         template="{question}\n\n{strategy} {emphasis} Use {steps} steps.",
-        axes={**strategy_space(12).axes, "emphasis": ["Plainly.", "In parts."], "steps": [3, 6, 10], "temperature": [0.0, 0.5, 1.0]},
+        axes={
+            **strategy_space(12).axes,
+            "emphasis": ["Plainly.", "In parts."],
+            "steps": [3, 6, 10],
+            "temperature": [0.0, 0.5, 1.0],
+        },
     )
 
     def reports(accuracy: Callable[[int | None, int], float], words: int = 60) -> list[Report]:
@@ -51,16 +56,24 @@ def verdicts(runs: int = 100) -> None:
             return FunctionModel(reply=reply)
 
         options: dict[str, Any] = {"space": space, "embeddings": WordEmbeddings(), "max_concurrency": 1}
-        return [train_policy(model(seed), topic_examples(100), seed=seed, **options).report for seed in range(runs)]
+        return [
+            train_policy(model(seed), topic_examples(100), seed=seed, **options).report
+            for seed in range(runs)
+        ]
 
     print_row(["World", "improved", "cheaper", "worse", "90% interval covers the truth"])
 
     def row(name: str, results: list[Report], covered: str = "") -> None:
-        print_row([name, *(_share(results, verdict) for verdict in ("improved", "cheaper", "worse")), covered])
+        print_row(
+            [name, *(_share(results, verdict) for verdict in ("improved", "cheaper", "worse")), covered]
+        )
 
     null = reports(lambda *_: 0.4)
     row("No action matters", null, f"{fmean(r.gain.low <= 0 <= r.gain.high for r in null):.0%}")
-    row("The cheap actions are 5 points worse", reports(lambda method, _: 0.4 if method is None else 0.35, words=2))
+    row(
+        "The cheap actions are 5 points worse",
+        reports(lambda method, _: 0.4 if method is None else 0.35, words=2),
+    )
     for gain in (0.4, 0.25, 0.1):
         better = reports(lambda method, seed, gain=gain: 0.4 + gain * (method == seed % 12))
         row(f"One strategy is {100 * gain:.0f} points better", better)
@@ -76,7 +89,10 @@ def planted(runs: int = 10) -> None:
     reinforce = {"learner": "reinforce", "embeddings": bert, "measure": False}
     cases: dict[str, dict[str, Any]] = {
         "default, 400 calls": {"embeddings": minilm},
-        "default, 400 calls, behind 2,000 tokens of context": {"embeddings": minilm, "program": lambda llm: rag | llm},
+        "default, 400 calls, behind 2,000 tokens of context": {
+            "embeddings": minilm,
+            "program": lambda llm: rag | llm,
+        },
         "reinforce, 400 calls": reinforce,
         "reinforce, 4,000 calls": {**reinforce, "budget": Budget(calls=4000)},
     }
@@ -85,7 +101,9 @@ def planted(runs: int = 10) -> None:
         shares = []
         for seed in range(runs):
             model = world(opposite_needs, seed)
-            policy = train_policy(model, with_context(topic_examples(100)), space=space, seed=seed, **options).learned
+            policy = train_policy(
+                model, with_context(topic_examples(100)), space=space, seed=seed, **options
+            ).learned
             model.calls.clear()
             smart = AdaReasoner(model=model, policy=policy)
             if "program" in options:
@@ -111,7 +129,14 @@ def adv_cot(runs: int = 40) -> None:
             optimize_prompt(advice_world(seed, **truth), topic_examples(100), seed=seed, **options).report
             for seed in range(runs)
         ]
-        print_row([name, _share(results, "improved"), _share(results, "worse"), round(fmean(r.spend.calls for r in results))])
+        print_row(
+            [
+                name,
+                _share(results, "improved"),
+                _share(results, "worse"),
+                round(fmean(r.spend.calls for r in results)),
+            ]
+        )
 
 
 if __name__ == "__main__":

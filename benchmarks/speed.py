@@ -57,17 +57,29 @@ def _learner_seconds(work: Callable[[], Any]) -> tuple[float, float]:
 
 def learner_time() -> None:
     for count, calls in ((100, 400), (1000, 4000)):
-        options: dict[str, Any] = {"space": ActionSpace.paper(), "budget": Budget(calls=calls), "embeddings": _EMBEDDINGS}
+        options: dict[str, Any] = {
+            "space": ActionSpace.paper(),
+            "budget": Budget(calls=calls),
+            "embeddings": _EMBEDDINGS,
+        }
         _, cpu = _learner_seconds(lambda: train_policy(_model(), topic_examples(count), **options))  # noqa: B023
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
-        print_row([f"Learner's CPU time, {count} examples, {calls} calls", f"{cpu:.1f} s; process peak {peak:.0f} MB"])
+        print_row(
+            [
+                f"Learner's CPU time, {count} examples, {calls} calls",
+                f"{cpu:.1f} s; process peak {peak:.0f} MB",
+            ]
+        )
 
 
 def serving() -> None:
     model = _model()
-    smart = AdaReasoner(model=model, policy=train_policy(model, topic_examples(100), embeddings=_EMBEDDINGS).learned)
+    smart = AdaReasoner(
+        model=model, policy=train_policy(model, topic_examples(100), embeddings=_EMBEDDINGS).learned
+    )
     extra = [
-        _seconds(lambda q=e.text: smart.invoke(q)) - _seconds(lambda q=e.text: (model.invoke(q), _EMBEDDINGS.embed_query(q)))
+        _seconds(lambda q=e.text: smart.invoke(q))
+        - _seconds(lambda q=e.text: (model.invoke(q), _EMBEDDINGS.embed_query(q)))
         for e in topic_examples(500, start=100)
     ]
     print_row(["Serving, beyond the call and one embedding", f"{1000 * median(extra):.2f} ms"])
@@ -82,7 +94,11 @@ def concurrency() -> None:
         model = server.openai()
         model.invoke("Case 0")
         timings = [
-            _learner_seconds(lambda n=n: train_policy(model, topic_examples(100), embeddings=_EMBEDDINGS, max_concurrency=n))
+            _learner_seconds(
+                lambda n=n: train_policy(
+                    model, topic_examples(100), embeddings=_EMBEDDINGS, max_concurrency=n
+                )
+            )
             for n in (1, 16)
         ]
     one, sixteen = (wall - learner for wall, learner in timings)
@@ -92,18 +108,34 @@ def concurrency() -> None:
 def checkpoints() -> None:
     for objective in ("default", "paper"):
         with tempfile.TemporaryDirectory() as folder:
-            options: dict[str, Any] = {"budget": Budget(calls=2000), "objective": objective, "run_dir": folder}
+            options: dict[str, Any] = {
+                "budget": Budget(calls=2000),
+                "objective": objective,
+                "run_dir": folder,
+            }
             optimize_prompt(advice_world(with_advice=0.35), topic_examples(1000), **options)
-            sizes = [Path(folder, f"{name}.sqlite").stat().st_size / 1e6 for name in ("checkpoints", "journal")]
-        print_row([f"adv-CoT ({objective}), 3 rounds on 1,000 examples", "checkpoints {:.1f} MB, journal {:.1f} MB".format(*sizes)])
+            sizes = [
+                Path(folder, f"{name}.sqlite").stat().st_size / 1e6 for name in ("checkpoints", "journal")
+            ]
+        print_row(
+            [
+                f"adv-CoT ({objective}), 3 rounds on 1,000 examples",
+                "checkpoints {:.1f} MB, journal {:.1f} MB".format(*sizes),
+            ]
+        )
 
 
 def importing() -> None:
     ours, theirs = (
-        min(_seconds(lambda code=code: subprocess.run([sys.executable, "-c", code], check=True)) for _ in range(3))  # noqa: S603
+        min(
+            _seconds(lambda code=code: subprocess.run([sys.executable, "-c", code], check=True))
+            for _ in range(3)
+        )
         for code in ("import langchain_adareason", "import langchain.agents")
     )
-    print_row(["Import, against `import langchain.agents`", f"{ours / theirs:.1f} times as long ({ours:.1f} s)"])
+    print_row(
+        ["Import, against `import langchain.agents`", f"{ours / theirs:.1f} times as long ({ours:.1f} s)"]
+    )
 
 
 if __name__ == "__main__":

@@ -100,7 +100,10 @@ class Steps:
         return {
             "progress": work.progress.model_dump(mode="json"),
             "prompts": prompts.model_dump(mode="json"),
-            "report": {"summary": str(report), **report.model_dump(mode="json", exclude={"pairs", "history"})},
+            "report": {
+                "summary": str(report),
+                **report.model_dump(mode="json", exclude={"pairs", "history"}),
+            },
             "finished": True,
         }
 

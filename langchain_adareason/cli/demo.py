@@ -31,7 +31,7 @@ from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.forms import infer_forms
 
 _CONCURRENCY = 32
-_REPLY_TOKENS = 100
+_REPLY_TOKENS = 160
 _QUESTION = "A shelf holds 7 books. Maya adds 5 books and then takes 3 away. How many books are on the shelf?"
 
 
@@ -55,7 +55,8 @@ def demo(
     view, data, wrapper = run(chat, examples, max_calls, out)
     chain = ChatPromptTemplate([("human", "{question}")]) | wrapper | StrOutputParser()
     answer = chain.invoke({"question": _QUESTION})
-    closing = f"\nSaved in {out}, and loaded into prompt | {type(wrapper).__name__}(...) | StrOutputParser().\nQ: {_QUESTION}\nA: {answer}"
+    loaded = f"prompt | {type(wrapper).__name__}(...) | StrOutputParser()"
+    closing = f"\nSaved in {out}, and loaded into\n{loaded}\nQ: {_QUESTION}\nA: {answer}"
     show(
         Group(view, Text(closing)),
         {**data, "out": out, "question": _QUESTION, "answer": answer},

@@ -6,12 +6,12 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import wait
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from langchain_core.exceptions import OutputParserException
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import ContextThreadPoolExecutor, var_child_runnable_config
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 from langchain_adareason.errors import (
     AdaReasonError,
@@ -35,6 +35,8 @@ from langchain_adareason.tasks.rewards.output import output_text
 
 _T = TypeVar("_T")
 _FAILURES_THAT_STOP = 4
+# A reply that was cut inside an emoji holds half of it, which no file can take.
+_Text = Annotated[str, BeforeValidator(lambda text: text.encode(errors="replace").decode())]
 
 
 class Outcome(BaseModel):
@@ -45,9 +47,9 @@ class Outcome(BaseModel):
     status: Literal["graded", "unreadable", "failed"]
     """`unreadable` scores 0. `failed` is the provider's doing, or the judge's, and is never scored."""
     score: float = 0.0
-    output: str = ""
-    answer: str | None = None
-    error: str | None = None
+    output: _Text = ""
+    answer: _Text | None = None
+    error: _Text | None = None
     spend: Spend = Spend()
     """What the program's own calls cost."""
     grading: Spend = Spend()
@@ -56,7 +58,7 @@ class Outcome(BaseModel):
     """Settings that the model refused."""
     distinct_questions: int = 0
     """How many different questions the program put to the wrapper."""
-    exchange: tuple[str, str] | None = None
+    exchange: tuple[_Text, _Text] | None = None
     """The question as the wrapper got it and the model's reply, where the wrapper keeps them."""
 
 
@@ -168,15 +170,15 @@ class Runner:
             "distinct_questions": len(scope.notes.get("questions", ())),
             "exchange": scope.notes.get("exchange"),
         }
-        if status := _status_after(error, scope, episode.example):
-            return Outcome(status=status, error=describe(error or scope.errors[0]), **facts)
+        if trouble := _status_after(error, scope, episode.example):
+            return Outcome(status=trouble, error=describe(error or scope.errors[0]), **facts)
         grading = CallScope(self.gate, f"{episode.key}/reward")
         facts["output"] = output if isinstance(output, str) else _structured_text(output)
         try:
             grade = self._grade(output, episode.example, grading)
         except CallFailedError as failure:
             return Outcome(status="failed", error=str(failure), grading=grading.spend, **facts)
-        status = "graded" if grade.readable else "unreadable"
+        status: Any = "graded" if grade.readable else "unreadable"
         return Outcome(status=status, score=grade.score, answer=grade.answer, grading=grading.spend, **facts)
 
     def _grade(self, output: Any, example: Example, scope: CallScope) -> Grade:

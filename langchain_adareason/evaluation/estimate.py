@@ -79,5 +79,6 @@ def typical_call(model: AnyRunnable, input_tokens: float, budget: Budget) -> Spe
     identity: dict[str, Any] = model_identity(model)
     limit = identity.get("max_tokens") or identity.get("num_predict") or 0
     output_tokens = limit if 0 < limit < ASSUMED_OUTPUT_TOKENS else ASSUMED_OUTPUT_TOKENS
+    input_tokens = round(input_tokens)
     dollars = budget.prices.dollars(input_tokens, output_tokens) if budget.prices else 0.0
     return Spend(calls=1, input_tokens=round(input_tokens), output_tokens=output_tokens, dollars=dollars)

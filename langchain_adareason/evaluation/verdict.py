@@ -102,18 +102,24 @@ class Comparison(BaseModel):
         saves = (dollars or tokens).low > 0
         verdict = _verdict(gain, margin, saves=saves)
         gap = max(abs(gain.value), gain.value + margin if saves else 0.0, _SMALLEST_GAP)
+        # More examples cannot tell a program from itself.
+        is_open = verdict == "no_evidence" and any(pair.before != pair.after for pair in scored)
         return cls(
             verdict=verdict,
             margin=margin,
-            before=Summary.of([pair.before for pair in scored]),
-            after=Summary.of([pair.after for pair in scored]),
+            before=Summary.of(
+                [p.before for p in pairs if p.before.status == "failed" or p.after.status != "failed"]
+            ),
+            after=Summary.of(
+                [p.after for p in pairs if p.after.status == "failed" or p.before.status != "failed"]
+            ),
             gain=gain,
             gain_when_readable=paired_gain([p.after.score - p.before.score for p in readable])
             if readable
             else None,
             token_saving=tokens,
             dollar_saving=dollars,
-            examples_to_decide=examples_to_settle(gap, gain.deviation) if verdict == "no_evidence" else None,
+            examples_to_decide=examples_to_settle(gap, gain.deviation) if is_open else None,
             pairs=list(pairs),
             **fields,
         )
@@ -141,12 +147,12 @@ def explain(comparison: Comparison) -> str:
         "cheaper": f"Cheaper, and at most {100 * comparison.margin:.3g} points less accurate.",
         "worse": "Worse.",
     }.get(comparison.verdict, "No evidence of a gain.")
-    sentences = [
-        opening,
+    change = (
         f"Accuracy changed by {100 * gain.value:+.1f} points ({gain.level:.0%} interval {100 * gain.low:+.1f} "
         f"to {100 * gain.high:+.1f}) on {comparison.before.examples} examples, and tokens by "
-        f"{0 - saving.value:+.0f} a question ({0 - saving.high:+.0f} to {0 - saving.low:+.0f}).",
-    ]
+        f"{0 - saving.value:+.0f} a question ({0 - saving.high:+.0f} to {0 - saving.low:+.0f})."
+    )
+    sentences = [opening, change]
     if comparison.examples_to_decide:
         sentences.append(f"About {comparison.examples_to_decide:,} examples would likely decide it.")
     return " ".join(sentences)

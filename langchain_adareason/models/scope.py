@@ -1,5 +1,6 @@
 """Tying the model calls inside a user's program to the run that started it."""
 
+import logging
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -53,12 +54,11 @@ class CallScope:
         self, role: str, messages: list[BaseMessage], settings: Any, send: Callable[[], AIMessage]
     ) -> AIMessage:
         """Make, or replay, one logical call."""
+        self.check_not_looping()
         request = digest([role, settings, [(message.type, message.content) for message in messages]])
         with self._lock:
             self._seen[request] += 1
             key = f"{self.key}/{request}/{self._seen[request]}"
-            if self._seen.total() > MAX_CALLS_PER_SCOPE:
-                raise OutputParserException(f"No answer after {MAX_CALLS_PER_SCOPE} model calls.")
         token = gated_call.set((self.gate, key))
         try:
             with self.watching():
@@ -70,6 +70,10 @@ class CallScope:
             gated_call.reset(token)
         self.add(cost)
         return reply
+
+    def check_not_looping(self) -> None:
+        if self.spend.calls >= MAX_CALLS_PER_SCOPE:
+            raise OutputParserException(f"No answer after {MAX_CALLS_PER_SCOPE} model calls.")
 
     def add(self, cost: Spend) -> None:
         # Faults are the run's matter: what a piece cost must not depend on them.
@@ -109,13 +113,14 @@ class Meter(BaseCallbackHandler):
 
     def on_chat_model_start(
         self,
-        serialized: Any,
+        serialized: Any,  # noqa: ARG002
         messages: list[list[BaseMessage]],
         *,
         run_id: UUID,
         **_: Any,
     ) -> None:
         if gated_call.get() is None:
+            self._scope.check_not_looping()
             with self._scope.watching():
                 self._scope.gate.admit(str(run_id))
             self._open[run_id] = messages[0]
@@ -133,3 +138,9 @@ class Meter(BaseCallbackHandler):
         if self._open.pop(run_id, None) is not None:
             self._scope.notes["model_error"] = error
             self._scope.gate.fail(str(run_id), error)
+
+
+# LangChain logs whatever a callback raises, and the meter raises on purpose, to stop a call.
+logging.getLogger("langchain_core.callbacks.manager").addFilter(
+    lambda record: not record.getMessage().startswith("Error in Meter.on_")
+)

@@ -38,6 +38,7 @@ from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.rewards import RewardLike
 
 _TRIALS_TO_LEARN_A_VALUE = 6
+_MOST_VALUES_COUNTED = 24
 _FEWEST_EXAMPLES = 12
 _INSTRUCTION_TOKENS = 25
 
@@ -159,7 +160,9 @@ class Setup:
         )
 
     def _warnings(self, episodes: int, each: Spend) -> list[str]:
-        values = len(self.space.preset_actions) + max(map(len, self.space.axes.values()), default=0)
+        values = len(self.space.preset_actions) + min(
+            max(map(len, self.space.axes.values()), default=0), _MOST_VALUES_COUNTED
+        )
         needed = 2 * _TRIALS_TO_LEARN_A_VALUE * values
         warnings = []
         if episodes < needed:
@@ -230,7 +233,7 @@ def _earlier(options: TrainingOptions, reinforce: Reinforce | None) -> Selector 
 def _space(model: AnyRunnable, options: TrainingOptions, reinforce: Reinforce | None) -> ActionSpace:
     if start := options.get("start_from"):
         return start.space
-    space = options.get("space") or ("paper" if reinforce and not options.get("program") else "default")
+    space: Any = options.get("space") or ("paper" if reinforce and not options.get("program") else "default")
     fitting = {"default": ActionSpace.default, "extended": ActionSpace.extended}
     space = next((name for name, build in fitting.items() if space == build()), space)
     if space == "paper":

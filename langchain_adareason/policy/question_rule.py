@@ -8,7 +8,7 @@ from typing import Self
 from pydantic import BaseModel, ConfigDict
 
 _SHORT = 800
-_HEAD, _TAIL = 200, 500
+_HEAD, _TAIL = 120, 500
 _LONGEST_MARKER = 80
 _MARKERS_MUST_FIT = 0.9
 
@@ -43,7 +43,7 @@ class QuestionRule(BaseModel):
         # A marker's far end may be chance, such as the full stop that ends every context.
         for markers in ((before[max(before.rstrip("\n").rfind("\n"), 0) :], after), (before, after)):
             marked = plain.model_copy(update={"markers": markers})
-            found = sum(marked._between(m) == q for m, q in zip(messages, questions, strict=True))
+            found = sum(marked.question(m) == q for m, q in zip(messages, questions, strict=True))
             if found >= _MARKERS_MUST_FIT * len(messages):
                 return marked
         return plain

@@ -58,6 +58,8 @@ def policy_report(setup: Setup, schedule: Schedule, selector: Selector, spend: S
         notes.append(
             f"The budget covered {len(schedule.checks)} of the {len(setup.task.held_out)} test examples."
         )
+    if all(selection.action == schedule.baseline for selection in selections):
+        notes.append("No action showed itself better, so the policy keeps to the baseline.")
     if setup.space.offers("worked_examples"):
         notes.append("This policy shows worked examples, so it stores training questions and their answers.")
     pairs = [

@@ -112,5 +112,9 @@ def opposite_needs(prompt):
 def with_context(examples, words=2000):
     """Each example with a long context of its own, which mixes both topics."""
     vocabulary = [word for topic in TOPICS.values() for word in topic]
-    contexts = (" ".join(random.Random(example.id).choices(vocabulary, k=words)) + "." for example in examples)
-    return [e.model_copy(update={"variables": {"context": c}}) for e, c in zip(examples, contexts, strict=True)]
+    contexts = (
+        " ".join(random.Random(example.id).choices(vocabulary, k=words)) + "." for example in examples
+    )
+    return [
+        e.model_copy(update={"variables": {"context": c}}) for e, c in zip(examples, contexts, strict=True)
+    ]

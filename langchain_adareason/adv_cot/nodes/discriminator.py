@@ -66,7 +66,7 @@ def _score_round(work: Workspace) -> None:
         parts = parts if any(not case.is_real for case in cases) else []
     progress.turns = [("discriminator", part) for part in judge_parts] + [
         ("generator", part) for part in parts
-    ]  # type: ignore[assignment]
+    ]
     progress.attempts = 0
 
 

@@ -139,10 +139,9 @@ def _report(work: Workspace, study: VerifierStudy | None, pairs: list[Pair]) -> 
         notes.append(
             f"The budget covered {len(pairs)} of the {len(run.verdict_examples)} examples for the verdict."
         )
-    is_unchanged = prompts.generator == run.baseline.generator and prompts.strategy == "single"
-    if is_unchanged:
+    if prompts.generator == run.baseline.generator and prompts.strategy == "single":
         notes.append("No change to the prompt was kept, so the result is the prompt that you started with.")
-    report = PromptReport.of(
+    return PromptReport.of(
         pairs,
         work.settings.margin,
         spend=progress.spend,
@@ -159,4 +158,3 @@ def _report(work: Workspace, study: VerifierStudy | None, pairs: list[Pair]) -> 
         demonstrations=prompts.generator.demonstrations,
         history=prompts.history,
     )
-    return report.model_copy(update={"examples_to_decide": None}) if is_unchanged else report

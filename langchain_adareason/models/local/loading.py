@@ -63,7 +63,8 @@ def _weights(name: str, device: torch.device) -> PreTrainedModel:
     network: PreTrainedModel = _pretrained(
         AutoModelForCausalLM, name, dtype=dtype, attn_implementation=_ATTENTION
     ).to(device)
-    if device.type == "cpu":
+    # Packing would round the weights of a checkpoint that has more than 16 bits.
+    if device.type == "cpu" and _pretrained(AutoConfig, name).dtype in {torch.bfloat16, torch.float16}:
         pack_linear_layers(network)
     return network
 

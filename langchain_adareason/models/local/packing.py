@@ -1,29 +1,25 @@
-"""Faster linear layers on x86 processors, with the same full-precision weights."""
-
-import platform
+"""Faster linear layers on x86 processors."""
 
 import torch
 from torch import nn
 
-_TYPICAL_ROWS = 16
-
 
 class _PackedLinear(nn.Module):
-    """Holds its weights in oneDNN's own layout. A plain layer lays them out anew for every token."""
+    """Keeps its weights in 16 bits, in FBGEMM's layout, and computes in 32."""
 
     def __init__(self, linear: nn.Linear) -> None:
         super().__init__()
-        self._weight = torch.ops.mkldnn._reorder_linear_weight(linear.weight.detach(), _TYPICAL_ROWS)  # noqa: SLF001
-        self._bias = linear.bias
+        self._packed = torch.ops.quantized.linear_prepack_fp16(linear.weight, linear.bias)
 
     def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        outputs: torch.Tensor = torch.ops.mkldnn._linear_pointwise(inputs, self._weight, self._bias, "none", [], "")  # noqa: SLF001
+        outputs: torch.Tensor = torch.ops.quantized.linear_dynamic_fp16(inputs, self._packed)
         return outputs
 
 
+@torch.no_grad()
 def pack_linear_layers(network: nn.Module) -> None:
-    """Swap the layers in place, where oneDNN is known to serve. Small batches then run two to three times faster."""
-    if platform.machine().lower() not in {"x86_64", "amd64"} or not torch.backends.mkldnn.is_available():  # type: ignore[no-untyped-call]
+    """Swap the layers in place. Writing a token mostly waits for the weights to be read, so half as much helps."""
+    if torch.backends.quantized.engine not in {"x86", "fbgemm"}:
         return
     # By name, so that each layer's old weights are freed before the next is copied.
     for name in [name for name, module in network.named_modules() if type(module) is nn.Linear]:

@@ -19,12 +19,14 @@ from langchain_adareason.policy.space import ActionSpace
 
 _MOST_SERVED_ACTIONS = 48
 _MOST_REPEATS = 3
+_FAR_BEHIND = 0.11
 _MOST_FAILURES = 2
 _SCREENING_ROUNDS = 4
 _SCREENING_ENDS = 0.4
 _BOLDNESS = (1.2, 0.8)
 """Scales Thompson sampling's draws at the start, and from `_CAUTIOUS_FROM` of the budget on."""
 _CAUTIOUS_FROM = 0.6
+"""Until then, exploration allows for effects far larger than those seen so far."""
 
 
 class BayesianLearner:
@@ -62,9 +64,10 @@ class BayesianLearner:
     def ask(self, count: int, available: Sequence[int], progress: float) -> list[Trial]:
         if self._rows and self._space.grid_size + len(self._space.preset_actions) > len(self._candidates):
             self._candidates = self._features.candidates(self._promising(self._candidates, 6))
-        worth = self._worth(self._candidates)
+        hopeful = progress < _CAUTIOUS_FROM and not self._grid_is_far_behind()
+        worth = self._worth(self._candidates, self._cost_weight, hopeful=hopeful)
         boldness = np.interp(progress, [0, _CAUTIOUS_FROM], _BOLDNESS)
-        doubts = self._model.doubts(self._candidates, self._rng, count)
+        doubts = self._model.doubts(self._candidates, self._rng, count, hopeful=hopeful)
         features = self._model.question_features
         trials: list[Trial] = []
         # A question that is too long, or refused, would only fail again.
@@ -131,6 +134,14 @@ class BayesianLearner:
         )
         return replace(selector, safest=int(assured.argmax()))
 
+    def _grid_is_far_behind(self) -> bool:
+        """Whether an average cell is worth so much less than the best preset that few surprises could pay."""
+        overall, presets = (
+            self._worth(self._candidates, self._cost_weight)[:, 0],
+            len(self._space.preset_actions),
+        )
+        return len(overall) > presets and overall[:presets].max() - overall[presets:].mean() > _FAR_BEHIND
+
     def _note_refusals(self, action: Action, settings: Sequence[str]) -> None:
         """An axis that never reaches the model explains nothing. One refused value is just a value."""
         for axis in action.cell.keys() & settings:
@@ -143,10 +154,10 @@ class BayesianLearner:
             self._questions, tuple(self._actions.values()), np.array(self._rows, dtype=float).reshape(-1, 7)
         )
 
-    def _worth(self, actions: Sequence[Action], cost_weight: float | None = None) -> Floats:
-        accuracy, input_tokens, output_tokens = self._model.weights(actions)
+    def _worth(self, actions: Sequence[Action], cost_weight: float, *, hopeful: bool = False) -> Floats:
+        accuracy, input_tokens, output_tokens = self._model.weights(actions, hopeful=hopeful)
         cost = relative_cost(input_tokens, output_tokens, self._model.typical_tokens, self._prices)
-        return np.asarray(accuracy - (self._cost_weight if cost_weight is None else cost_weight) * cost)
+        return np.asarray(accuracy - cost_weight * cost)
 
     def _promising(self, actions: Sequence[Action], most: int, *, any_cost: bool = False) -> list[Action]:
         """The actions that come nearest to being best on some question."""

@@ -54,6 +54,7 @@ class RewardModel:
         )[1]
         constant = (self._rows == 0) & (self._places == 0)
         self._rest = Regression(mean + 0.5 * constant, sd, groups, noise=0.15, difficulty=0.07)
+        self._hoped = Regression(mean + 0.5 * constant, sd, groups, noise=0.15, difficulty=0.07, hopeful=True)
         self._readable = Regression(0 * mean, 1.5 * sd, groups, noise=0.1, difficulty=0.03)
         self._length = Regression(0 * mean, 6 * sd, groups, noise=0.15, difficulty=0.1)
         self._credit = 0.0
@@ -77,19 +78,23 @@ class RewardModel:
         if not readable.all():
             self._credit = score.sum() / max(readable.sum(), 1)
             self._readable.fit(x, readable - _USUALLY_READABLE, numbered, weight)
-        self._rest.fit(x, score - self._credit * (readable - _USUALLY_READABLE), numbered, weight)
+        for regression in (self._rest, self._hoped):
+            regression.fit(x, score - self._credit * (readable - _USUALLY_READABLE), numbered, weight)
 
-    def weights(self, actions: Sequence[Action]) -> Floats:
+    def weights(self, actions: Sequence[Action], *, hopeful: bool = False) -> Floats:
         """Accuracy, input tokens and output tokens, by action and question feature."""
         features = self._action_features(actions)
         tokens = np.array([features @ self._as_matrix(weights) for weights in self._token_weights])
         tokens[:, :, 0] += 1
-        accuracy = features @ self._as_matrix(self._rest.mean + self._credit * self._readable.mean)
+        rest = self._hoped if hopeful else self._rest
+        accuracy = features @ self._as_matrix(rest.mean + self._credit * self._readable.mean)
         return np.array([accuracy, *(tokens * self.typical_tokens[:, None, None])])
 
-    def doubts(self, actions: Sequence[Action], rng: np.random.Generator, count: int) -> Floats:
+    def doubts(
+        self, actions: Sequence[Action], rng: np.random.Generator, count: int, *, hopeful: bool
+    ) -> Floats:
         """Draws from the posterior of how far the accuracy weights are off, by action and question feature."""
-        root = self._root()
+        root = self._root(self._hoped if hopeful else self._rest)
         features = self._action_features(actions)
         return np.array(
             [
@@ -100,14 +105,14 @@ class RewardModel:
 
     def covariances(self, actions: Sequence[Action]) -> Floats:
         """Per action, of its accuracy weights' difference from the first action's."""
-        features, root = self._action_features(actions), self._root()
+        features, root = self._action_features(actions), self._root(self._rest)
         differences = (features - features[0])[:, self._rows]
         masks = (self._places == place for place in range(self.question_features.shape[1]))
         roots = np.stack([differences[:, mask] @ root[mask] for mask in masks], axis=1)
         return np.asarray(roots @ roots.transpose(0, 2, 1))
 
-    def _root(self) -> Floats:
-        return np.hstack([self._rest.root, self._credit * self._readable.root])
+    def _root(self, rest: Regression) -> Floats:
+        return np.hstack([rest.root, self._credit * self._readable.root])
 
     def _action_features(self, actions: Sequence[Action], *, with_length: bool = True) -> Floats:
         features = np.hstack([self._features.of(actions), np.zeros((len(actions), 1))])

@@ -1,0 +1,132 @@
+"""The real `langgraph dev` on loopback, with its blocking-call check on."""
+
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import httpx
+import pytest
+from langgraph_sdk import get_sync_client
+
+from langchain_adareason import Policy
+from tests.support.runs import responder
+from tests.support.server import LoopbackServer, prompt_of, tool_call
+from tests.support.world import topic_examples
+
+ROOT = Path(__file__).parents[2]
+HOSTED = {"model": "openai:test-model"}
+TINY = {"model": "local:HuggingFaceTB/SmolLM2-135M-Instruct"}
+
+
+@pytest.fixture(scope="module")
+def provider():
+    with LoopbackServer() as running:
+        yield running
+
+
+@pytest.fixture(scope="module")
+def client(provider, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("studio")
+    shutil.copytree(ROOT / "graphs", folder / "graphs")
+    shutil.copy(ROOT / "langgraph.json", folder)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    quiet = {"LANGGRAPH_CLI_NO_ANALYTICS": "1", "LANGGRAPH_NO_VERSION_CHECK": "true"}
+    environment = {**os.environ, **quiet, "OPENAI_BASE_URL": f"{provider.url}/v1", "OPENAI_API_KEY": "dummy"}
+    command = [
+        Path(sys.executable).with_name("langgraph"),
+        "dev",
+        "--no-browser",
+        "--no-reload",
+        "--port",
+        str(port),
+    ]
+    with (folder / "log").open("w") as log:
+        process = subprocess.Popen(
+            command, cwd=folder, env=environment, stdout=log, stderr=log, start_new_session=True
+        )
+    try:
+        sdk = get_sync_client(url=f"http://127.0.0.1:{port}", api_key=None)
+        for _ in range(600):
+            assert process.poll() is None, (folder / "log").read_text()
+            try:
+                sdk.assistants.search()
+                break
+            except httpx.ConnectError:
+                time.sleep(0.2)
+        yield sdk
+    finally:
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def test_every_field_of_the_three_forms_has_a_description_and_needs_no_typing(client):
+    assistants = {each["graph_id"]: each["assistant_id"] for each in client.assistants.search()}
+    assert assistants.keys() == {"optimize_prompt", "answer", "agent"}
+    for graph, assistant in assistants.items():
+        schemas = client.assistants.get_schemas(assistant)
+        for form in [schemas["context_schema"], *([] if graph == "agent" else [schemas["input_schema"]])]:
+            assert not form.get("required")
+            assert all(field["description"] for field in form["properties"].values())
+
+
+def test_a_whole_run_from_a_data_file_with_an_interrupt_and_its_resume(client, provider, tmp_path):
+    provider.respond = responder("optimize")
+    rows = (
+        json.dumps({"question": example.question, "answer": example.answer})
+        for example in topic_examples(100)
+    )
+    (tmp_path / "data.jsonl").write_text("\n".join(rows))
+    thread = client.threads.create()["thread_id"]
+    given = {"data_file": str(tmp_path / "data.jsonl"), "instruction": "Count with care.", "reward": "rule"}
+    given |= {"review": True, "rounds": 1, "parts": "instruction"}
+    paused = client.runs.wait(thread, "optimize_prompt", input=given, context=HOSTED)
+    assert "Watch the units" in paused["__interrupt__"][0]["value"]["proposal"]["text"]
+    # The context is not sent again, so the model must come from the run itself.
+    result = client.runs.wait(thread, "optimize_prompt", command={"resume": "accept"})
+    assert (result["finished"], result["report"]["verdict"]) == (True, "improved")
+    assert result["report"]["confidence_from"] == ["logprobs"]
+
+
+def test_an_empty_form_runs_on_the_demo_set(client, provider):
+    provider.respond = lambda body: "Answer: yes"
+    result = client.runs.wait(None, "optimize_prompt", input={}, context=HOSTED)
+    assert 0 < result["report"]["spend"]["calls"] <= 120
+
+
+def test_answering_with_verification(client, provider):
+    provider.respond = responder("optimize")
+    result = client.runs.wait(None, "answer", input={"question": "Case 5: how many?"}, context=HOSTED)
+    assert (len(result["confidences"]), result["confidence_from"]) == (3, ["logprobs"])
+    assert result["answer"] in result["replies"]
+
+
+def test_the_agent_calls_its_tool_under_a_saved_policy(client, provider, tmp_path):
+    def respond(body):
+        last = body["messages"][-1]
+        return (
+            last["content"]
+            if last["role"] == "tool"
+            else tool_call("calculate", left=12, operation="*", right=7)
+        )
+
+    provider.respond = respond
+    Policy.fixed("Mind the policy.").save(tmp_path)
+    result = client.runs.wait(
+        None, "agent", input={"messages": []}, context={**HOSTED, "policy": str(tmp_path)}
+    )
+    assert result["messages"][-1]["content"] == "84.0"
+    assert prompt_of(provider.requests[-1]) == "What is 12 times 7?\n\nMind the policy."
+
+
+def test_the_local_model_needs_no_key_and_does_not_block_the_server(client):
+    given = {"messages": [{"role": "user", "content": "What is the capital of France?"}]}
+    reply = client.runs.wait(None, "agent", input=given, context=TINY)["messages"][-1]
+    assert "Paris" in reply["content"]
+    assert reply["response_metadata"]["adareason"]["applied"] == {"temperature": 0.0}
