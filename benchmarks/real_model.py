@@ -6,7 +6,7 @@ from typing import Any
 import typer
 
 from benchmarks.common import dataset_mix, print_row
-from langchain_adareason import ActionSpace, AdaReasoner, Budget, Policy, evaluate, train_policy
+from langchain_adareason import ActionSpace, AdaReasoner, Budget, Example, Policy, evaluate, train_policy
 from langchain_adareason.evaluation.results import Evaluation
 from langchain_adareason.models.names import load_model
 
@@ -14,20 +14,27 @@ _SETS = ("multiarith", "svamp", "arc_challenge", "csqa", "strategyqa", "boolq")
 _ANSWER_LINE = 'Finish with a line of the form "Answer: <your answer>".'
 
 
-def main(
-    datasets: Path, model: str, out: Path, calls: int = 200, test: int = 180, ablated: int = 120
-) -> None:
-    """DATASETS holds the public sets as JSON Lines. MODEL is named as on the command line."""
-    chat = load_model(model, max_tokens=200)
-    training, tests = dataset_mix(datasets, _SETS, (100, test))
+app = typer.Typer(add_completion=False)
 
-    def trained(name: str, space: Any, budget: int = calls, **options: Any) -> AdaReasoner:
+
+def _set_up(datasets: Path, model: str, out: Path, calls: int) -> tuple[Any, list[Example], Any]:
+    chat = load_model(model, max_tokens=200)
+    training, tests = dataset_mix(datasets, _SETS, (100, 180))
+
+    def trained(name: str, space: Any, **options: Any) -> AdaReasoner:
         run = train_policy(
-            chat, training, space=space, budget=Budget(calls=budget), run_dir=out / name, **options
+            chat, training, space=space, budget=Budget(calls=calls), run_dir=out / name, **options
         )
         print(f"{name}: {run.report} {run.report.choices}", flush=True)
         return AdaReasoner(model=chat, policy=run.policy)
 
+    return chat, tests, trained
+
+
+@app.command()
+def actions(datasets: Path, model: str, out: Path, test: int = 120) -> None:
+    """DATASETS holds the public sets as JSON Lines. MODEL is named as on the command line."""
+    _, tests, trained = _set_up(datasets, model, out, calls=3)
     # One action each. A policy has to be trained to know answers' forms and examples, so each gets a few calls.
     brief = dict(ActionSpace.default().presets["brief"])
     unnamed = f"{{question}}\n\nThink briefly and reply in as few words as you can. {_ANSWER_LINE}"
@@ -39,19 +46,23 @@ def main(
         "3 worked examples": {**brief, "worked_examples": 3},
     }
     methods = {
-        name: trained(f"action-{index}", ActionSpace(presets={name: preset}, baseline=name), 3, measure=False)
+        name: trained(f"action-{index}", ActionSpace(presets={name: preset}, baseline=name), measure=False)
         for index, (name, preset) in enumerate(actions.items())
     }
-    results = evaluate(methods, tests[:ablated], run_dir=out / "actions")
+    results = evaluate(methods, tests[:test], run_dir=out / "actions")
     _print(results)
     print("vote against asking again:", results.compare("asking again, up to 3", "vote of up to 3").gain)
 
+
+@app.command()
+def spaces(datasets: Path, model: str, out: Path, calls: int = 200) -> None:
+    """A policy on each built-in space, against the step-by-step prompt."""
+    chat, tests, trained = _set_up(datasets, model, out, calls)
     step_by_step = Policy.fixed(f"Let's think step by step. {_ANSWER_LINE}", temperature=0.0)
     methods = {"step by step": AdaReasoner(model=chat, policy=step_by_step)}
     for space in ("default", "extended", "paper"):
-        evaluate(methods, tests, run_dir=out / "spaces")
         methods[f"{space} space"] = trained(space, space)
-    _print(evaluate(methods, tests, run_dir=out / "spaces"))
+        _print(evaluate(methods, tests, run_dir=out / "spaces"))
 
 
 def _print(results: Evaluation) -> None:
@@ -66,4 +77,4 @@ def _print(results: Evaluation) -> None:
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    app()

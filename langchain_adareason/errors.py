@@ -1,5 +1,6 @@
 """The errors that this library raises on purpose. Each message names its cause."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic import ValidationError
@@ -44,3 +45,15 @@ def first_problem(error: ValidationError) -> str:
     problem = error.errors()[0]
     place = ".".join(map(str, problem["loc"]))
     return (f"{place}: " if place else "") + problem["msg"].removeprefix("Value error, ")
+
+
+def check_keywords(options: Mapping[str, Any], known: Any) -> None:
+    """Raise as Python does for a keyword that the `TypedDict` `known` lacks."""
+    if unknown := sorted(options.keys() - known.__optional_keys__):
+        raise TypeError(f"Unexpected keyword argument {unknown[0]!r}.")
+
+
+def check_format(data: Any, newest: int) -> None:
+    """Raise if stored `data` comes from a later release."""
+    if isinstance(data, dict) and isinstance(data.get("format"), int) and data["format"] > newest:
+        raise UsageError(f"The format is version {data['format']}; upgrade langchain-adareason.")

@@ -7,7 +7,6 @@ from langchain_adareason.adv_cot.loss import adversarial_loss
 from langchain_adareason.adv_cot.prompts import Prompts
 from langchain_adareason.adv_cot.workspace import Case, Workspace
 from langchain_adareason.evaluation.episodes import Outcome
-from langchain_adareason.tasks.example import Example
 
 RIGHT = 0.5
 """The least score of a right answer."""
@@ -39,13 +38,8 @@ def round_cases(work: Workspace, prompts: Prompts) -> list[Case]:
 def reference_case(work: Workspace, beside: Case) -> Case:
     """The labelled answer to the same question."""
     return Case(
-        beside.example, beside.question, reference_text(work.run.examples[beside.example]), is_real=True
+        beside.example, beside.question, work.run.examples[beside.example].worked_answer, is_real=True
     )
-
-
-def reference_text(example: Example) -> str:
-    """The rationale, if there is one, and the answer."""
-    return f"{example.rationale or ''}\nAnswer: {example.answer}".strip()
 
 
 def ratings(cases: Sequence[Case], judgements: Sequence[Judgement | None]) -> tuple[list[float], list[float]]:

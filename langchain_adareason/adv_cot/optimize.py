@@ -20,7 +20,7 @@ from langchain_adareason.adv_cot.report import PromptReport
 from langchain_adareason.adv_cot.run import Resources, Run
 from langchain_adareason.adv_cot.settings import Settings
 from langchain_adareason.adv_cot.steps import Steps
-from langchain_adareason.errors import RunInterrupted, RunStoppedError, UsageError
+from langchain_adareason.errors import RunInterrupted, RunStoppedError, UsageError, check_keywords
 from langchain_adareason.evaluation.estimate import Estimate
 from langchain_adareason.evaluation.program import Inputs, ProgramFactory
 from langchain_adareason.evaluation.task import Examples, Task, checked_budget
@@ -137,8 +137,7 @@ def estimate_optimization(
 
 
 def _prepare(model: AnyRunnable, examples: Examples, options: OptimizationOptions) -> Run:
-    if unknown := sorted(options.keys() - OptimizationOptions.__optional_keys__):
-        raise TypeError(f"Unexpected keyword argument {unknown[0]!r}.")
+    check_keywords(options, OptimizationOptions)
     values = {name: value for name, value in options.items() if name in Settings.model_fields}
     budget = checked_budget(options.get("budget"))
     settings = Settings.checked({**values, "budget": budget, "review": options.get("review") is not None})

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from langchain_adareason.adv_cot import wording
 from langchain_adareason.adv_cot.wording import Part, Side
 from langchain_adareason.atomic import write_atomically
-from langchain_adareason.errors import UsageError, first_problem
+from langchain_adareason.errors import UsageError, check_format, first_problem
 from langchain_adareason.models.messages import question_text, surround_question
 from langchain_adareason.tasks.forms import AnswerForm, choice_form, read_any
 
@@ -128,8 +128,7 @@ class Prompts(_Data):
         path = Path(path, "prompts.json") if Path(path).is_dir() else Path(path)
         try:
             data = json.loads(path.read_bytes())
-            if isinstance(data, dict) and isinstance(data.get("format"), int) and data["format"] > FORMAT:
-                raise UsageError(f"its format is version {data['format']}; upgrade langchain-adareason.")
+            check_format(data, FORMAT)
             return cls.model_validate(data)
         except (OSError, ValueError) as error:
             cause = first_problem(error) if isinstance(error, ValidationError) else error

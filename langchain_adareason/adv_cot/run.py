@@ -12,20 +12,19 @@ from langchain_adareason.adv_cot.prompts import PLACEHOLDER, Prompt, Prompts
 from langchain_adareason.adv_cot.runnable import reason, reply_text
 from langchain_adareason.adv_cot.settings import Role, Settings
 from langchain_adareason.errors import UsageError
+from langchain_adareason.evaluation.identity import program_identity
 from langchain_adareason.evaluation.probe import probe_program
 from langchain_adareason.evaluation.program import (
     Inputs,
     ProgramFactory,
     build_program,
     infer_inputs,
-    program_identity,
 )
 from langchain_adareason.evaluation.task import Task, budget_identity, checked_budget
 from langchain_adareason.evaluation.verdict import FEWEST_PAIRS
 from langchain_adareason.models.budget import Budget, Spend
 from langchain_adareason.models.call import Call, Plan
 from langchain_adareason.models.introspect import model_identity
-from langchain_adareason.models.journal import digest
 from langchain_adareason.models.messages import question_text
 from langchain_adareason.models.names import cached_model
 from langchain_adareason.models.scope import require_scope
@@ -170,7 +169,7 @@ class Run:
             "model": model_identity(self.resources.model("generator")),
             **{f"{role}'s model": model_identity(self.resources.model(role)) for role in roles},
             **self.task.identity,
-            "program": digest(program_identity(self.resources.probe)),
+            **program_identity(self.resources.probe),
             "budget": budget_identity(self.budget),
             **self.settings.model_dump(exclude={"budget", "max_concurrency", "review"}),
         }

@@ -80,7 +80,7 @@ class Workspace:
         }
         if scripted_reply is not None:
             notes["scripted_reply"] = scripted_reply
-        key = f"{index}/{digest([prompts.model_dump(include=fields), scripted_reply])}/{sample}"
+        key = f"{index}/{digest([prompts.model_dump(include=fields, exclude_defaults=True), scripted_reply])}/{sample}"
         return Episode(
             key, self.run.resources.trainee, example, self.run.resources.example_input(example), notes
         )
@@ -92,7 +92,7 @@ class Workspace:
     def judge(self, prompts: Prompts, cases: Sequence[Case]) -> list[Judgement | None]:
         """The discriminator's judgement of each case, or None where it gave none."""
         kept = self.journal.section("judgements")
-        shown = prompts.model_dump(include=_DISCRIMINATOR_FIELDS)
+        shown = prompts.model_dump(include=_DISCRIMINATOR_FIELDS, exclude_defaults=True)
         keys = [digest([shown, case.question, case.answer]) for case in cases]
         known = {key: kept.get(key) for key in keys}
         model = self.run.resources.model("discriminator")

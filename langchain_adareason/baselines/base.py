@@ -11,7 +11,7 @@ from pydantic import Field
 from langchain_adareason.adv_cot import wording
 from langchain_adareason.adv_cot.prompts import Demonstration, Prompt, Prompts
 from langchain_adareason.adv_cot.runnable import AdvCoT
-from langchain_adareason.errors import UsageError
+from langchain_adareason.errors import UsageError, check_keywords
 from langchain_adareason.evaluation.evaluate import EVALUATED
 from langchain_adareason.evaluation.program import Inputs, ProgramFactory
 from langchain_adareason.evaluation.splits import question_key
@@ -90,5 +90,4 @@ def check_counts(**counts: int) -> None:
 
 def check_options(options: Mapping[str, Any]) -> None:
     """Raise as Python does for a keyword that a function lacks."""
-    if unknown := sorted(options.keys() - LearningOptions.__optional_keys__):
-        raise TypeError(f"Unexpected keyword argument {unknown[0]!r}.")
+    check_keywords(options, LearningOptions)

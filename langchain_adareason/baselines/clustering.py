@@ -22,8 +22,8 @@ from langchain_adareason.baselines.base import (
 )
 from langchain_adareason.errors import BudgetExceededError
 from langchain_adareason.evaluation.episodes import Episode, Runner
+from langchain_adareason.evaluation.identity import program_identity
 from langchain_adareason.evaluation.probe import dry_requests
-from langchain_adareason.evaluation.program import program_identity
 from langchain_adareason.evaluation.task import Examples, Task, checked_budget
 from langchain_adareason.models.async_caller import run_for_async_caller
 from langchain_adareason.models.gate import Gate
@@ -77,7 +77,7 @@ def auto_cot(
             {
                 "optimiser": "auto_cot",
                 "model": model_identity(model),
-                "program": digest(program_identity(parts.probe)),
+                **program_identity(parts.probe),
                 "embedder": embedder_name(embeddings),
                 "seed": seed,
                 "shots": shots,

@@ -196,6 +196,9 @@ class Runner:
             if error is scope.notes.get("model_error") and classify(error) is Fault.TRANSIENT:
                 raise
             raise RewardError(f"The reward failed on example {example.label}: {describe(error)}") from error
+        if scope.errors:
+            # The reward swallowed it, and its score stands on no reply.
+            raise scope.errors[0]
         if not 0 <= grade.score <= 1:
             raise RewardError(
                 f"The reward gave {grade.score} on example {example.label}; it must be from 0 to 1."

@@ -6,11 +6,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
-from langchain_adareason.errors import BudgetExceededError, UsageError
+from langchain_adareason.errors import BudgetExceededError, UsageError, check_keywords
 from langchain_adareason.evaluation.episodes import Episode, Runner
 from langchain_adareason.evaluation.health import health_notes
-from langchain_adareason.evaluation.held_parts import held_parts
-from langchain_adareason.evaluation.program import Inputs, as_runnable, infer_inputs, program_identity
+from langchain_adareason.evaluation.identity import program_identity
+from langchain_adareason.evaluation.program import Inputs, as_runnable, infer_inputs
 from langchain_adareason.evaluation.results import Evaluation, Row
 from langchain_adareason.evaluation.splits import as_examples, stratified_order
 from langchain_adareason.evaluation.task import Examples, checked_budget, fingerprint
@@ -66,8 +66,7 @@ def evaluate_prepared(
     methods: Mapping[str, Any], examples: Examples, learning: Mapping[str, Spend], options: EvaluationOptions
 ) -> Evaluation:
     """`evaluate`, under a budget of which `learning` the named methods has taken a part."""
-    if unknown := sorted(options.keys() - EvaluationOptions.__optional_keys__):
-        raise TypeError(f"Unexpected keyword argument {unknown[0]!r}.")
+    check_keywords(options, EvaluationOptions)
     if not isinstance(methods, Mapping) or not methods or not all(isinstance(name, str) for name in methods):
         raise UsageError('`methods` must name at least one Runnable, as in {"before": chain}.')
     programs = {name: as_runnable(method, f"The method {name!r}") for name, method in methods.items()}
@@ -78,8 +77,7 @@ def evaluate_prepared(
     with open_journal(options.get("run_dir")) as journal:
         identity = {"optimiser": "evaluate", "set of examples": fingerprint(given), "reward": reward.name}
         for name, program in programs.items():
-            identity[f"method {name!r}"] = digest(program_identity(program, models=True))
-            identity[f"model or prompt in the method {name!r}"] = digest(held_parts(program))
+            identity |= program_identity(program, f"method {name!r}")
         journal.claim(identity)
         ordered = _in_order(given, journal)
         episodes = [

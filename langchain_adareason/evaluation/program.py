@@ -20,7 +20,6 @@ from langchain_core.runnables.utils import get_function_first_arg_dict_keys
 from langgraph.pregel import Pregel
 
 from langchain_adareason.errors import UsageError
-from langchain_adareason.models.introspect import model_identity
 from langchain_adareason.models.structure import AnyRunnable, bare_model
 from langchain_adareason.tasks.example import Example
 
@@ -79,21 +78,6 @@ def answer_of(output: Any) -> Any:
     if isinstance(output, BaseMessage):
         return str(output.text)
     return str(output) if isinstance(output, str) else output
-
-
-def program_identity(runnable: AnyRunnable, *, models: bool = False) -> list[Any]:
-    """The program's steps, prompts and perhaps models, which must stay the same for a run to be resumed."""
-    step = bare_model(runnable)
-    if isinstance(step, RunnableSequence | RunnableParallel):
-        steps = step.steps if isinstance(step, RunnableSequence) else step.steps__.values()
-        return [program_identity(inner, models=models) for inner in steps]
-    if isinstance(step, BasePromptTemplate):
-        text = repr(getattr(step, "messages", None) or getattr(step, "template", ""))
-        # A function's repr holds its address, which changes with every process.
-        return [re.sub(r"0x[0-9a-f]+", "", text)]
-    if models and isinstance(step, BaseChatModel):
-        return [model_identity(runnable)]
-    return sorted(step.nodes) if isinstance(step, Pregel) else [type(step).__name__]
 
 
 def _first_step(runnable: AnyRunnable) -> Any:

@@ -93,7 +93,8 @@ class Comparison(BaseModel):
         scored = [pair for pair in pairs if "failed" not in {pair.before.status, pair.after.status}]
         if len(scored) < FEWEST_PAIRS:
             return cls(margin=margin, pairs=list(pairs), **fields)
-        gain = paired_gain([pair.after.score - pair.before.score for pair in scored])
+        differences = [pair.after.score - pair.before.score for pair in scored]
+        gain = paired_gain(differences)
         readable = [pair for pair in scored if pair.before.status == pair.after.status == "graded"]
         tokens = mean_interval([pair.before.spend.tokens - pair.after.spend.tokens for pair in scored])
         dollars = None
@@ -101,6 +102,11 @@ class Comparison(BaseModel):
             dollars = mean_interval([pair.before.spend.dollars - pair.after.spend.dollars for pair in scored])
         saves = (dollars or tokens).low > 0
         verdict = _verdict(gain, margin, saves=saves)
+        # Failures are not scored, but no gain may rest on leaving out those that only the new side has.
+        lost = [-pair.before.score for pair in pairs if pair.after.status == "failed" != pair.before.status]
+        strict = _verdict(paired_gain([*differences, *lost]), margin, saves=saves)
+        if verdict in {"improved", "cheaper"} and strict != verdict:
+            verdict = "cheaper" if strict == "cheaper" else "no_evidence"
         gap = max(abs(gain.value), gain.value + margin if saves else 0.0, _SMALLEST_GAP)
         # More examples cannot tell a program from itself.
         is_open = verdict == "no_evidence" and any(pair.before != pair.after for pair in scored)

@@ -15,7 +15,7 @@ from langgraph.constants import TAG_NOSTREAM
 from langchain_adareason.models.async_caller import in_thread, wait_for
 from langchain_adareason.models.leaf import SETTINGS_KEY, Leaf, Settings, annotated
 from langchain_adareason.models.scope import CallScope, current_scope, gated_call
-from langchain_adareason.models.structure import AnyRunnable, bare_model, map_models
+from langchain_adareason.models.structure import AnyRunnable, bare_model, bound_kwargs, map_models
 
 _T = TypeVar("_T")
 
@@ -44,7 +44,9 @@ class Call:
         runnable, config, kwargs = self._prepare(config)
         send = partial(runnable.invoke, self.messages, config, **kwargs)
         scope = self._scope()
-        return self._annotate(scope.call(self.role, self.messages, self.settings, send) if scope else send())
+        return self._annotate(
+            scope.call(self.role, self.messages, self._arguments(), send) if scope else send()
+        )
 
     async def ainvoke(self, config: RunnableConfig | None = None) -> AIMessage:
         runnable, config, kwargs = self._prepare(config)
@@ -53,7 +55,9 @@ class Call:
             return self._annotate(await send())
         loop = asyncio.get_running_loop()
         # The gate blocks, so it waits in a thread while the request itself runs on this loop.
-        gated = partial(scope.call, self.role, self.messages, self.settings, lambda: wait_for(send(), loop))
+        gated = partial(
+            scope.call, self.role, self.messages, self._arguments(), lambda: wait_for(send(), loop)
+        )
         return self._annotate(await in_thread(gated))
 
     def stream(self, config: RunnableConfig | None = None) -> Iterator[AIMessage]:
@@ -68,6 +72,9 @@ class Call:
         async for chunk in runnable.astream(self.messages, config, **kwargs):
             yield self._annotate(chunk) if first else chunk
             first = False
+
+    def _arguments(self) -> dict[str, Any]:
+        return {**bound_kwargs(self.model), **self.kwargs, **self.settings}
 
     def _scope(self) -> CallScope | None:
         passes_on = isinstance(bare_model(self.model), Delegating) or gated_call.get() is not None

@@ -9,6 +9,7 @@ from http import HTTPStatus
 from typing import Any
 
 from langchain_core import exceptions
+from langchain_core.messages import AIMessage
 from pydantic import ValidationError
 
 from langchain_adareason.errors import AdaReasonError
@@ -88,6 +89,17 @@ def retry_after(error: BaseException) -> float | None:
             except (TypeError, ValueError):
                 return None
     return float(delay[1]) if (delay := _GEMINI_DELAY.search(str(error))) else None
+
+
+def unparsed_reply(error: BaseException) -> AIMessage:
+    """As much of a reply that the client could not parse as tells what it cost."""
+    if usage := getattr(getattr(error, "completion", None), "usage", None):
+        counts = {"input_tokens": usage.prompt_tokens, "output_tokens": usage.completion_tokens}
+        return AIMessage("", usage_metadata={**counts, "total_tokens": usage.total_tokens})
+    text = (
+        error.errors()[0]["input"] if isinstance(error, ValidationError) else getattr(error, "llm_output", "")
+    )
+    return AIMessage(str(text or ""))
 
 
 def describe(error: BaseException) -> str:

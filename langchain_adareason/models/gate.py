@@ -18,7 +18,7 @@ from langchain_adareason.errors import (
 )
 from langchain_adareason.models.async_caller import async_caller
 from langchain_adareason.models.budget import Budget, Spend
-from langchain_adareason.models.faults import Fault, classify, describe, retry_after
+from langchain_adareason.models.faults import Fault, classify, describe, retry_after, unparsed_reply
 from langchain_adareason.models.journal import Journal
 
 _T = TypeVar("_T")
@@ -70,8 +70,8 @@ class Gate:
 
     def call(
         self, key: str, role: str, messages: list[BaseMessage], send: Callable[[], AIMessage]
-    ) -> tuple[AIMessage, Spend]:
-        """The reply to the logical call `key` and its cost, from the journal or from `send`."""
+    ) -> tuple[AIMessage | OutputParserException, Spend]:
+        """The reply to the logical call `key`, or why the client could not parse it, and its cost."""
         record = self._records.get(key)
         if record is None or record.state != "answered":
             with self._slots:
@@ -79,7 +79,8 @@ class Gate:
                 try:
                     reply = self.retrying(send, key)
                 except Exception as error:
-                    fault = self.fail(key, error)
+                    self.fail(key, role, messages, error)
+                    fault = classify(error)
                     if isinstance(error, AdaReasonError):
                         raise
                     if fault is Fault.REJECTED:
@@ -90,7 +91,7 @@ class Gate:
                     return reply, self.settle(key, role, messages, reply)
             record = self._records[key]
         if record.reply is None:
-            raise OutputParserException(record.parse_error)
+            return OutputParserException(record.parse_error), record.spend
         return AIMessage(**record.reply), record.spend
 
     def admit(self, key: str) -> None:
@@ -112,22 +113,22 @@ class Gate:
 
     def settle(self, key: str, role: str, messages: list[BaseMessage], reply: AIMessage) -> Spend:
         """Record the reply to an admitted call, and return what it cost."""
-        prices = self.budget.prices_by_role.get(role, self.budget.prices) if self.budget else None
-        cost = Spend.of_reply(messages, reply, prices)
+        cost = self._cost(role, messages, reply)
         record = self._records[key]
         record.reply = reply.model_dump(serialize_as_any=True)
         self._close(key, "answered", cost)
         return cost
 
-    def fail(self, key: str, error: BaseException) -> Fault:
-        """Record that an admitted call raised."""
+    def fail(self, key: str, role: str, messages: list[BaseMessage], error: BaseException) -> Spend:
+        """Record that an admitted call raised, and return what it cost."""
         fault = classify(error)
         if fault is Fault.UNPARSABLE:
             self._records[key].parse_error = describe(error)
-            self._close(key, "answered", Spend(calls=1))
+            cost = self._cost(role, messages, unparsed_reply(error))
         else:
-            self._close(key, "unanswered", Spend(calls=int(fault is Fault.REJECTED)))
-        return fault
+            cost = Spend(calls=int(fault is Fault.REJECTED))
+        self._close(key, "answered" if fault is Fault.UNPARSABLE else "unanswered", cost)
+        return cost
 
     def retrying(self, send: Callable[[], _T], key: str) -> _T:
         """Call `send` until it passes or fails for good, backing off after transient faults."""
@@ -170,6 +171,10 @@ class Gate:
     def raise_if_stopped(self) -> None:
         if self._stopped.is_set():
             raise self._stop_reason
+
+    def _cost(self, role: str, messages: list[BaseMessage], reply: AIMessage) -> Spend:
+        prices = self.budget.prices_by_role.get(role, self.budget.prices) if self.budget else None
+        return Spend.of_reply(messages, reply, prices)
 
     def _check_retry_cap(self, more: int, cause: str) -> None:
         if self.budget and self.spend.retries + self.spend.lost_calls + more > self.budget.retry_cap:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
@@ -12,9 +13,10 @@ from filelock import FileLock, Timeout
 from langgraph.store.base import BaseStore
 from langgraph.store.memory import InMemoryStore
 from langgraph.store.sqlite import SqliteStore
+from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
-from langchain_adareason.errors import RunStoppedError, UsageError
+from langchain_adareason.errors import RunStoppedError, UsageError, check_format
 
 JOURNAL_FORMAT = 1
 _EVERYTHING = 2**31 - 1
@@ -24,9 +26,18 @@ def _plain(value: Any) -> Any:
     return to_jsonable_python(value, bytes_mode="base64", fallback=str)
 
 
+def _stable(value: Any) -> Any:
+    """Without what would change between processes, or when a later release adds a field."""
+    if isinstance(value, BaseModel):
+        return value.model_dump(exclude_defaults=True)
+    return to_jsonable_python(
+        value, bytes_mode="base64", fallback=lambda odd: re.sub(r"0x[0-9a-f]+", "", str(odd))
+    )
+
+
 def digest(value: Any) -> str:
     """A short, stable fingerprint of JSON-like data."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=_plain).encode()).hexdigest()[:20]
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=_stable).encode()).hexdigest()[:20]
 
 
 class Journal:
@@ -59,8 +70,9 @@ class Journal:
 
     def claim(self, identity: Mapping[str, Any]) -> None:
         """Record what this run is, or refuse, by name, whatever differs from the earlier claim."""
-        now = json.loads(json.dumps({"journal format": JOURNAL_FORMAT, **identity}, default=_plain))
-        before = self.get("identity") or {}
+        now = json.loads(json.dumps(identity, default=_plain))
+        before = self.get("identity") or {"format": JOURNAL_FORMAT}
+        check_format(before, JOURNAL_FORMAT)
         if changed := [name for name in now if name in before and before[name] != now[name]]:
             details = "; ".join(
                 f"{name} (was {before[name]!s:.200}, is {now[name]!s:.200})" for name in changed

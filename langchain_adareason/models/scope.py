@@ -51,11 +51,14 @@ class CallScope:
             current_scope.reset(token)
 
     def call(
-        self, role: str, messages: list[BaseMessage], settings: Any, send: Callable[[], AIMessage]
+        self, role: str, messages: list[BaseMessage], arguments: Any, send: Callable[[], AIMessage]
     ) -> AIMessage:
         """Make, or replay, one logical call."""
         self.check_not_looping()
-        request = digest([role, settings, [(message.type, message.content) for message in messages]])
+        turns = [
+            (message.type, message.content, getattr(message, "tool_calls", None)) for message in messages
+        ]
+        request = digest([role, arguments, turns])
         with self._lock:
             self._seen[request] += 1
             key = f"{self.key}/{request}/{self._seen[request]}"
@@ -63,12 +66,14 @@ class CallScope:
         try:
             with self.watching():
                 reply, cost = self.gate.call(key, role, messages, send)
-        except (CallFailedError, OutputParserException):
+        except CallFailedError:
             self.add(Spend(calls=1))
             raise
         finally:
             gated_call.reset(token)
         self.add(cost)
+        if isinstance(reply, OutputParserException):
+            raise reply
         return reply
 
     def check_not_looping(self) -> None:
@@ -135,9 +140,9 @@ class Meter(BaseCallbackHandler):
             self._scope.add(self._scope.gate.settle(str(run_id), "program", messages, reply))
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
-        if self._open.pop(run_id, None) is not None:
+        if (messages := self._open.pop(run_id, None)) is not None:
             self._scope.notes["model_error"] = error
-            self._scope.gate.fail(str(run_id), error)
+            self._scope.add(self._scope.gate.fail(str(run_id), "program", messages, error))
 
 
 # LangChain logs whatever a callback raises, and the meter raises on purpose, to stop a call.

@@ -1,17 +1,17 @@
 """The options of `train_policy`, and what follows from them before any call."""
 
 import math
-import re
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, TypedDict
 
 from langchain_core.embeddings import Embeddings
 
-from langchain_adareason.errors import UsageError
+from langchain_adareason.errors import UsageError, check_keywords
 from langchain_adareason.evaluation.estimate import Estimate, typical_call
+from langchain_adareason.evaluation.identity import program_identity
 from langchain_adareason.evaluation.probe import (
     FirstRequest,
     first_request,
@@ -19,7 +19,7 @@ from langchain_adareason.evaluation.probe import (
     probe_program,
     require_tool_consent,
 )
-from langchain_adareason.evaluation.program import Inputs, ProgramFactory, infer_inputs, program_identity
+from langchain_adareason.evaluation.program import Inputs, ProgramFactory, infer_inputs
 from langchain_adareason.evaluation.task import Examples, Task, budget_identity, checked_budget
 from langchain_adareason.evaluation.verdict import DEFAULT_MARGIN, check_margin
 from langchain_adareason.models.budget import Budget, Spend
@@ -120,11 +120,6 @@ class Setup:
         require_tool_consent(self.probe, [request], allowed=self.options.get("allow_tools", False))
         return request
 
-    def prompt_identity(self, request: FirstRequest) -> dict[str, str]:
-        # Digits are masked, so that a system prompt may hold today's time.
-        system = [re.sub(r"\d+", "", str(m.text)) for m in request.messages if m.type == "system"]
-        return {"system prompt in the program": digest(system)}
-
     @property
     def identity(self) -> dict[str, Any]:
         """What must stay the same for the run to be resumed."""
@@ -135,9 +130,9 @@ class Setup:
             **self.task.identity,
             "budget": budget_identity(self.budget),
             "space": digest(self.space),
-            "learner": repr(self.reinforce or "bayesian"),
+            "learner": asdict(self.reinforce) if self.reinforce else "bayesian",
             "embedder": embedder_name(self.embeddings),
-            "program": digest(program_identity(self.probe)),
+            **program_identity(self.probe),
             "cost_weight": self.cost_weight,
             "measure": self.options.get("measure", True),
             "start_from": self.earlier.fingerprint if self.earlier else None,
@@ -179,8 +174,7 @@ class Setup:
 
 def set_up(model: AnyRunnable, examples: Examples, options: TrainingOptions) -> Setup:
     """Check everything that can be checked without running the program."""
-    if unknown := sorted(options.keys() - TrainingOptions.__optional_keys__):
-        raise TypeError(f"Unexpected keyword argument {unknown[0]!r}.")
+    check_keywords(options, TrainingOptions)
     require_chat_model(model)
     budget = checked_budget(options.get("budget"))
     probe = probe_program(options.get("program"), model)

@@ -1,17 +1,16 @@
 """Questions as a policy sees them: an embedding, and the kind of answer that they take."""
 
 from dataclasses import dataclass
-from typing import Self, get_args
+from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from langchain_adareason.tasks.forms import AnswerForm
-
 Floats = NDArray[np.float64]
 Ints = NDArray[np.intp]
 
-KINDS: tuple[str, ...] = (*get_args(AnswerForm.model_fields["kind"].annotation), "unknown")
+KINDS = ("number", "choice", "yes_no", "label", "text", "unknown")
+"""Saved policies hold arrays in this order. A kind of answer that is added later counts as unknown."""
 _MOST_REMEMBERED = 2000
 _SAME_QUESTION = 1e-5
 

@@ -55,7 +55,10 @@ class Reader:
 
     def read(self, messages: Sequence[str], questions: Sequence[str], embeddings: Floats) -> Reading:
         forms = self.forms.guess(questions, embeddings)
-        kinds = np.array([KINDS.index(form.kind if form else "unknown") for form in forms], dtype=np.intp)
+        kinds = np.array(
+            [KINDS.index(form.kind if form and form.kind in KINDS else "unknown") for form in forms],
+            dtype=np.intp,
+        )
         return Reading(messages, forms, Questions(embeddings, kinds))
 
     def decide(self, reading: Reading, row: int, selection: Selection) -> Decision:

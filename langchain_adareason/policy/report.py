@@ -58,7 +58,7 @@ def policy_report(setup: Setup, schedule: Schedule, selector: Selector, spend: S
         notes.append(
             f"The budget covered {len(schedule.checks)} of the {len(setup.task.held_out)} test examples."
         )
-    if all(selection.action == schedule.baseline for selection in selections):
+    if keeps_baseline := all(selection.action == schedule.baseline for selection in selections):
         notes.append("No action showed itself better, so the policy keeps to the baseline.")
     if setup.space.offers("worked_examples"):
         notes.append("This policy shows worked examples, so it stores training questions and their answers.")
@@ -78,7 +78,7 @@ def policy_report(setup: Setup, schedule: Schedule, selector: Selector, spend: S
         checked = np.mean([check.action.fingerprint != baseline for check in schedule.checks])
         served = np.mean([selection.action.fingerprint != baseline for selection in selections])
         margin *= min(1.0, float(checked / served)) if served else 1.0
-    return PolicyReport.of(
+    report = PolicyReport.of(
         pairs,
         margin,
         method="held_out" if setup.task.held_out else "prequential",
@@ -90,6 +90,10 @@ def policy_report(setup: Setup, schedule: Schedule, selector: Selector, spend: S
         choices={group: dict(counts.most_common()) for group, counts in sorted(choices.items())},
         learning_curve=_curve([outcome.score for _, outcome in results if outcome.status != "failed"]),
     )
+    if keeps_baseline and report.verdict in {"improved", "cheaper"}:
+        # That was earned by earlier policies, and the one returned changes nothing.
+        report.verdict = "no_evidence"
+    return report
 
 
 def frontier(selector: RewardModelSelector, questions: Questions) -> list[FrontierPoint]:

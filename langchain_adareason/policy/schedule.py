@@ -117,7 +117,7 @@ class Schedule:
 
     def _check_held_out(self, held_out: list[int]) -> None:
         while len(held_out) + len(self.checks) >= FEWEST_PAIRS and (room := self._affordable() // 2):
-            now = held_out[: room if self._is_predictable() else max(1, room // 2)]
+            now = held_out[: min(_WAVE_UNIT, room if self._is_predictable() else max(1, room // 2))]
             if not now:
                 return
             try:

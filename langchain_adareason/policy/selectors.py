@@ -10,7 +10,7 @@ from langchain_adareason.policy.action import Action
 from langchain_adareason.policy.questions import Floats, Projection, Questions
 from langchain_adareason.policy.space import ActionSpace
 
-CAUTION = 0.25
+CAUTION = 0.2
 """Standard deviations by which an action must be expected to beat the baseline."""
 
 

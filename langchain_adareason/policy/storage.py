@@ -12,7 +12,7 @@ from safetensors import SafetensorError
 from safetensors import numpy as safetensors
 
 from langchain_adareason.atomic import write_atomically
-from langchain_adareason.errors import UsageError, first_problem
+from langchain_adareason.errors import UsageError, check_format, first_problem
 from langchain_adareason.models.budget import Prices
 from langchain_adareason.policy.action import Action
 from langchain_adareason.policy.form_guesser import FormGuesser
@@ -78,8 +78,7 @@ def load(folder: Path) -> tuple[ActionSpace, Learned | None, str | None]:
         folder /= "policy"  # A run's folder stands for its policy.
     try:
         data = json.loads((folder / _MANIFEST).read_bytes())
-        if isinstance(data, dict) and isinstance(data.get("format"), int) and data["format"] > FORMAT:
-            raise UsageError(f"its format is version {data['format']}; upgrade langchain-adareason.")
+        check_format(data, FORMAT)
         manifest = _Manifest.model_validate(data)
         learned = _load_learned(folder, manifest.learned, manifest.space) if manifest.learned else None
     except (OSError, ValueError, KeyError, SafetensorError) as error:

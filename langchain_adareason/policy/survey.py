@@ -47,10 +47,9 @@ def survey(setup: Setup, journal: Journal, runner: Runner) -> Survey:
     """Claim the journal for this run, and read the questions or take them from it."""
     journal.claim(setup.identity)
     recorded = journal.get("survey")
-    if recorded is None or not recorded["spend"]["calls"]:
-        journal.claim(setup.prompt_identity(setup.first_request(setup.examples[0], runner.gate)))
     record = _Record(**recorded) if recorded else _record(setup, runner)
     if recorded is None:
+        # The run itself is handed its examples again. This copy says what the episodes' numbers refer to.
         journal.put("examples", setup.examples)
         journal.put("survey", record)
     embeddings = (

@@ -23,10 +23,7 @@ class WorkedExamples:
 
     @classmethod
     def of(cls, examples: Sequence[Example], embeddings: Floats) -> Self:
-        pairs = tuple(
-            (example.text, f"{example.rationale or ''}\nAnswer: {example.answer}".strip())
-            for example in examples[:_MOST_KEPT]
-        )
+        pairs = tuple((example.text, example.worked_answer) for example in examples[:_MOST_KEPT])
         return cls(pairs, unit_rows(embeddings[:_MOST_KEPT]))
 
     def nearest(self, message: str, embedding: Floats, count: int) -> str:

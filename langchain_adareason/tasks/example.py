@@ -43,6 +43,11 @@ class Example(BaseModel):
         return self.question + "".join(f"\n({letter}) {choice}" for letter, choice in lettered)
 
     @property
+    def worked_answer(self) -> str:
+        """The rationale, if there is one, and the answer."""
+        return f"{self.rationale or ''}\nAnswer: {self.answer}".strip()
+
+    @property
     def label(self) -> str:
         """A short name for messages: the id, or the question's start."""
         return self.id or repr(self.question[:60])

@@ -1,6 +1,6 @@
 """The generator answers: a round's batch, or the same questions under a candidate, or a race."""
 
-from langchain_adareason.adv_cot.cases import RIGHT, generated, reference_text, round_cases
+from langchain_adareason.adv_cot.cases import RIGHT, generated, round_cases
 from langchain_adareason.adv_cot.loss import beats_chance
 from langchain_adareason.adv_cot.prompts import Demonstration
 from langchain_adareason.adv_cot.state import Candidate, Progress
@@ -67,7 +67,7 @@ def _seed_demonstrations(work: Workspace) -> None:
             input=case.question,
             output=case.answer
             if outcome.score >= RIGHT and not examples[case.example].rationale
-            else reference_text(examples[case.example]),
+            else examples[case.example].worked_answer,
             source=case.example,
         )
         for case, outcome in generated(work, progress.prompts, sources)

@@ -1,4 +1,4 @@
-"""Finding the models and prompts that an agent or a function holds out of sight."""
+"""Telling whether a program is the one that a run was started with."""
 
 import contextlib
 import inspect
@@ -12,11 +12,29 @@ from langchain_core.prompts import BasePromptTemplate
 from langchain_core.runnables import Runnable, RunnableParallel, RunnableSequence
 from langgraph.pregel import Pregel
 
-from langchain_adareason.evaluation.program import program_identity
+from langchain_adareason.models.introspect import model_identity
+from langchain_adareason.models.journal import digest
 from langchain_adareason.models.structure import AnyRunnable, bare_model
 
 
-def held_parts(program: AnyRunnable) -> list[Any]:
+def program_identity(program: AnyRunnable, name: str = "program") -> dict[str, str]:
+    """Fingerprints of its steps, and of the models and prompts in them, for `Journal.claim`."""
+    return {name: digest(_steps(program)), f"model or prompt in the {name}": digest(_held_parts(program))}
+
+
+def _steps(runnable: AnyRunnable) -> Any:
+    step = bare_model(runnable)
+    if isinstance(step, RunnableSequence | RunnableParallel):
+        return [_steps(inner) for inner in _inside(step)]
+    if isinstance(step, BaseChatModel):
+        return model_identity(runnable)
+    if isinstance(step, BasePromptTemplate):
+        with contextlib.suppress(NotImplementedError, AttributeError, KeyError):
+            return step.pretty_repr()  # type: ignore[attr-defined]
+    return sorted(step.nodes) if isinstance(step, Pregel) else type(step).__name__
+
+
+def _held_parts(program: AnyRunnable) -> list[Any]:
     """The identity of each model, template and system message that `program` reaches through closures."""
     found: list[Any] = []
     visited: dict[int, Any] = {}
@@ -29,7 +47,7 @@ def held_parts(program: AnyRunnable) -> list[Any]:
             # Digits are masked, so that a system prompt may hold today's time.
             found.append(re.sub(r"\d+", "", part.text))
         elif isinstance(bare_model(part), BaseChatModel | BasePromptTemplate):
-            found.append(program_identity(part, models=True))
+            found.append(_steps(part))
         else:
             waiting += _inside(bare_model(part))
     return found
