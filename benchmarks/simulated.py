@@ -83,7 +83,7 @@ def verdicts(runs: int = 100) -> None:
 def planted(runs: int = 10) -> None:
     """Two kinds of question need opposite strategies, of twelve. Real embedders, simulated replies."""
     space, tests = strategy_space(12), topic_examples(100, start=100)
-    chance = fmean(opposite_needs(f"Case orchard method-{method}") for method in range(12))
+    chance = fmean(opposite_needs(f"count the orchard method-{method}") for method in range(12))
     minilm, bert = RememberedEmbeddings(MINILM), RememberedEmbeddings(BERT)
     rag = ChatPromptTemplate([("human", "Context: {context}\n\nQuestion: {question}")])
     reinforce = {"learner": "reinforce", "embeddings": bert, "measure": False}

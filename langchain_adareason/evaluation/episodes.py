@@ -45,7 +45,7 @@ class Outcome(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     status: Literal["graded", "unreadable", "failed"]
-    """`unreadable` scores 0. `failed` is the provider's doing, or the judge's, and is never scored."""
+    """`unreadable` scores 0. `failed` is the doing of the provider, a tool or the judge, and is never scored."""
     score: float = 0.0
     output: _Text = ""
     answer: _Text | None = None
@@ -236,6 +236,8 @@ def _status_after(
         or (from_a_model and fault is Fault.FATAL)
     ):
         raise error
+    if error is scope.notes.get("tool_error") and scope.spend.calls:
+        return "failed"
     # After a reply, an error is most likely the user's parser choking on it.
     if scope.spend.calls or "exchange" in scope.notes or fault is Fault.UNPARSABLE:
         return "unreadable"

@@ -32,6 +32,8 @@ class FirstRequest:
     messages: list[BaseMessage]
     named_question: str | None
     has_tools: bool
+    follows_another_model: bool = False
+    """Set by a dry run, which then could not see the request itself."""
 
 
 class _Seen(GraphBubbleUp):
@@ -81,7 +83,9 @@ def dry_requests(
             requests.append(first_request(probe, inputs(example), example, closed))
         except BudgetExceededError:
             # The program calls another model first, so the question has to stand for the request.
-            requests.append(FirstRequest([HumanMessage(example.text)], None, has_tools=False))
+            requests.append(
+                FirstRequest([HumanMessage(example.text)], None, has_tools=False, follows_another_model=True)
+            )
     require_tool_consent(probe, requests, allowed=allow_tools)
     return requests
 

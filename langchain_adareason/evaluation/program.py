@@ -19,7 +19,8 @@ from langchain_core.runnables.passthrough import RunnableAssign
 from langchain_core.runnables.utils import get_function_first_arg_dict_keys
 from langgraph.pregel import Pregel
 
-from langchain_adareason.errors import UsageError
+from langchain_adareason.errors import AdaReasonError, UsageError
+from langchain_adareason.models.faults import describe
 from langchain_adareason.models.structure import AnyRunnable, bare_model
 from langchain_adareason.tasks.example import Example
 
@@ -40,7 +41,13 @@ def build_program(program: ProgramFactory | None, llm: AnyRunnable) -> AnyRunnab
             "`program` must be a function that builds your chain around a model, "
             "such as `lambda llm: prompt | llm | parser`, not the chain itself."
         )
-    return as_runnable(program(llm), "What `program` returned")
+    try:
+        built = program(llm)
+    except AdaReasonError:
+        raise
+    except Exception as error:
+        raise UsageError(f"`program` could not build its chain: {describe(error)}") from error
+    return as_runnable(built, "What `program` returned")
 
 
 def as_runnable(candidate: Any, what: str) -> AnyRunnable:
@@ -116,6 +123,10 @@ def _input_names(runnable: AnyRunnable) -> list[str]:
 
 def _named_inputs(example: Example, names: list[str], *, required: bool = False) -> dict[str, Any]:
     values = dict(example.variables)
+    by_case = {name.casefold(): value for name, value in values.items()}
+    values |= {
+        name: by_case[name.casefold()] for name in names if name not in values and name.casefold() in by_case
+    }
     missing = [name for name in names if name not in values]
     named = [name for name in missing if name in _QUESTION_NAMES]
     # The one input that no variable supplies is the question, whatever the prompt calls it.
@@ -123,7 +134,8 @@ def _named_inputs(example: Example, names: list[str], *, required: bool = False)
     values[target] = [HumanMessage(example.text)] if target == "messages" else example.text
     if required and (absent := [name for name in names if name not in values]):
         raise UsageError(
-            f"The program needs {absent}, which example {example.label} lacks. Add them to the example's "
+            f"The program needs {absent}, which example {example.label} lacks; it has {list(example.variables)}. "
+            "Add them to the example's "
             "`variables` (as columns of its file), or pass inputs=lambda example: {...}."
         )
     return {name: values[name] for name in names} if required or names == ["messages"] else values

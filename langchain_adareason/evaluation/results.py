@@ -14,7 +14,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from langchain_adareason.atomic import write_atomically
 from langchain_adareason.errors import UsageError
 from langchain_adareason.evaluation.episodes import Outcome
-from langchain_adareason.evaluation.verdict import FEWEST_PAIRS, Comparison, Pair, Summary
+from langchain_adareason.evaluation.verdict import FEWEST_PAIRS, Comparison, Pair, Summary, explain
 from langchain_adareason.evaluation.viewable import Viewable
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.tasks.example import Example
@@ -94,6 +94,15 @@ class Evaluation(Viewable):
             notes=notes,
             rows=rows,
         )
+
+    def __str__(self) -> str:
+        lines = [
+            f"{name}: {s.accuracy.value:.1%} right, {s.input_tokens.value + s.output_tokens.value:.0f} tokens each"
+            for name, result in self.methods.items()
+            if (s := result.overall)
+        ]
+        lines += [f"{name} against the first: {explain(each)}" for name, each in self.comparisons.items()]
+        return "\n".join([*lines, *self.notes])
 
     def compare(self, before: str, after: str) -> Comparison:
         """Any two of the methods, paired by example."""

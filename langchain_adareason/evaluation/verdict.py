@@ -140,7 +140,7 @@ class Report(Comparison, Viewable):
     notes: list[str] = Field(default_factory=list)
 
     def __str__(self) -> str:
-        return explain(self)
+        return "\n".join([explain(self), *self.notes])
 
 
 def explain(comparison: Comparison) -> str:

@@ -48,7 +48,20 @@ def classify(error: BaseException) -> Fault:
     """The kind of `error`, judged by it and by the errors that it wraps."""
     if isinstance(error, AdaReasonError) or _ACCOUNT_PROBLEM.search(str(error)):
         return Fault.FATAL
-    return next(filter(None, map(_classify_one, _causes(error))), Fault.FATAL)
+    return next(filter(None, map(_classify_one, _causes(error))), None) or _by_wording(error)
+
+
+def _by_wording(error: BaseException) -> Fault:
+    """For a custom model's plain exceptions. An unknown error may be a bug, so nothing more is spent on it."""
+    if "RateLimit" in type(error).__name__ or re.match(
+        r"(?:Error code: |HTTP )?(?:429|50[0234])\b", str(error)
+    ):
+        return Fault.TRANSIENT
+    return (
+        Fault.REJECTED
+        if re.search(r"maximum context length|context_length_exceeded", str(error))
+        else Fault.FATAL
+    )
 
 
 def _classify_one(error: BaseException) -> Fault | None:

@@ -144,6 +144,11 @@ class Meter(BaseCallbackHandler):
             self._scope.notes["model_error"] = error
             self._scope.add(self._scope.gate.fail(str(run_id), "program", messages, error))
 
+    def on_tool_error(self, error: BaseException, **_: Any) -> None:
+        self._scope.notes["tool_error"] = error
+
+    on_retriever_error = on_tool_error
+
 
 # LangChain logs whatever a callback raises, and the meter raises on purpose, to stop a call.
 logging.getLogger("langchain_core.callbacks.manager").addFilter(

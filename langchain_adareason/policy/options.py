@@ -14,6 +14,7 @@ from langchain_adareason.evaluation.estimate import Estimate, typical_call
 from langchain_adareason.evaluation.identity import program_identity
 from langchain_adareason.evaluation.probe import (
     FirstRequest,
+    dry_requests,
     first_request,
     mean_input_tokens,
     probe_program,
@@ -38,7 +39,7 @@ from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.rewards import RewardLike
 
 _TRIALS_TO_LEARN_A_VALUE = 6
-_MOST_VALUES_COUNTED = 24
+_PROBING_SHARE = 0.2
 _FEWEST_EXAMPLES = 12
 _INSTRUCTION_TOKENS = 25
 
@@ -98,6 +99,8 @@ class Setup:
     probe: AnyRunnable
     inputs: Inputs
     earlier: Selector | None
+    calls_ahead: bool
+    """Whether the program calls another model before the one in training."""
 
     @property
     def seed(self) -> int:
@@ -139,13 +142,13 @@ class Setup:
         }
 
     def episode_cost(self, requests: list[FirstRequest]) -> Spend:
-        """A guess, for a program that makes one call."""
+        """A guess, for a program that calls its model once."""
         call = typical_call(self.model, mean_input_tokens(requests) + _INSTRUCTION_TOKENS, self.budget)
-        return sum([call] * self.task.reward.calls_per_grade, call)
+        return sum([call] * (self.task.reward.calls_per_grade + self.calls_ahead), call)
 
     def estimate(self, requests: list[FirstRequest]) -> Estimate:
         each = self.episode_cost(requests)
-        episodes = self.budget.affordable(Spend(), each)
+        episodes = self.budget.affordable(Spend(calls=len(self.examples) * self.calls_ahead), each)
         training, held_out = len(self.task.training), len(self.task.held_out)
         checks = (
             planned_checks(episodes, training, held_out or None) if self.options.get("measure", True) else 0
@@ -155,10 +158,7 @@ class Setup:
         )
 
     def _warnings(self, episodes: int, each: Spend) -> list[str]:
-        values = len(self.space.preset_actions) + min(
-            max(map(len, self.space.axes.values()), default=0), _MOST_VALUES_COUNTED
-        )
-        needed = 2 * _TRIALS_TO_LEARN_A_VALUE * values
+        needed = 2 * _TRIALS_TO_LEARN_A_VALUE * self.space.breadth
         warnings = []
         if episodes < needed:
             warnings.append(
@@ -178,30 +178,61 @@ def set_up(model: AnyRunnable, examples: Examples, options: TrainingOptions) -> 
     require_chat_model(model)
     budget = checked_budget(options.get("budget"))
     probe = probe_program(options.get("program"), model)
-    require_tool_consent(probe, [], allowed=options.get("allow_tools", False))
     inputs = options.get("inputs") or infer_inputs(probe)
     reinforce = _reinforce(options.get("learner", "bayesian"))
     earlier = _earlier(options, reinforce)
-    start = options.get("start_from")
-    embeddings = options.get("embeddings") or (
-        start.embeddings if start else LocalEmbeddings(BERT if reinforce else MINILM)
-    )
-    if start and start.learned and start.learned.embedder != embedder_name(embeddings):
-        raise UsageError(
-            f"`start_from` was trained with the embedder {start.learned.embedder}; use that one."
-        )
+    embeddings = _embeddings(options, reinforce)
     space = _space(model, options, reinforce)
     task = Task.prepare(
         examples, options.get("test_examples"), options.get("reward"), inputs, options.get("seed", 0)
     )
+    [first] = dry_requests(probe, inputs, task.training[:1], allow_tools=options.get("allow_tools", False))
     if budget.calls:
-        # No more than this can be used, and each would have to be embedded.
-        most = max(budget.calls, 200)
-        task = replace(task, training=task.training[:most], held_out=task.held_out[:most])
-    setup = Setup(model, options, task, budget, space, reinforce, embeddings, probe, inputs, earlier)
+        task = _within(task, budget.calls, probing_costs=first.follows_another_model)
+    setup = Setup(
+        model,
+        options,
+        task,
+        budget,
+        space,
+        reinforce,
+        embeddings,
+        probe,
+        inputs,
+        earlier,
+        first.follows_another_model,
+    )
     check_cost_weight(setup.cost_weight)
     check_margin(setup.margin)
     return setup
+
+
+def _within(task: Task, calls: int, *, probing_costs: bool) -> Task:
+    """No more examples than the budget can use, since each is probed and embedded."""
+    if not probing_costs:
+        most = max(calls, 200)
+        return replace(task, training=task.training[:most], held_out=task.held_out[:most])
+    most = max(int(_PROBING_SHARE * calls), 2)
+    held_out = task.held_out[: most // 2]
+    training = task.training[: most - len(held_out)]
+    note = (
+        f"The program calls another model first, so reading examples costs calls: {len(training)} are used."
+    )
+    return replace(task, training=training, held_out=held_out, notes=[*task.notes, note])
+
+
+def _embeddings(options: TrainingOptions, reinforce: Reinforce | None) -> Embeddings:
+    start = options.get("start_from")
+    embeddings = options.get("embeddings") or (
+        start.embeddings if start else LocalEmbeddings(BERT if reinforce else MINILM)
+    )
+    if not hasattr(embeddings, "embed_documents"):
+        raise UsageError(f"`embeddings` must be a LangChain Embeddings, not {type(embeddings).__name__}.")
+    if start and start.learned and start.learned.embedder != embedder_name(embeddings):
+        raise UsageError(
+            f"`start_from` was trained with the embedder {start.learned.embedder}; use that one."
+        )
+    return embeddings
 
 
 def _reinforce(learner: Any) -> Reinforce | None:

@@ -8,7 +8,9 @@ from typing import Self
 from pydantic import BaseModel, ConfigDict
 
 _SHORT = 800
-_HEAD, _TAIL = 120, 500
+_END = 450
+_GLIMPSE = 24
+_SHORTEST_QUESTION = 25
 _LONGEST_MARKER = 80
 _MARKERS_MUST_FIT = 0.9
 
@@ -67,12 +69,21 @@ class QuestionRule(BaseModel):
 
 
 def both_ends(text: str) -> str:
-    """A long text cut to its first and last paragraph, where a question usually stands."""
+    """A long text cut to its two ends. Where one looks more like the question, little of the other is kept."""
     text = text.strip()
     if len(text) <= _SHORT:
         return text
-    head, tail = text[:_HEAD].partition("\n\n")[0], text[-_TAIL:]
-    return f"{head}\n{tail.rpartition(chr(10) * 2)[2]}"
+    head, is_paragraph, _ = text[:_END].partition("\n\n")
+    if not is_paragraph:
+        head = "".join(head.partition("?")[:2])
+    _, ends_apart, tail = text[-_END:].rpartition("\n\n")
+    stem = tail.partition("\n(A) ")[0][:-_SHORTEST_QUESTION]
+    if not ends_apart and (starts := [stop.end() for stop in re.finditer(r"[.?!]\s+", stem)]):
+        tail = tail[starts[-1] :]
+    head_claim, tail_claim = ("?" in head, bool(is_paragraph)), ("?" in tail, bool(ends_apart))
+    head = head[:_GLIMPSE] if head_claim < tail_claim else head
+    tail = tail[-_GLIMPSE:] if tail_claim < head_claim else tail
+    return f"{head}\n{tail}"
 
 
 def _common_suffix(texts: Sequence[str]) -> str:

@@ -60,6 +60,8 @@ class Schedule:
     """Those that the verdict may use. They are held out if they are not in `training`."""
     first_guess: Spend
     """What an episode is taken to cost until one has been seen."""
+    patience: int = 0
+    """Trials that it takes to try everything once, before which unreadable replies do not stop the run."""
     spent: Spend = field(default_factory=Spend)
     """What the run spent before the first trial."""
 
@@ -112,7 +114,7 @@ class Schedule:
         results = self._play([*checking, *asked])
         self._record_checks(results[: len(checking)])
         self.learner.tell(results[len(checking) :], results[: len(checking)])
-        self.stopped = hopeless([outcome for _, outcome in self.results])
+        self.stopped = hopeless([outcome for _, outcome in self.results], at_least=self.patience)
         return True
 
     def _check_held_out(self, held_out: list[int]) -> None:

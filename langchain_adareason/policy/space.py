@@ -19,6 +19,8 @@ from langchain_adareason.policy.action import ANSWER_FORM, PROCEDURES, QUESTION,
 
 UNTOUCHED = "untouched"
 """The name of the user's own call, which is the baseline unless a space names another."""
+MOST_VALUES_PER_AXIS = 64
+"""The default learner samples a longer axis, since no budget could tell more values apart."""
 
 
 class ActionSpace(BaseModel):
@@ -144,6 +146,13 @@ class ActionSpace(BaseModel):
     def size(self) -> int:
         """The number of actions."""
         return self.grid_size + len(self.preset_actions)
+
+    @property
+    def breadth(self) -> int:
+        """The fewest trials that try each preset, and each value of each axis, once."""
+        return len(self.preset_actions) + min(
+            max(map(len, self.axes.values()), default=0), MOST_VALUES_PER_AXIS
+        )
 
     def action(self, which: str | Mapping[str, str]) -> Action:
         """A preset by its name, or a grid cell by its label on each axis."""

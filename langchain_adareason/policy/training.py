@@ -132,6 +132,7 @@ class _Training:
                 training,
                 checkable if setup.options.get("measure", True) else [],
                 self._survey.episode_cost,
+                patience=setup.space.breadth,
                 spent=self._survey.spend,
             )
             try:

@@ -5,8 +5,9 @@ import re
 from collections import Counter
 
 import pytest
+from langchain_core.exceptions import ContextOverflowError
 
-from langchain_adareason import Budget, Example, train_policy
+from langchain_adareason import Budget, Example, evaluate, train_policy
 from langchain_adareason.evaluation.statistics import paired_gain, proportion
 from tests.support.world import (
     FunctionModel,
@@ -86,6 +87,26 @@ def test_a_policy_that_is_worse_on_the_test_examples_gives_way_to_the_baseline()
         "strategy=s1",
     )
     assert len(model.calls) <= 400
+
+
+def test_no_gain_rests_on_leaving_out_the_new_sides_own_failures():
+    def method(fails):
+        def answer(question):
+            number = int(re.search(r"\d+", question)[0])
+            if fails and number % 2:
+                raise ContextOverflowError("Too long.")
+            return str(number if fails or number % 4 else -1)
+
+        return answer
+
+    comparison = evaluate({"before": method(False), "after": method(True)}, topic_examples(60)).comparisons[
+        "after"
+    ]
+    assert (comparison.gain.low > 0, comparison.after.failures, comparison.verdict) == (
+        True,
+        30,
+        "no_evidence",
+    )
 
 
 def test_a_gain_in_format_is_not_taken_for_a_gain_in_reasoning():

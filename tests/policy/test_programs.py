@@ -1,5 +1,6 @@
 """What was evaluated is what is served, for each kind of program."""
 
+import contextlib
 import json
 from operator import itemgetter
 from typing import Literal
@@ -20,6 +21,7 @@ from langchain_adareason import (
     Budget,
     Example,
     atrain_policy,
+    evaluate,
     load_examples,
     train_policy,
 )
@@ -93,7 +95,7 @@ def test_a_rag_chain_with_free_text_references_and_a_judge(server):
 def test_a_structured_ticket_classifier_from_a_csv_export(server, tmp_path):
     rows = [f"Ticket {n},I write about {LABELS[n % 12]},{LABELS[n % 12]}" for n in range(36)]
     (tmp_path / "tickets.csv").write_text("\n".join(["Subject,Body,Category", *rows]))
-    examples = load_examples(tmp_path / "tickets.csv", question=["Subject", "Body"], answer="Category")
+    examples = load_examples(tmp_path / "tickets.csv", question=["subject", "body"], answer="Category")
     prompt = ChatPromptTemplate([("system", "Route tickets."), ("human", "Subject: {Subject}\n{Body}")])
 
     def program(llm):
@@ -110,6 +112,8 @@ def test_a_structured_ticket_classifier_from_a_csv_export(server, tmp_path):
     model = server.openai()
     run = train(model, examples, 200, program=program)
     assert run.report.verdict == "improved"
+    # Replies that the client itself could not parse are paid for too.
+    assert run.report.spend.estimated_calls == sum("at once" in prompt_of(r) for r in server.requests) > 0
     assert any("counted as unreadable" in note for note in run.report.notes)
     chain = program(AdaReasoner(model=model, policy=run.policy))
     assert_served_as_trained(server, lambda: chain.invoke(examples[1].variables))
@@ -197,8 +201,51 @@ def test_the_question_reaches_programs_of_many_shapes(program):
 
 def test_a_model_that_the_program_holds_itself_counts_against_the_budget():
     model, rewriter = world(lambda _: 0.5), FunctionModel(reply=lambda messages, _: messages[-1].text)
-    run = train(model, topic_examples(20), program=lambda llm: rewriter | StrOutputParser() | llm)
+    run = train(model, topic_examples(100), program=lambda llm: rewriter | StrOutputParser() | llm)
+    assert len(model.calls) >= 35
     assert 90 < run.report.spend.calls == len(model.calls) + len(rewriter.calls) <= 100
+
+
+def test_a_tools_own_failure_is_never_scored(server):
+    @tool
+    def look_up(case: int) -> str:
+        """Find a case's count."""
+        if case % 4 == 0:
+            raise OSError("database is locked")
+        return str(case)
+
+    def respond(body):
+        last = body["messages"][-1]
+        return (
+            last["content"]
+            if last["role"] == "tool"
+            else tool_call("look_up", case=int(prompt_of(body).split()[1][:-1]))
+        )
+
+    server.respond = respond
+    report = train(
+        server.openai(),
+        topic_examples(30),
+        120,
+        program=lambda llm: create_agent(llm, [look_up]),
+        allow_tools=True,
+    ).report
+    assert (report.before.accuracy.value, report.before.failures > 0) == (1, True)
+    assert "database is locked" in str(report)
+
+
+def test_a_reward_cannot_swallow_the_end_of_the_budget():
+    judge = FunctionModel(reply=lambda *_: "yes")
+
+    def reward(output, example):
+        with contextlib.suppress(Exception):
+            return all(judge.invoke(output).text == "yes" for _ in range(1 + int(example.answer) % 3))
+        return 0
+
+    results = evaluate(
+        {"only": world(lambda _: 1)}, topic_examples(20), reward=reward, budget=Budget(calls=25)
+    )
+    assert results.methods["only"].overall.accuracy.value == 1
 
 
 def test_a_parser_that_chokes_makes_a_reply_unreadable_not_failed():

@@ -69,10 +69,13 @@ def test_questions_are_told_apart_behind_a_long_context():
     assert embeddings.batches[1:] == [[example.text for example in UNSEEN]]
 
 
-def test_a_long_question_is_embedded_by_both_ends_and_a_caller_can_name_it():
+@pytest.mark.parametrize(
+    "layout", ["{context}\n\n{question}", "{context} {question}", "{question}\n\n{context}"]
+)
+def test_a_long_question_is_embedded_by_both_ends_and_a_caller_can_name_it(layout):
     def long(examples):
         return [
-            e.model_copy(update={"question": f"{e.variables['context']}\n\n{e.question}"})
+            e.model_copy(update={"question": layout.format(question=e.question, **e.variables)})
             for e in with_context(examples)
         ]
 
@@ -175,6 +178,7 @@ def test_tokens_and_dollars_are_capped_to_within_the_calls_in_flight(budget, mea
     assert report.verdict != "not_measured"
 
 
+@pytest.mark.filterwarnings("ignore:The budget is too small")
 def test_a_huge_space_is_never_listed():
     axes = {**strategy_space(4).axes, **{f"knob{n}": list(range(1000)) for n in range(5)}}
     space = ActionSpace(template="{question}\n\n{strategy}", axes=axes)
@@ -293,6 +297,29 @@ def test_a_run_stops_early_when_nearly_every_reply_is_unreadable():
     assert len(model.calls) < 64
     assert run.report.verdict == "not_measured"
     assert run.policy.choose("Case 1").action.name == "untouched"
+
+
+@pytest.mark.filterwarnings("ignore:The budget is too small")
+def test_the_one_readable_action_of_many_is_found():
+    model = FunctionModel(
+        reply=lambda m, _: answer_with(1, m[-1].text) if method_in(m[-1].text) == 7 else "Hmm."
+    )
+    policy = train(model, space=strategy_space(41), budget=Budget(calls=200)).policy
+    assert true_accuracy(policy, lambda prompt: method_in(prompt) == 7) == 1
+
+
+def test_a_custom_models_plain_errors_are_told_apart():
+    faults = [RuntimeError("Error code: 429 - slow down")]
+
+    def accuracy(prompt):
+        if "Case 3:" in prompt:
+            raise ValueError("This model's maximum context length is 4096 tokens")
+        if faults:
+            raise faults.pop()
+        return 1
+
+    report = train(world(accuracy), max_concurrency=1).report
+    assert (report.spend.retries, "on 1 examples: q3" in str(report)) == (1, True)
 
 
 @pytest.mark.parametrize(

@@ -105,7 +105,7 @@ def world(accuracy, seed=0, length=lambda prompt: 5):
 
 def opposite_needs(prompt):
     """Each topic has its own best method, which is the other's worst."""
-    best, worst = (1, 2) if "orchard" in prompt.rpartition("Case")[2] else (2, 1)
+    best, worst = (1, 2) if "count the orchard" in prompt else (2, 1)
     return {best: 0.9, worst: 0.1}.get(method_in(prompt), 0.4)
 
 

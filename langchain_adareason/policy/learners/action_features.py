@@ -8,10 +8,8 @@ import numpy as np
 
 from langchain_adareason.policy.action import Action
 from langchain_adareason.policy.questions import Floats
-from langchain_adareason.policy.space import ActionSpace
+from langchain_adareason.policy.space import MOST_VALUES_PER_AXIS, ActionSpace
 
-MOST_VALUES_PER_AXIS = 64
-"""A longer axis is sampled, since no budget could tell more values apart."""
 _MOST_VALUES_BY_QUESTION = 16
 _MOST_CANDIDATES = 600
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from langchain_adareason.errors import UsageError
 from langchain_adareason.models.async_caller import wait_for
+from langchain_adareason.models.journal import digest
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.rewards.base import Grade, Reward
 
@@ -25,7 +26,13 @@ class FunctionReward(Reward):
 
     @property
     def name(self) -> str:
-        return str(getattr(self._function, "__qualname__", type(self._function).__qualname__))
+        name = str(getattr(self._function, "__qualname__", type(self._function).__qualname__))
+        if not name.endswith("<lambda>"):
+            return name
+        code = self._function.__code__
+        return (
+            f"lambda {digest([code.co_code, code.co_names, repr(code.co_consts).partition(' at 0x')[0]])[:8]}"
+        )
 
     def grade(self, output: Any, example: Example) -> Grade:
         result = self._function(output, example)
