@@ -11,12 +11,18 @@ from langchain_adareason.tasks.reading.reply import without_thinking
 
 _QUOTED_WORDS = 6
 _FEWEST_WORDS = 3
-_LABEL = re.compile(
-    r"(?:here is |here's )?(?:the |a |my )?(?:new|revised|rewritten|improved)? ?instruction\W{0,3}:\W*?\s+",
+_ROOM_FOR_CHATTER = 500
+_LEAD_IN = re.compile(
+    r"[#*\s]{0,8}(?:(?:sure|certainly|of course|okay)\W{1,3})?"
+    r"(?:here\W?i?s\b[^:\n]{0,80}|here it is|(?:the |my )?(?:\w+ )?instruction)\**(?::\**\s*|\s*\n)",
     re.IGNORECASE,
 )
+_SIGN_OFF = re.compile(
+    r"\n[ *]{0,4}(?:let me know|i hope|hope this|this (?:\w+ )?(?:version|instruction))\b", re.IGNORECASE
+)
 _MONOLOGUE = re.compile(
-    r"(?:okay|ok|hmm|wait|sorry|as an ai|i (?:should|need|will|am|can|cannot|think))\b|i'[mld]", re.IGNORECASE
+    r"(?:okay|ok|hmm|wait|sorry|sure|as an ai|i (?:should|need|will|am|can|cannot|think|apologi[sz]e))\b|i\W[mld]",
+    re.IGNORECASE,
 )
 
 
@@ -38,8 +44,10 @@ def whole_text(reply: AIMessage | None) -> str:
 
 def checked_instruction(text: str, *, original: str, frozen: Sequence[str], max_length: int) -> str:
     """The instruction in `text`, with any frozen part that it lost put back at its end."""
-    if label := _LABEL.match(text):
-        text = _unfenced(text[label.end() :].strip())
+    if lead_in := _LEAD_IN.match(text):
+        text = text[lead_in.end() :]
+    text = _SIGN_OFF.split(text[: 2 * max_length + _ROOM_FOR_CHATTER], maxsplit=1)[0].strip()
+    text = _unfenced(text).removeprefix("<instruction>").removesuffix("</instruction>").strip()
     if text[:1] == text[-1:] == '"':
         text = text[1:-1].strip()
     if len(text.split()) < _FEWEST_WORDS and text.isascii():
@@ -53,9 +61,14 @@ def checked_instruction(text: str, *, original: str, frozen: Sequence[str], max_
     return text
 
 
+def placeholders(text: str) -> set[str]:
+    """The names in braces, other than the argument of a LaTeX command."""
+    return set(PLACEHOLDER.findall(re.sub(r"\\[a-z]+\{", "", text)))
+
+
 def check_placeholders(text: str, original: str) -> None:
     """Raise unless `text` has just the placeholders of `original`."""
-    had, has = set(PLACEHOLDER.findall(original)), set(PLACEHOLDER.findall(text))
+    had, has = placeholders(original), placeholders(text)
     if had != has:
         name = min(had - has or has - had)
         raise MalformedError(f"it {'lost' if name in had else 'invented'} the placeholder {{{name}}}")

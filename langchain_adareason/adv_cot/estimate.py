@@ -1,5 +1,6 @@
 """What a run of adv-CoT would cost, found without calling a model."""
 
+from langchain_adareason.adv_cot.checks import placeholders
 from langchain_adareason.adv_cot.run import Run
 from langchain_adareason.evaluation.estimate import Estimate, typical_call
 from langchain_adareason.evaluation.probe import dry_requests, mean_input_tokens
@@ -31,6 +32,11 @@ def estimate_run(run: Run) -> Estimate:
         )
     if len(run.task.training) < _FEWEST_EXAMPLES:
         warnings.append(f"{len(run.task.training)} examples are too few to learn from; about 100 are usual.")
+    known = {"question", *run.baseline.variables}
+    if unknown := sorted(placeholders(run.baseline.instruction) - known):
+        warnings.append(
+            f"The instruction's {{{unknown[0]}}} is no variable of the examples, so it is sent as it stands."
+        )
     left = calls - run.budget_before_verdict().affordable(Spend(), each)
     checks = min(len(run.verdict_examples), -(-left // run.calls_per_pair))
     notes = [*run.task.notes, "The run ends under budget if its rounds need less."]

@@ -1,8 +1,9 @@
 """adv-CoT as a LangGraph. The edges are the arrows of the paper's Figure 2."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Annotated, Any
 
+from langgraph.channels import EphemeralValue
 from langgraph.graph import END, START, StateGraph
 from langgraph.graph.state import CompiledStateGraph
 from langgraph.store.base import BaseStore
@@ -27,8 +28,10 @@ RECURSION_LIMIT = 100_000
 """Rounds and the budget end a run. Pass this in the config when the graph is called inside a Runnable."""
 
 Graph = CompiledStateGraph[Any, Any, Any, Any]
-# The first node reads the input as a plain dict, so that it can name what is wrong with it.
-_RawInput: Any = TypedDict("_RawInput", dict.fromkeys(GraphInput.model_fields, Any), total=False)  # type: ignore[misc]
+# Input lasts one step, so that no later checkpoint holds the examples and nothing lingers into the next run.
+# The first node reads it as a plain dict, so that it can name what is wrong with it.
+_INPUT = dict.fromkeys(GraphInput.model_fields, Annotated[Any, EphemeralValue])
+_State: Any = TypedDict("_State", {**_INPUT, **State.__annotations__}, total=False)  # type: ignore[misc]
 
 
 def create_adv_cot_graph(
@@ -80,9 +83,9 @@ def build_graph(steps: Steps, store: BaseStore | None) -> Graph:
     """Wire the nodes. They are sync, so that servers run them in threads, where they may block."""
     is_named = isinstance(steps.resources.models["generator"], str)
     graph: Any = StateGraph(
-        State, ModelNames if is_named else None, input_schema=GraphInput, output_schema=Output
+        _State, ModelNames if is_named else None, input_schema=GraphInput, output_schema=Output
     )
-    graph.add_node("prepare", steps.prepare, input_schema=_RawInput)
+    graph.add_node("prepare", steps.prepare, input_schema=_State)
     for node in (generator, discriminator, proposer, modifier, review):
         graph.add_node(node.__name__, steps.learning(node))
     graph.add_node("verifier", steps.verifier)

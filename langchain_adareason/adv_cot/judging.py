@@ -20,8 +20,11 @@ STATED_CONFIDENCE = 0.9
 
 _SETTINGS = {"temperature": 0.0, "logprobs": True, "top_logprobs": 10}
 _LINE_LIMIT = 400
-_NAMED = re.compile(r"(?i:verdict)\W{0,8}([AB])\b")
-_OPENING = re.compile(r"\W{0,4}(?:(?i:answer)\W{1,4})?([AB])(?:\)|\W{0,3}$)")
+_OPENING_LIMIT = 20
+_LETTER = r"(?:\(([AB])\)|\b([AB])(?=\)|\W{0,3}$|\s?[.,:-]))"
+_NAMED = re.compile(rf"(?i:verdict(?: is)?)[\s:*\"']{{0,8}}{_LETTER}")
+_OPENING = re.compile(rf"[\s*\"']{{0,4}}(?i:answer\W{{1,3}}?)?{_LETTER}(?! is\b)")
+_CLOSING = re.compile(r"\(([AB])\)\W{0,3}$")
 
 
 class Judgement(BaseModel):
@@ -36,14 +39,18 @@ class Judgement(BaseModel):
 
 
 def verdict_offset(text: str) -> int | None:
-    """Where the verdict's letter stands. Only the last line counts, since reasons may quote a judged "(A)"."""
+    """Where the verdict's letter stands. Reasons may quote a judged "(A)", so only the reply's ends count."""
     end = len(text.rstrip())
     start = text.rfind("\n", 0, end) + 1
-    named = list(_NAMED.finditer(text, max(start, end - _LINE_LIMIT), end))
-    found = named[-1] if named else _OPENING.match(text, start, end)
-    if found is None or {"(A)", "(B)"} <= set(re.findall(r"\([AB]\)", text[found.start() : end])):
-        return None
-    return found.start(1)
+    near_end = max(start, end - _LINE_LIMIT)
+    named = list(_NAMED.finditer(text, near_end, end))
+    found = named[-1] if named else _OPENING.match(text, start, end) or _CLOSING.search(text, near_end, end)
+    if found and not {"(A)", "(B)"} <= set(
+        re.findall(r"\([AB]\)", text[found.start() if named else start : end])
+    ):
+        return found.start(found.lastindex or 0)
+    first = _NAMED.search(text.partition("\n")[0][:_OPENING_LIMIT]) if start else None
+    return first.start(first.lastindex or 0) if first and text.lower().count("verdict") == 1 else None
 
 
 def case_text(question: str, answer: str) -> str:

@@ -18,6 +18,7 @@ from langchain_adareason.models.call import Call, Plan, with_total_usage
 from langchain_adareason.models.journal import digest
 from langchain_adareason.models.leaf import annotated
 from langchain_adareason.models.messages import question_text
+from langchain_adareason.models.scope import current_scope
 from langchain_adareason.models.structure import AnyRunnable, map_models
 from langchain_adareason.models.wrapper import ChatModelWrapper, Request, require_chat_model
 from langchain_adareason.tasks.vote import agreed, vote
@@ -58,7 +59,13 @@ class AdvCoT(ChatModelWrapper):
         return {"prompts": prompts, "strategy": self.strategy, "paths": self.paths}
 
     def _plan(self, request: Request) -> Call | Plan[AIMessage]:
-        variables = {**self.variables, **request.config.get("configurable", {}).get("adv_cot_variables", {})}
+        # In a run, the example supplies what the caller would.
+        of_example = scope.notes.get("variables", {}) if (scope := current_scope.get()) else {}
+        variables = {
+            **of_example,
+            **self.variables,
+            **request.config.get("configurable", {}).get("adv_cot_variables", {}),
+        }
         chosen = {
             "strategy": self.strategy or self.prompts.strategy,
             "paths": self.paths or self.prompts.paths,

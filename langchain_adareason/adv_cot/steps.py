@@ -51,6 +51,7 @@ class Steps:
         estimate = estimate_run(run)
         for warning in estimate.warnings:
             warnings.warn(warning, stacklevel=1)
+            runtime.stream_writer({"node": "prepare", "round": 0, "calls": 0, "warning": warning})
         # The same input on the same thread finds its journal again, and pays for nothing twice.
         thread = get_config().get("configurable", {}).get("thread_id") or uuid4().hex
         run_id = digest([str(thread), run.identity])
@@ -59,11 +60,8 @@ class Steps:
         task = {"training": run.task.training, "held_out": run.task.held_out, "notes": run.task.notes}
         journal.put("run", {"settings": run.settings, "models": names, "reward": given.get("reward"), **task})
         self._latest = (run_id, run)
-        progress = Progress(run_id=run_id, prompts=run.baseline, notes=estimate.warnings)
-        # Input is cleared, so that none of it lingers into a later run on this thread.
-        cleared = dict.fromkeys(given)
+        progress = Progress(run_id=run_id, prompts=run.baseline)
         return {
-            **cleared,
             "progress": progress.model_dump(mode="json"),
             "finished": False,
             "prompts": {},

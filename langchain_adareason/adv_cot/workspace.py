@@ -73,11 +73,7 @@ class Workspace:
         fields = (
             _GENERATOR_FIELDS if prompts.strategy == "single" else set(Prompts.model_fields) - {"history"}
         )
-        notes = {
-            "prompts": prompts,
-            "verifier": self.run.resources.model("discriminator"),
-            "variables": example.variables,
-        }
+        notes = {"prompts": prompts, "verifier": self.run.resources.model("discriminator")}
         if scripted_reply is not None:
             notes["scripted_reply"] = scripted_reply
         key = f"{index}/{digest([prompts.model_dump(include=fields, exclude_defaults=True), scripted_reply])}/{sample}"

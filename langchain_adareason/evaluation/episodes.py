@@ -156,7 +156,7 @@ class Runner:
 
     def _attempt(self, episode: Episode) -> Outcome:
         scope = CallScope(self.gate, episode.key)
-        scope.notes.update(episode.notes)
+        scope.notes.update(episode.notes, variables=episode.example.variables)
         started = time.perf_counter()
         output, error = None, None
         try:

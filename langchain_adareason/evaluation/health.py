@@ -6,17 +6,16 @@ from langchain_adareason.evaluation.episodes import Outcome
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.tasks.example import Example
 
-_ENOUGH_TO_GIVE_UP = 32
 _NEARLY_ALL = 0.96
 
 
-def hopeless(outcomes: Sequence[Outcome], *, at_least: int = 0) -> str | None:
+def hopeless(outcomes: Sequence[Outcome], *, at_least: int) -> str | None:
     """Why a run should stop, if nearly every reply so far was unreadable."""
     replies = [outcome for outcome in outcomes if outcome.status != "failed"]
     unreadable = [outcome for outcome in replies if outcome.status == "unreadable"]
-    if len(replies) < max(_ENOUGH_TO_GIVE_UP, at_least) or len(unreadable) < _NEARLY_ALL * len(replies):
+    if len(replies) < at_least or len(unreadable) < _NEARLY_ALL * len(replies):
         return None
-    if any(outcome.score for outcome in replies) and len(replies) < 3 * _ENOUGH_TO_GIVE_UP:
+    if any(outcome.score for outcome in replies) and len(replies) < 3 * at_least:
         return None  # Something worked, and gets its chance to be tried again.
     sample = unreadable[0].error or repr(unreadable[0].output[-200:])
     return (

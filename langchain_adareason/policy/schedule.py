@@ -114,7 +114,9 @@ class Schedule:
         results = self._play([*checking, *asked])
         self._record_checks(results[: len(checking)])
         self.learner.tell(results[len(checking) :], results[: len(checking)])
-        self.stopped = hopeless([outcome for _, outcome in self.results], at_least=self.patience)
+        self.stopped = hopeless(
+            [outcome for _, outcome in self.results], at_least=max(2 * _WAVE_UNIT, self.patience)
+        )
         return True
 
     def _check_held_out(self, held_out: list[int]) -> None:

@@ -147,6 +147,8 @@ def test_resuming_a_thread_with_another_model_is_refused():
 def test_new_input_on_a_finished_thread_starts_afresh():
     graph = create_adv_cot_graph(advice_world(), checkpointer=InMemorySaver())
     graph.invoke({**INPUT, "objective": "adv-icl", "rounds": 1}, CONFIG)
+    with pytest.raises(UsageError):
+        graph.invoke({**INPUT, "frozen": ["x"]}, CONFIG)
     assert graph.invoke(INPUT, CONFIG) == create_adv_cot_graph(advice_world()).invoke(INPUT)
 
 

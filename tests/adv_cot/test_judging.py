@@ -67,6 +67,21 @@ def test_the_verdicts_letter_is_found_under_each_tokenisation(tokens, at, altern
     assert (confidence, methods) == (pytest.approx(expected), ["logprobs"])
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "The verdict is (B).",
+        "It chose (A).\nIt is wrong, so (B).",
+        "Verdict: (B)\n\nIt is wrong.",
+        "B",
+        "(B) wrong",
+    ],
+)
+def test_a_verdict_is_read_in_the_usual_wordings(text):
+    confidence, _, verifier = judged(AIMessage(text))
+    assert (confidence, len(verifier.calls)) == (pytest.approx(0.1), 2)
+
+
 def test_without_log_probabilities_the_stated_verdict_counts_and_is_named():
     reply = AIMessage("Looks wrong.\n**Verdict: (B)**", response_metadata={"logprobs": None})
     assert judged(reply)[:2] == (pytest.approx(0.1), ["stated_verdict"])
@@ -76,7 +91,14 @@ def test_without_log_probabilities_the_stated_verdict_counts_and_is_named():
 
 
 @pytest.mark.parametrize(
-    "text", ["Hard to say.", "Verdict: (A) or (B)", "(A) is what it chose.\nSo, unclear."]
+    "text",
+    [
+        "Hard to say.",
+        "Verdict: A wrong answer.",
+        "(A) is wrong here.",
+        "Verdict: (A) or (B)",
+        "(A) is what it chose.\nSo, unclear.",
+    ],
 )
 def test_no_verdict_is_never_a_silent_half(text):
     def reply(messages, _):

@@ -14,6 +14,7 @@ from langchain_adareason import (
     Prompts,
     aoptimize_prompt,
     estimate_optimization,
+    evaluate,
     optimize_prompt,
     train_policy,
 )
@@ -144,6 +145,27 @@ def test_malformed_proposals_are_skipped_counted_and_paid_for():
     assert run.prompts.instruction.startswith(f"Be careful. {ADVICE} End your reply")
 
 
+@pytest.mark.parametrize(
+    "wrapping",
+    [
+        "Sure! Here is the improved instruction:\n\n@\n\nLet me know if you need more!",
+        "**Improved instruction:** @",
+        "### Revised Instruction\n@",
+        "Here’s the revised instruction:\n<instruction>@</instruction>",
+        "Sure! Here it is:\n```text\n@\n```",
+    ],
+)
+def test_the_modifiers_chatter_is_not_part_of_the_instruction(wrapping):
+    instruction = rf"{ADVICE} End with \boxed{{answer}}."
+    run, _ = with_modifier(wrapping.replace("@", instruction), instruction="Count with care.")
+    assert run.prompts.instruction == instruction
+
+
+def test_a_mistyped_placeholder_is_pointed_out_before_any_call():
+    [warning] = estimate_optimization(advice_world(), EXAMPLES, instruction="Mind {Question}").warnings
+    assert "{Question} is no variable" in warning
+
+
 def test_the_users_variables_and_frozen_parts_are_kept():
     examples = [example.model_copy(update={"variables": {"shop": "Ida's {1}"}}) for example in EXAMPLES]
     start = 'You work for {shop}. {question} Never say {"no": 1}.'
@@ -159,6 +181,7 @@ def test_the_users_variables_and_frozen_parts_are_kept():
     assert sent in evaluated
     with pytest.raises(UsageError, match=r"needs \['shop'\]"):
         AdvCoT(model=model, prompts=run.prompts).invoke(question)
+    assert evaluate({"in a run": AdvCoT(model=model, prompts=run.prompts)}, examples[:9]).spend.calls == 9
 
 
 def helped_by_demonstrations(rework):

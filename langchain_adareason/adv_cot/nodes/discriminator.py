@@ -9,6 +9,7 @@ from langchain_adareason.adv_cot.state import Candidate
 from langchain_adareason.adv_cot.workspace import Case, Workspace
 from langchain_adareason.evaluation.health import hopeless
 
+_TWO_BATCHES = 20
 _CLEAR_RISE = 0.1
 """Of J, which the default objective asks of a discriminator's candidate."""
 
@@ -58,7 +59,8 @@ def _score_round(work: Workspace) -> None:
     progress.real_ratings += real
     progress.fake_ratings += fake
     work.announce({"loss": progress.losses[-1]})
-    parts = settings.changing_parts
+    # As published J alone decides, so where it cannot be computed no candidate could win.
+    parts = [] if settings.as_published and not (real and fake) else settings.changing_parts
     judge_parts = parts
     if not settings.as_published:
         is_mistaken = bool(real and fake) and (min(real) < 0.5 or max(fake) > 0.5)  # noqa: PLR2004
@@ -136,6 +138,9 @@ def _generator_losses(work: Workspace) -> tuple[float, float] | None:
 def _stop_if_hopeless(work: Workspace) -> None:
     """Asked at the end of a round, since a better instruction may be just what makes replies readable."""
     progress = work.progress
-    if progress.next == "generator" and (reason := hopeless([outcome for _, outcome in work.results()])):
+    is_round_over = progress.next in {"generator", "verifier"}
+    if is_round_over and (
+        reason := hopeless([outcome for _, outcome in work.results()], at_least=_TWO_BATCHES)
+    ):
         progress.notes.append(reason)
         progress.is_hopeless, progress.next = True, "verifier"

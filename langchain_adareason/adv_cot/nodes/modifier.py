@@ -5,7 +5,7 @@ from langchain_adareason.adv_cot.cases import RIGHT, generated, reference_case, 
 from langchain_adareason.adv_cot.checks import MalformedError
 from langchain_adareason.adv_cot.judging import verdict_offset
 from langchain_adareason.adv_cot.nodes.discriminator import zero_shot_demonstrations
-from langchain_adareason.adv_cot.prompts import PLACEHOLDER, Demonstration, Prompt, Proposal
+from langchain_adareason.adv_cot.prompts import Demonstration, Prompt, Proposal
 from langchain_adareason.adv_cot.state import Candidate
 from langchain_adareason.adv_cot.workspace import Workspace
 from langchain_adareason.models.messages import fenced
@@ -54,7 +54,7 @@ class _Draft:
         limit = run.max_length if is_generator else len(original) + run.max_length
         task = wording.MODIFIER[self._side, "instruction"].format(words=limit // _CHARACTERS_PER_WORD)
         sections = {"Instruction": self._incumbent.instruction or "(none yet)"}
-        if names := sorted(set(PLACEHOLDER.findall(original))):
+        if names := sorted(checks.placeholders(original)):
             task += " " + wording.KEEP_PLACEHOLDERS.format(names=", ".join(f"{{{name}}}" for name in names))
         if self._work.settings.frozen and is_generator:
             sections["Parts to keep"] = "\n".join(frozen)

@@ -43,6 +43,8 @@ def _apply(work: Workspace, candidate: Candidate, answer: Any) -> str | None:
             check_placeholders(edited.instruction, work.run.baseline.instruction)
         except (ValidationError, MalformedError) as error:
             return f"That edit cannot be used: {error}"
+        if lost := [part for part in work.settings.frozen if part not in edited.instruction]:
+            return f"That edit lacks the frozen part {lost[0]!r}."
         candidate.prompt = edited
         if "instruction" in answer:
             turns.amend(candidate, text=edited.instruction)
