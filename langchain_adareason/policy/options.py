@@ -1,6 +1,5 @@
 """The options of `train_policy`, and what follows from them before any call."""
 
-import math
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -10,13 +9,11 @@ from typing import Any, Literal, TypedDict
 from langchain_core.embeddings import Embeddings
 
 from langchain_adareason.errors import UsageError, check_keywords
-from langchain_adareason.evaluation.estimate import Estimate, typical_call
 from langchain_adareason.evaluation.identity import program_identity
 from langchain_adareason.evaluation.probe import (
     FirstRequest,
     dry_requests,
     first_request,
-    mean_input_tokens,
     probe_program,
     require_tool_consent,
 )
@@ -32,16 +29,12 @@ from langchain_adareason.models.wrapper import require_chat_model
 from langchain_adareason.policy.embedding import BERT, MINILM, LocalEmbeddings, embedder_name
 from langchain_adareason.policy.learners.reinforce import Reinforce
 from langchain_adareason.policy.policy import Policy, check_cost_weight
-from langchain_adareason.policy.schedule import planned_checks
 from langchain_adareason.policy.selectors import NetworkSelector, Selector
 from langchain_adareason.policy.space import ActionSpace
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.rewards import RewardLike
 
-_TRIALS_TO_LEARN_A_VALUE = 6
 _PROBING_SHARE = 0.2
-_FEWEST_EXAMPLES = 12
-_INSTRUCTION_TOKENS = 25
 
 
 class TrainingOptions(TypedDict, total=False):
@@ -140,36 +133,6 @@ class Setup:
             "measure": self.options.get("measure", True),
             "start_from": self.earlier.fingerprint if self.earlier else None,
         }
-
-    def episode_cost(self, requests: list[FirstRequest]) -> Spend:
-        """A guess, for a program that calls its model once."""
-        call = typical_call(self.model, mean_input_tokens(requests) + _INSTRUCTION_TOKENS, self.budget)
-        return sum([call] * (self.task.reward.calls_per_grade + self.calls_ahead), call)
-
-    def estimate(self, requests: list[FirstRequest]) -> Estimate:
-        each = self.episode_cost(requests)
-        episodes = self.budget.affordable(Spend(calls=len(self.examples) * self.calls_ahead), each)
-        training, held_out = len(self.task.training), len(self.task.held_out)
-        checks = (
-            planned_checks(episodes, training, held_out or None) if self.options.get("measure", True) else 0
-        )
-        return Estimate.of(
-            episodes, each, self.budget, checks, self.task.notes, self._warnings(episodes, each)
-        )
-
-    def _warnings(self, episodes: int, each: Spend) -> list[str]:
-        needed = 2 * _TRIALS_TO_LEARN_A_VALUE * self.space.breadth
-        warnings = []
-        if episodes < needed:
-            warnings.append(
-                f"The budget is too small to learn much: it covers about {episodes} episodes, and this action "
-                f"space needs about {needed} ({math.ceil(needed * each.calls)} calls)."
-            )
-        if len(self.task.training) < _FEWEST_EXAMPLES:
-            warnings.append(
-                f"{len(self.task.training)} examples are too few to learn from; about 100 are usual."
-            )
-        return warnings
 
 
 def set_up(model: AnyRunnable, examples: Examples, options: TrainingOptions) -> Setup:

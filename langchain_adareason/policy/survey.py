@@ -12,6 +12,7 @@ from langchain_adareason.evaluation.episodes import Runner
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.models.journal import Journal
 from langchain_adareason.models.messages import question_text
+from langchain_adareason.policy.estimate import episode_cost, estimate_run
 from langchain_adareason.policy.form_guesser import FormGuesser
 from langchain_adareason.policy.options import Setup
 from langchain_adareason.policy.policy import text_to_embed
@@ -67,7 +68,7 @@ def survey(setup: Setup, journal: Journal, runner: Runner) -> Survey:
 
 def _record(setup: Setup, runner: Runner) -> _Record:
     requests = runner.side_by_side([partial(setup.first_request, e, runner.gate) for e in setup.examples])
-    for warning in setup.estimate(requests).warnings:
+    for warning in estimate_run(setup, requests).warnings:
         warnings.warn(warning, stacklevel=5)
     messages = [question_text(request.messages) for request in requests]
     rule = QuestionRule.fit(messages, [example.text for example in setup.examples])
@@ -80,6 +81,6 @@ def _record(setup: Setup, runner: Runner) -> _Record:
         questions=questions,
         rule=rule,
         embeddings=base64.b64encode(np.array(vectors, "<f4").tobytes()).decode(),
-        episode_cost=setup.episode_cost(requests),
+        episode_cost=episode_cost(setup, requests),
         spend=runner.gate.spend,
     )

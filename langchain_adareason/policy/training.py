@@ -28,6 +28,7 @@ from langchain_adareason.models.scope import require_scope
 from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.models.wrapper import ChatModelWrapper, Request
 from langchain_adareason.policy.embedding import LocalEmbeddings, embedder_name
+from langchain_adareason.policy.estimate import estimate_run
 from langchain_adareason.policy.learners.base import Learner, Trial
 from langchain_adareason.policy.learners.bayesian import BayesianLearner
 from langchain_adareason.policy.learners.reinforce import ReinforceLearner
@@ -92,7 +93,7 @@ def estimate_training(model: AnyRunnable, examples: Examples, **options: Unpack[
     """What `train_policy` would spend with these arguments, and what it could settle. Calls no model."""
     setup = set_up(model, examples, options)
     allowed = options.get("allow_tools", False)
-    return setup.estimate(dry_requests(setup.probe, setup.inputs, setup.examples, allow_tools=allowed))
+    return estimate_run(setup, dry_requests(setup.probe, setup.inputs, setup.examples, allow_tools=allowed))
 
 
 class _Trainee(ChatModelWrapper):
