@@ -55,13 +55,13 @@ def actions(datasets: Path, model: str, out: Path, test: int = 120) -> None:
 
 
 @app.command()
-def spaces(datasets: Path, model: str, out: Path, calls: int = 200, test: int = 120) -> None:
+def spaces(datasets: Path, model: str, out: Path, calls: int = 120, test: int = 96) -> None:
     """A policy on each built-in space, against the step-by-step prompt."""
     chat, tests, trained = _set_up(datasets, model, out, calls)
     step_by_step = Policy.fixed(f"Let's think step by step. {_ANSWER_LINE}", temperature=0.0)
     methods = {"step by step": AdaReasoner(model=chat, policy=step_by_step)}
     for space in ("default", "extended", "paper"):
-        methods[f"{space} space"] = trained(space, space)
+        methods[f"{space} space"] = trained(space, space, measure=False)
         _print(evaluate(methods, tests[:test], run_dir=out / "spaces"))
 
 

@@ -111,6 +111,9 @@ class GraphInput(Settings):
     data_file: str | None = Field(
         default=None, description="Or a file of them, on the machine that runs the graph."
     )
+    save_to: str | None = Field(
+        default=None, description="Also save the prompts as this JSON file, on that machine."
+    )
     test_examples: list[Example] = Field(
         default_factory=list, description="Take the verdict on these. By default, on a part of the examples."
     )

@@ -59,6 +59,7 @@ class Steps:
         journal.claim(run.identity)
         task = {"training": run.task.training, "held_out": run.task.held_out, "notes": run.task.notes}
         journal.put("run", {"settings": run.settings, "models": names, "reward": given.get("reward"), **task})
+        journal.put("save to", given.get("save_to"))
         self._latest = (run_id, run)
         progress = Progress(run_id=run_id, prompts=run.baseline)
         return {
@@ -94,6 +95,8 @@ class Steps:
         is_worse = report.verdict == "worse"
         prompts = work.run.baseline.model_copy(update={"history": learned.history}) if is_worse else learned
         work.journal.put("report", report)
+        if path := work.journal.get("save to"):
+            prompts.save(path)
         work.announce({"verdict": report.verdict})
         return {
             "progress": work.progress.model_dump(mode="json"),

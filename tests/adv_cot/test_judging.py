@@ -12,6 +12,7 @@ from ollama._types import Logprob
 from langchain_adareason import AdvCoT, optimize_prompt
 from langchain_adareason.adv_cot.loss import adversarial_loss
 from tests.support.advice_world import advice_reply, advice_world, role_of, verdict_reply
+from tests.support.providers import ProviderServer
 from tests.support.world import FunctionModel, topic_examples
 
 
@@ -80,6 +81,16 @@ def test_the_verdicts_letter_is_found_under_each_tokenisation(tokens, at, altern
 def test_a_verdict_is_read_in_the_usual_wordings(text):
     confidence, _, verifier = judged(AIMessage(text))
     assert (confidence, len(verifier.calls)) == (pytest.approx(0.1), 2)
+
+
+@pytest.mark.parametrize("provider", ["responses", "anthropic", "gemini", "bedrock"])
+def test_a_real_client_with_no_log_probabilities_gets_the_named_fallback(provider):
+    with ProviderServer(lambda body: "Verdict: (B)") as server:
+        model = AdvCoT(
+            model=FunctionModel(reply=lambda *_: "1"), verifier=server.model(provider), strategy="best_of_n"
+        )
+        note = model.invoke("Which?").response_metadata["adv_cot"]
+    assert (note["confidences"], note["confidence_from"]) == (pytest.approx([0.1] * 3), ["stated_verdict"])
 
 
 def test_without_log_probabilities_the_stated_verdict_counts_and_is_named():

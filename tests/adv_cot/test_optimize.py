@@ -145,6 +145,15 @@ def test_malformed_proposals_are_skipped_counted_and_paid_for():
     assert run.prompts.instruction.startswith(f"Be careful. {ADVICE} End your reply")
 
 
+def test_a_proposers_cut_off_or_empty_reply_is_no_feedback_and_is_paid_for():
+    script = iter([AIMessage("<think>First I should", response_metadata={"finish_reason": "length"}), ""])
+    model, proposer = advice_world(), FunctionModel(reply=lambda *_: next(script, ""))
+    run = optimize_prompt(model, EXAMPLES, proposer=proposer, modifier=model)
+    assert len(proposer.calls) >= 2
+    assert {proposal.feedback for proposal in run.learned.history} == {None}
+    assert run.report.spend.calls == len(model.calls) + len(proposer.calls)
+
+
 @pytest.mark.parametrize(
     "wrapping",
     [

@@ -12,12 +12,13 @@ from pathlib import Path
 
 import httpx
 import pytest
+from blockbuster import blockbuster_ctx
 from langgraph_sdk import get_sync_client
 
-from langchain_adareason import Policy
+from langchain_adareason import Budget, Policy, Prompts, atrain_policy
 from tests.support.runs import responder
 from tests.support.server import LoopbackServer, prompt_of, tool_call
-from tests.support.world import topic_examples
+from tests.support.world import WordEmbeddings, opposite_needs, topic_examples, world
 
 ROOT = Path(__file__).parents[2]
 HOSTED = {"model": "openai:test-model"}
@@ -85,13 +86,32 @@ def test_a_whole_run_from_a_data_file_with_an_interrupt_and_its_resume(client, p
     (tmp_path / "data.jsonl").write_text("\n".join(rows))
     thread = client.threads.create()["thread_id"]
     given = {"data_file": str(tmp_path / "data.jsonl"), "instruction": "Count with care.", "reward": "rule"}
-    given |= {"review": True, "rounds": 1, "parts": "instruction"}
+    given |= {
+        "review": True,
+        "rounds": 1,
+        "parts": "instruction",
+        "save_to": str(tmp_path / "new" / "p.json"),
+    }
     paused = client.runs.wait(thread, "optimize_prompt", input=given, context=HOSTED)
     assert "Watch the units" in paused["__interrupt__"][0]["value"]["proposal"]["text"]
     # The context is not sent again, so the model must come from the run itself.
     result = client.runs.wait(thread, "optimize_prompt", command={"resume": "accept"})
     assert (result["finished"], result["report"]["verdict"]) == (True, "improved")
     assert result["report"]["confidence_from"] == ["logprobs"]
+    assert "Watch the units" in Prompts.load(tmp_path / "new" / "p.json").instruction
+
+
+async def test_training_in_async_code_passes_the_servers_blocking_call_check(tmp_path):
+    rows = (f"{example.question},{example.answer}" for example in topic_examples(40))
+    (tmp_path / "data.csv").write_text("\n".join(["question,answer", *rows]))
+    options = {
+        "embeddings": WordEmbeddings(),
+        "budget": Budget(calls=100),
+        "run_dir": tmp_path / "new" / "run",
+    }
+    with blockbuster_ctx():
+        await atrain_policy(world(opposite_needs), tmp_path / "data.csv", **options)
+    assert Policy.load(tmp_path / "new" / "run").model == "FunctionModel:simulated"
 
 
 def test_an_empty_form_runs_on_the_demo_set(client, provider):
