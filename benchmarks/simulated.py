@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable
+from functools import partial
 from statistics import fmean
 from typing import Any
 
@@ -33,8 +34,12 @@ def _share(reports: list[Report], verdict: str) -> str:
 
 
 @app.command()
-def verdicts(runs: int = 100) -> None:
-    """A grid of 216 actions with twelve strategies, at 40% accuracy, with 100 examples and 400 calls."""
+def verdicts(worlds: list[str], runs: int = 100) -> None:
+    """A grid of 216 actions with twelve strategies, at 40% accuracy, with 100 examples and 400 calls.
+
+    Each WORLD is `null` (no action matters), `cheap` (the short actions are 5 points worse), or the points by
+    which one strategy is better.
+    """
     space = ActionSpace(
         template="{question}\n\n{strategy} {emphasis} Use {steps} steps.",
         axes={
@@ -63,20 +68,18 @@ def verdicts(runs: int = 100) -> None:
 
     print_row(["World", "improved", "cheaper", "worse", "90% interval covers the truth"])
 
-    def row(name: str, results: list[Report], covered: str = "") -> None:
+    named = {
+        "null": lambda: reports(lambda *_: 0.4),
+        "cheap": lambda: reports(lambda method, _: 0.4 if method is None else 0.35, words=2),
+    }
+    for name in worlds:
+        gain = int(name) / 100 if name.isdigit() else 0.0
+        better = partial(reports, lambda method, seed, gain=gain: 0.4 + gain * (method == seed % 12))
+        results = named.get(name, better)()
+        covered = f"{fmean(r.gain.low <= 0 <= r.gain.high for r in results):.0%}" if name == "null" else ""
         print_row(
             [name, *(_share(results, verdict) for verdict in ("improved", "cheaper", "worse")), covered]
         )
-
-    null = reports(lambda *_: 0.4)
-    row("No action matters", null, f"{fmean(r.gain.low <= 0 <= r.gain.high for r in null):.0%}")
-    row(
-        "The cheap actions are 5 points worse",
-        reports(lambda method, _: 0.4 if method is None else 0.35, words=2),
-    )
-    for gain in (0.4, 0.25, 0.1):
-        better = reports(lambda method, seed, gain=gain: 0.4 + gain * (method == seed % 12))
-        row(f"One strategy is {100 * gain:.0f} points better", better)
 
 
 @app.command()
@@ -93,8 +96,7 @@ def planted(runs: int = 10) -> None:
             "embeddings": minilm,
             "program": lambda llm: rag | llm,
         },
-        "reinforce, 400 calls": reinforce,
-        "reinforce, 4,000 calls": {**reinforce, "budget": Budget(calls=4000)},
+        "reinforce, 2,000 calls": {**reinforce, "budget": Budget(calls=2000)},
     }
     print_row(["Learner", "Of the way from chance to the optimum", "Worst seed"])
     for name, options in cases.items():

@@ -22,7 +22,7 @@ Verdict = Literal["improved", "cheaper", "no_evidence", "worse", "not_measured"]
 
 DEFAULT_MARGIN = 0.05
 FEWEST_PAIRS = 8
-_SMALLEST_GAP = 0.01
+_SMALLEST_GAP = 0.02
 
 
 class Pair(BaseModel):
@@ -84,7 +84,7 @@ class Comparison(BaseModel):
     """Input and output tokens saved per question."""
     dollar_saving: Interval | None = None
     examples_to_decide: int | None = None
-    """With "no_evidence": the examples that would likely settle it, if the estimate is right."""
+    """With "no_evidence": the examples that would likely settle it, if the true gap is the estimate (2 points at least)."""
     pairs: list[Pair] = Field(default_factory=list, repr=False)
 
     @classmethod
@@ -109,7 +109,7 @@ class Comparison(BaseModel):
             verdict = "cheaper" if strict == "cheaper" else "no_evidence"
         gap = max(abs(gain.value), gain.value + margin if saves else 0.0, _SMALLEST_GAP)
         # More examples cannot tell a program from itself.
-        is_open = verdict == "no_evidence" and any(pair.before != pair.after for pair in scored)
+        is_open = verdict == "no_evidence" and any(pair.before.output != pair.after.output for pair in scored)
         return cls(
             verdict=verdict,
             margin=margin,
