@@ -84,7 +84,7 @@ class Comparison(BaseModel):
     """Input and output tokens saved per question."""
     dollar_saving: Interval | None = None
     examples_to_decide: int | None = None
-    """With "no_evidence": the examples that would likely settle it, if the true gap is the estimate (2 points at least)."""
+    """With "no_evidence": the examples that would likely settle a gap of the estimated size."""
     pairs: list[Pair] = Field(default_factory=list, repr=False)
 
     @classmethod
