@@ -109,7 +109,10 @@ class Comparison(BaseModel):
             verdict = "cheaper" if strict == "cheaper" else "no_evidence"
         gap = max(abs(gain.value), gain.value + margin if saves else 0.0, _SMALLEST_GAP)
         # More examples cannot tell a program from itself.
-        is_open = verdict == "no_evidence" and any(pair.before.output != pair.after.output for pair in scored)
+        is_open = verdict == "no_evidence" and any(
+            (pair.before.output, pair.before.score) != (pair.after.output, pair.after.score)
+            for pair in scored
+        )
         return cls(
             verdict=verdict,
             margin=margin,
