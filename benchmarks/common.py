@@ -3,11 +3,13 @@
 import json
 import random
 from collections.abc import Iterable, Sequence
+from functools import cache
 from pathlib import Path
 
 from langchain_core.embeddings import Embeddings
 
 from langchain_adareason import Example
+from langchain_adareason.evaluation.statistics import Interval
 from langchain_adareason.policy.embedding import LocalEmbeddings
 
 
@@ -28,18 +30,20 @@ class RememberedEmbeddings(Embeddings):
         return self.embed_documents([text])[0]
 
 
+remembered_embeddings = cache(RememberedEmbeddings)
+
+
+def read_set(folder: Path, name: str) -> list[Example]:
+    lines = (folder / f"{name}.jsonl").read_bytes().splitlines()
+    return [Example(**json.loads(line), task=name) for line in lines]
+
+
 def dataset_mix(
     folder: Path, names: Sequence[str], sizes: Sequence[int], seed: int = 0
 ) -> list[list[Example]]:
     """Disjoint splits of these sizes, each drawing evenly on the named JSON Lines files."""
     rng = random.Random(seed)
-    pools = [
-        [
-            Example(**json.loads(line), task=name)
-            for line in (folder / f"{name}.jsonl").read_bytes().splitlines()
-        ]
-        for name in names
-    ]
+    pools = [read_set(folder, name) for name in names]
     for pool in pools:
         rng.shuffle(pool)
     return [[pools[index % len(pools)].pop() for index in range(size)] for size in sizes]
@@ -48,3 +52,9 @@ def dataset_mix(
 def print_row(cells: Iterable[object]) -> None:
     """One row of a Markdown table."""
     print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+
+
+def points(interval: Interval, sign: str = "") -> str:
+    """A share of accuracy and its interval, in points."""
+    value, low, high = (f"{100 * each:{sign}.1f}" for each in (interval.value, interval.low, interval.high))
+    return f"{value} ({low} to {high})"

@@ -5,7 +5,7 @@ from typing import Any
 
 import typer
 
-from benchmarks.common import dataset_mix, print_row
+from benchmarks.common import dataset_mix, points, print_row
 from langchain_adareason import ActionSpace, AdaReasoner, Budget, Example, Policy, evaluate, train_policy
 from langchain_adareason.evaluation.results import Evaluation
 from langchain_adareason.models.names import load_model
@@ -69,11 +69,9 @@ def _print(results: Evaluation) -> None:
     print_row(["Method", "Accuracy", "Against the first", "Unreadable", "Tokens in", "Tokens out", "Calls"])
     for name, result in results.methods.items():
         comparison, s = results.comparisons.get(name), result.overall
-        gain = comparison.gain if comparison else None
-        against = f"{100 * gain.value:+.1f} ({100 * gain.low:+.1f} to {100 * gain.high:+.1f})" if gain else ""
-        accuracy = f"{100 * s.accuracy.value:.1f} ({100 * s.accuracy.low:.1f} to {100 * s.accuracy.high:.1f})"
+        against = points(comparison.gain, "+") if comparison and comparison.gain else ""
         tokens = [f"{s.input_tokens.value:.0f}", f"{s.output_tokens.value:.0f}"]
-        print_row([name, accuracy, against, f"{s.unreadable.value:.0%}", *tokens, f"{s.calls:.2f}"])
+        print_row([name, points(s.accuracy), against, f"{s.unreadable.value:.0%}", *tokens, f"{s.calls:.2f}"])
 
 
 if __name__ == "__main__":

@@ -22,7 +22,7 @@ from langchain_adareason.policy.options import DEFAULT_COST_WEIGHT
 from langchain_adareason.policy.policy import Policy
 from langchain_adareason.policy.runnable import AdaReasoner
 from langchain_adareason.policy.selectors import Forecast, RewardModelSelector
-from langchain_adareason.policy.space import ActionSpace
+from langchain_adareason.policy.space import ActionSpace, space_of
 from langchain_adareason.policy.training import train_policy
 from langchain_adareason.tasks.rewards import RewardLike
 
@@ -117,10 +117,7 @@ def _fixed(policy: Policy) -> Policy:
         return policy
     forecast = selector.forecast(selector.seen)
     mean = Forecast(*(getattr(forecast, f.name).mean(axis=0, keepdims=True) for f in fields(forecast)))
-    action = selector.actions[selector.best(mean)[0]]
-    space = ActionSpace(
-        presets={action.name: {"template": action.template, **action.settings}}, baseline=action.name
-    )
+    space = space_of(selector.actions[selector.best(mean)[0]])
     return Policy(
         space, replace(policy.learned, selector=None), embeddings=policy.embeddings, model=policy.model
     )

@@ -191,6 +191,13 @@ class ActionSpace(BaseModel):
         return type(self)(template=self.template, axes=axes, presets=presets, baseline=self.baseline)
 
 
+def space_of(action: Action) -> ActionSpace:
+    """A space with this one action, which is also its baseline."""
+    return ActionSpace(
+        presets={action.name: {"template": action.template, **action.settings}}, baseline=action.name
+    )
+
+
 def _check_template(what: str, template: Any, axes: Collection[str]) -> None:
     try:
         names = placeholders(str(template))

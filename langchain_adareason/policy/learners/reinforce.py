@@ -27,10 +27,15 @@ class Reinforce:
     """Trial t explores at the Boltzmann temperature `tau * anneal**t`."""
     width: int = 128
     """Of the hidden layers. The paper does not give it."""
+    reward_shift: float = 0.0
+    reward_noise: float = 0.0
+    """Added to each score, as in the paper's Table 2: a constant, and Gaussian noise of this deviation."""
 
     def __post_init__(self) -> None:
         if min(self.learning_rate, self.trials, self.tau, self.anneal, self.width) <= 0:
-            raise UsageError(f"Every setting must be above zero: {self}.")
+            raise UsageError(f"The rate, trials, tau, anneal and width must be above zero: {self}.")
+        if self.reward_noise < 0:
+            raise UsageError(f"`reward_noise` must be from 0 up, not {self.reward_noise}.")
 
 
 class ReinforceLearner:
@@ -89,14 +94,18 @@ class ReinforceLearner:
                 for axis, log_policy in self._log_policies(trial.question).items()
                 if axis not in outcome.not_applied
             ]
-            if terms and outcome.score:
+            if terms and outcome.status != "failed" and (reward := self._reward(outcome.score)):
                 self._optimizer.zero_grad()
-                (-outcome.score * sum(terms[1:], terms[0])).backward()
+                (-reward * sum(terms[1:], terms[0])).backward()
                 self._optimizer.step()
 
     def selector(self) -> NetworkSelector:
         parameters = {name: values.numpy().copy() for name, values in self._network.state_dict().items()}
         return NetworkSelector(self._space, parameters, self._seen)
+
+    def _reward(self, score: float) -> float:
+        noise = self._settings.reward_noise
+        return score + self._settings.reward_shift + (self._rng.normal(0, noise) if noise else 0.0)
 
     def _log_policies(self, question: int) -> dict[str, Any]:
         shared = self._network["shared"](self._embeddings[question])
