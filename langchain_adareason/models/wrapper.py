@@ -1,7 +1,6 @@
 """The base of every chat model here that stands in for another."""
 
 import asyncio
-import json
 from abc import abstractmethod
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextvars import Context, copy_context
@@ -12,7 +11,6 @@ from langchain_core.callbacks import Callbacks
 from langchain_core.language_models import BaseChatModel, LanguageModelInput, ModelProfile
 from langchain_core.language_models.base import LangSmithParams
 from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage
-from langchain_core.messages.tool import tool_call_chunk
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult, LLMResult
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda
 from langchain_core.runnables.config import ensure_config, merge_configs
@@ -22,6 +20,7 @@ from pydantic import SkipValidation, model_validator
 from langchain_adareason.errors import UsageError
 from langchain_adareason.models.call import Call, Delegating, Plan, aanswer, answer
 from langchain_adareason.models.leaf import SETTINGS_KEY, Settings
+from langchain_adareason.models.messages import as_chunk
 from langchain_adareason.models.scope import current_scope
 from langchain_adareason.models.structure import (
     AnyRunnable,
@@ -126,9 +125,9 @@ class ChatModelWrapper(BaseChatModel, Delegating):
         request = self._request(input, config, kwargs)
         plan = self._plan(request)
         if isinstance(plan, Call) and self._can_stream(kwargs):
-            yield from map(_as_chunk, plan.stream(request.config))
+            yield from map(as_chunk, plan.stream(request.config))
         else:
-            yield _as_chunk(answer(plan, request.config))
+            yield as_chunk(answer(plan, request.config))
 
     async def astream(
         self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
@@ -137,9 +136,9 @@ class ChatModelWrapper(BaseChatModel, Delegating):
         plan = await self._aplan(request)
         if isinstance(plan, Call) and self._can_stream(kwargs):
             async for chunk in plan.astream(request.config):
-                yield _as_chunk(chunk)
+                yield as_chunk(chunk)
         else:
-            yield _as_chunk(await aanswer(plan, request.config))
+            yield as_chunk(await aanswer(plan, request.config))
 
     def generate(
         self,
@@ -297,19 +296,6 @@ def require_chat_model(model: Any) -> None:
             f"`model` must be a chat model, not {type(model).__name__}. Make one with init_chat_model(name); "
             "a chain around it belongs in `program`."
         )
-
-
-def _as_chunk(message: AIMessage) -> AIMessageChunk:
-    if isinstance(message, AIMessageChunk):
-        return message
-    valid = [(call["name"], json.dumps(call["args"]), call["id"]) for call in message.tool_calls]
-    invalid = [(call["name"], call["args"], call["id"]) for call in message.invalid_tool_calls]
-    calls = [
-        tool_call_chunk(name=name, args=args, id=id_, index=index)
-        for index, (name, args, id_) in enumerate([*valid, *invalid])
-    ]
-    fields = {name: value for name, value in message if name not in {"type", "tool_calls"}}
-    return AIMessageChunk(**fields, tool_call_chunks=calls, chunk_position="last")
 
 
 def _carried_config(kwargs: dict[str, Any]) -> RunnableConfig:

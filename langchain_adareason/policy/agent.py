@@ -38,7 +38,7 @@ def calculate(left: float, operation: Literal["+", "-", "*", "/"], right: float)
 
 
 def create_studio_agent(model: str) -> Any:
-    """An agent with a calculator. The local model calls no tools, so it is offered none."""
+    """An agent with a calculator."""
     return create_agent(
         LocalChatModel(),  # A stand-in that needs no key. Each call gets the context's model.
         [calculate],
@@ -78,8 +78,7 @@ class _FromContext(AgentMiddleware[Any, AgentContext]):
         if context.policy:
             manifest = Path(context.policy, "policy.json")
             policy = _saved_policy(context.policy, manifest.stat().st_mtime_ns if manifest.exists() else 0)
-        tools = [] if isinstance(model, LocalChatModel) else request.tools
-        return AdaReasonerMiddleware(policy), request.override(model=model, tools=tools)
+        return AdaReasonerMiddleware(policy), request.override(model=model)
 
 
 @cache

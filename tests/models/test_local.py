@@ -4,6 +4,9 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import reduce
+from operator import add
+from typing import Literal
 
 import pytest
 import torch
@@ -11,8 +14,10 @@ from blockbuster import blockbuster_ctx
 from langchain.agents import create_agent
 from langchain_core.caches import InMemoryCache
 from langchain_core.exceptions import ContextOverflowError
-from langchain_core.messages import HumanMessage
+from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.tools import tool
 from langchain_tests.unit_tests import ChatModelUnitTests
+from pydantic import BaseModel
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from langchain_adareason.errors import UsageError
@@ -243,6 +248,54 @@ def test_special_tokens_in_a_message_stay_text(tiny):
 def test_it_serves_an_agent_without_tools():
     state = create_agent(smol, tools=[]).invoke({"messages": [FRANCE]})
     assert "Paris" in state["messages"][-1].text
+
+
+class Ticket(BaseModel):
+    """File a ticket."""
+
+    queue: Literal["billing", "delivery"]
+    urgent: bool
+
+
+@tool
+def capital(country: Literal["France", "Peru"]) -> str:
+    """Look up a capital."""
+    return country
+
+
+def test_structured_output_keeps_to_its_schema_at_any_temperature():
+    hot = smol.model_copy(update={"temperature": 5.0, "max_tokens": 70})
+    tickets = hot.with_structured_output(Ticket).batch(["I was charged twice."] * 2)
+    assert all(isinstance(ticket, Ticket) for ticket in tickets)
+
+
+def test_a_streamed_tool_call_is_no_text_and_is_shown_to_the_model_afterwards():
+    chooser = smol.bind_tools([Ticket, capital], tool_choice="capital", max_tokens=30)
+    call = reduce(add, chooser.stream(FRANCE))
+    assert (call.text, [each["name"] for each in call.tool_calls]) == ("", ["capital"])
+    result = capital.invoke(call.tool_calls[0])
+    with_call, without = smol.batch(
+        [[FRANCE, shown, result] for shown in (call, AIMessage(""))], max_tokens=1
+    )
+    assert with_call.usage_metadata["input_tokens"] > without.usage_metadata["input_tokens"] + 10
+
+
+def test_offered_tools_may_be_passed_over_and_a_cut_off_call_is_invalid():
+    assert smol.bind_tools([capital], tool_choice="none").invoke(FRANCE).text == smol.invoke(FRANCE).text
+    assert smol.bind_tools([capital]).invoke("Say hello.", max_tokens=3).text
+    cut = smol.bind_tools([capital], tool_choice="any").invoke(FRANCE, max_tokens=3)
+    assert (cut.text, cut.tool_calls, cut.invalid_tool_calls[0]["error"]) == ("", [], "It was cut off.")
+
+
+def test_a_wrong_tool_choice_or_schema_is_named():
+    with pytest.raises(UsageError, match="'atlas' is none of the tools"):
+        smol.bind_tools([capital], tool_choice="atlas").invoke(FRANCE)
+    odd = {
+        "name": "odd",
+        "parameters": {"type": "object", "properties": {"a": {"type": "array", "uniqueItems": True}}},
+    }
+    with pytest.raises(UsageError, match=r"cannot enforce this schema.*uniqueItems"):
+        smol.bind_tools([odd]).invoke(FRANCE)
 
 
 def test_a_shared_cache_tells_settings_apart(tiny):

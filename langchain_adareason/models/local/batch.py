@@ -2,12 +2,15 @@
 
 from collections import deque
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate
 from operator import itemgetter
 from typing import cast
 
 import torch
 from langchain_core.exceptions import ContextOverflowError
+from llguidance import LLMatcher, LLTokenizer
+from llguidance.hf import from_tokenizer
 from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from langchain_adareason.errors import UsageError
@@ -73,7 +76,8 @@ class Batch:
                 f"The prompt has {len(prompt)} tokens, and the model's context length is {context}."
             )
         max_tokens = min(call.settings.max_tokens, context - len(prompt))
-        reply = Reply(call, self._tokenizer, input_tokens=len(prompt), max_tokens=max_tokens)
+        matcher = self._matcher(call.grammar) if call.grammar else None
+        reply = Reply(call, self._tokenizer, matcher, input_tokens=len(prompt), max_tokens=max_tokens)
         self._waiting.append((reply, prompt))
 
     @torch.inference_mode()
@@ -89,6 +93,19 @@ class Batch:
                 reply.call.send(error)
             self._running.clear()
             self._remembered.clear()
+
+    def _matcher(self, grammar: str) -> LLMatcher:
+        matcher = LLMatcher(self._vocabulary, grammar, log_level=0)
+        if matcher.is_error():
+            raise UsageError(
+                f"The local model cannot enforce this schema: {matcher.get_error().splitlines()[0]}"
+            )
+        return matcher
+
+    @cached_property
+    def _vocabulary(self) -> LLTokenizer:
+        ends = [token for token in self._end_tokens if token is not None]
+        return from_tokenizer(self._tokenizer, self._network.config.vocab_size, ends)  # type: ignore[arg-type]
 
     def _encode(self, messages: list[dict[str, str]]) -> list[int]:
         tokens = self._tokenizer.apply_chat_template(

@@ -27,6 +27,7 @@ class Completion:
     """A finished reply."""
 
     text: str
+    is_tool_call: bool
     finish_reason: Literal["stop", "length"]
     input_tokens: int
     output_tokens: int
@@ -45,5 +46,7 @@ class Call:
     settings: Settings
     max_batch_size: int
     send: Callable[[Event], None]
+    grammar: str | None = None
+    """Of the tool calls that the reply may or must be."""
     abandoned: bool = False
     """Set by a caller who has stopped listening."""

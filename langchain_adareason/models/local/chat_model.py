@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import threading
 from collections import Counter
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from queue import SimpleQueue
 from typing import Any
@@ -21,14 +21,17 @@ from langchain_core.messages import (
     ToolMessage,
 )
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
-from langchain_core.runnables import RunnableConfig, get_config_list
+from langchain_core.runnables import Runnable, RunnableConfig, get_config_list
+from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import Field, PrivateAttr, ValidationError
 
 from langchain_adareason.errors import UsageError
 from langchain_adareason.models.local.call import Call, Completion, Event, Settings, Temperature, TopP
+from langchain_adareason.models.local.tools import Tools, read_call, written
 from langchain_adareason.models.local.worker import worker_for
+from langchain_adareason.models.messages import as_chunk
 
-_ROLES = {SystemMessage: "system", HumanMessage: "user", AIMessage: "assistant", ToolMessage: "tool"}
+_ROLES = {SystemMessage: "system", HumanMessage: "user", AIMessage: "assistant", ToolMessage: "user"}
 _REPEATS_LOCK = threading.Lock()
 
 
@@ -83,6 +86,14 @@ class LocalChatModel(BaseChatModel):
             for each in get_config_list(config, len(inputs))
         ]
         return super().batch(inputs, configs, return_exceptions=return_exceptions, **kwargs)
+
+    def bind_tools(
+        self, tools: Sequence[Any], *, tool_choice: Any = None, **kwargs: Any
+    ) -> Runnable[LanguageModelInput, AIMessage]:
+        """Offer tools. A reply is text or one call, whose arguments are held to the tool's schema."""
+        for always_so in ("strict", "parallel_tool_calls"):
+            kwargs.pop(always_so, None)
+        return self.bind(tools=list(map(convert_to_openai_tool, tools)), tool_choice=tool_choice, **kwargs)
 
     def _generate(
         self,
@@ -141,11 +152,21 @@ class LocalChatModel(BaseChatModel):
         self, messages: list[BaseMessage], arguments: dict[str, Any], send: Callable[[Event], None]
     ) -> Iterator[None]:
         """Hand a call to the worker, and take it back when the caller leaves, however that happens."""
+        tools = Tools.offered(arguments.pop("tools", None), arguments.pop("tool_choice", None))
         settings = self._settings(arguments)
         turns = [_turn(message) for message in messages]
+        if tools:
+            own = [turns.pop(0)["content"]] if turns and turns[0]["role"] == "system" else []
+            turns.insert(0, {"role": "system", "content": "\n\n".join([*own, tools.instruction])})
         if self.seed is not None and settings.seed is None and settings.temperature:
             settings = settings.model_copy(update={"seed": self._next_seed(turns, settings)})
-        call = Call(messages=turns, settings=settings, max_batch_size=self.max_batch_size, send=send)
+        call = Call(
+            messages=turns,
+            settings=settings,
+            max_batch_size=self.max_batch_size,
+            send=send,
+            grammar=tools.grammar if tools else None,
+        )
         try:
             worker_for(self.model, self.device).submit(call)
             yield
@@ -177,15 +198,14 @@ class LocalChatModel(BaseChatModel):
         metadata: dict[str, Any] = {"model_name": self.model, "finish_reason": outcome.finish_reason}
         if outcome.logprobs is not None:
             metadata["logprobs"] = {"content": outcome.logprobs}
-        return AIMessage(
-            outcome.text,
-            response_metadata=metadata,
-            usage_metadata={
-                "input_tokens": outcome.input_tokens,
-                "output_tokens": outcome.output_tokens,
-                "total_tokens": outcome.input_tokens + outcome.output_tokens,
-            },
-        )
+        message = read_call(outcome.text) if outcome.is_tool_call else AIMessage(outcome.text)
+        message.response_metadata = metadata
+        message.usage_metadata = {
+            "input_tokens": outcome.input_tokens,
+            "output_tokens": outcome.output_tokens,
+            "total_tokens": outcome.input_tokens + outcome.output_tokens,
+        }
+        return message
 
 
 def _turn(message: BaseMessage) -> dict[str, str]:
@@ -194,7 +214,14 @@ def _turn(message: BaseMessage) -> dict[str, str]:
         if block["type"] in {"image", "audio", "video", "file", "text-plain"}:
             raise UsageError(f"The local model reads only text, and was sent a {block['type']!r} block.")
     role = next((role for kind, role in _ROLES.items() if isinstance(message, kind)), message.type)
-    return {"role": message.role if isinstance(message, ChatMessage) else role, "content": str(message.text)}
+    parts = [str(message.text), *map(written, getattr(message, "tool_calls", ()))]
+    if isinstance(message, ToolMessage):
+        # Few chat templates have a role for tools.
+        parts.insert(0, "The tool returned:")
+    return {
+        "role": message.role if isinstance(message, ChatMessage) else role,
+        "content": "\n".join(filter(None, parts)),
+    }
 
 
 def _sender(events: asyncio.Queue[Event]) -> Callable[[Event], None]:
@@ -209,10 +236,4 @@ def _sender(events: asyncio.Queue[Event]) -> Callable[[Event], None]:
 
 
 def _last_chunk(message: AIMessage) -> ChatGenerationChunk:
-    chunk = AIMessageChunk(
-        content="",
-        response_metadata=message.response_metadata,
-        usage_metadata=message.usage_metadata,
-        chunk_position="last",
-    )
-    return ChatGenerationChunk(message=chunk)
+    return ChatGenerationChunk(message=as_chunk(message.model_copy(update={"content": ""})))

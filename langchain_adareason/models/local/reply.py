@@ -5,6 +5,7 @@ from collections.abc import Container
 from typing import Any, Literal
 
 import torch
+from llguidance import LLMatcher
 from transformers import PreTrainedTokenizerBase
 
 from langchain_adareason.models.local.call import Call, Completion
@@ -14,12 +15,19 @@ class Reply:
     """Grows by a token at a time, and sends its caller the text that can no longer change."""
 
     def __init__(
-        self, call: Call, tokenizer: PreTrainedTokenizerBase, *, input_tokens: int, max_tokens: int
+        self,
+        call: Call,
+        tokenizer: PreTrainedTokenizerBase,
+        matcher: LLMatcher | None,
+        *,
+        input_tokens: int,
+        max_tokens: int,
     ) -> None:
         self.call = call
         self.max_tokens = max_tokens
         self.finished = False
         self._tokenizer = tokenizer
+        self._matcher = matcher
         self._input_tokens = input_tokens
         self._stops = [stop for stop in call.settings.stop if stop]
         self._random = random.Random(call.settings.seed)
@@ -32,7 +40,7 @@ class Reply:
 
     def extend(self, logits: torch.Tensor, end_tokens: Container[int]) -> int:
         """Choose the next token, and return it."""
-        token = self._sample(logits)
+        token = self._sample_within(self._matcher, logits) if self._matcher else self._sample(logits)
         self._tokens.append(token)
         if token in end_tokens:
             self._finish("stop")
@@ -53,6 +61,16 @@ class Reply:
         else:
             self._send_up_to(len(text) - self._possible_stop_length())
         return token
+
+    def _sample_within(self, matcher: LLMatcher, logits: torch.Tensor) -> int:
+        allowed = torch.frombuffer(bytearray(matcher.compute_logit_bias()), dtype=torch.uint8)
+        token = self._sample(logits.masked_fill(allowed == 0, -torch.inf))
+        matcher.consume_token(token)
+        return token
+
+    @property
+    def _is_tool_call(self) -> bool:
+        return self._matcher is not None and self._text.startswith("{")
 
     def _sample(self, logits: torch.Tensor) -> int:
         settings = self.call.settings
@@ -84,7 +102,7 @@ class Reply:
         return max((len(start) for start in starts if self._text.endswith(start)), default=0)
 
     def _send_up_to(self, end: int) -> None:
-        if end > self._sent:
+        if end > self._sent and not self._is_tool_call:
             self.call.send(self._text[self._sent : end])
             self._sent = end
 
@@ -94,6 +112,7 @@ class Reply:
         self.call.send(
             Completion(
                 text=self._text,
+                is_tool_call=self._is_tool_call,
                 finish_reason=reason,
                 input_tokens=self._input_tokens,
                 output_tokens=len(self._tokens),
