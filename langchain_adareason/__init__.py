@@ -7,6 +7,7 @@ from langchain_adareason.adv_cot.runnable import AdvCoT
 from langchain_adareason.evaluation.evaluate import aevaluate, evaluate
 from langchain_adareason.models.budget import Budget, Prices
 from langchain_adareason.models.local import LocalChatModel
+from langchain_adareason.policy.learners.reinforce import Reinforce
 from langchain_adareason.policy.middleware import AdaReasonerMiddleware
 from langchain_adareason.policy.policy import Policy
 from langchain_adareason.policy.runnable import AdaReasoner
@@ -26,6 +27,7 @@ __all__ = [
     "Policy",
     "Prices",
     "Prompts",
+    "Reinforce",
     "aevaluate",
     "aoptimize_prompt",
     "atrain_policy",

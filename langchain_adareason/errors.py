@@ -5,6 +5,16 @@ from typing import Any
 
 from pydantic import ValidationError
 
+__all__ = [
+    "AdaReasonError",
+    "BudgetExceededError",
+    "CallFailedError",
+    "RewardError",
+    "RunInterrupted",
+    "RunStoppedError",
+    "UsageError",
+]
+
 
 class AdaReasonError(Exception):
     """Base class of every error below."""
@@ -40,8 +50,10 @@ class CallFailedError(AdaReasonError):
     """A provider rejected one request for good, say for its length. Other requests can go on."""
 
 
-def first_problem(error: ValidationError) -> str:
-    """What pydantic objected to first, on one line."""
+def first_problem(error: Exception) -> str:
+    """The error's message or, of pydantic's many objections, the first."""
+    if not isinstance(error, ValidationError):
+        return str(error)
     problem = error.errors()[0]
     place = ".".join(map(str, problem["loc"]))
     return (f"{place}: " if place else "") + problem["msg"].removeprefix("Value error, ")

@@ -19,9 +19,9 @@ from benchmarks.experiments.methods import Method
 from benchmarks.experiments.papers import EXPERIMENTS, Experiment
 from benchmarks.experiments.replay import Recording, ReplayedModel
 from langchain_adareason import AdaReasoner, Example, evaluate
+from langchain_adareason.digest import digest
 from langchain_adareason.errors import RunStoppedError
 from langchain_adareason.evaluation.task import fingerprint
-from langchain_adareason.models.journal import digest
 from langchain_adareason.models.names import load_model
 
 _REPLAYS = ("replay", "replay-judged")

@@ -10,7 +10,7 @@ from scipy import stats
 from benchmarks.common import points, print_row
 from langchain_adareason import Example
 from langchain_adareason.evaluation.across_datasets import compare_across_datasets
-from langchain_adareason.evaluation.episodes import Outcome
+from langchain_adareason.evaluation.outcome import Outcome
 from langchain_adareason.evaluation.statistics import Interval, mean_interval, paired_gain
 from langchain_adareason.policy.action import Action
 

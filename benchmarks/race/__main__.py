@@ -13,7 +13,8 @@ from benchmarks.race.entrants import ENTRANTS, Track
 from langchain_adareason import Example
 from langchain_adareason.atomic import write_atomically
 from langchain_adareason.evaluation.statistics import paired_gain, proportion
-from langchain_adareason.tasks.rewards import Reward, prepare_reward
+from langchain_adareason.tasks.rewards.base import Reward
+from langchain_adareason.tasks.rewards.prepare import prepare_reward
 
 # Fixed before any entrant ran.
 _SETS = ("multiarith", "svamp")

@@ -13,8 +13,8 @@ from typing import Any
 
 import httpx
 
+from langchain_adareason.digest import digest
 from langchain_adareason.models.budget import Spend
-from langchain_adareason.models.journal import digest
 
 _TABLES = """
 create table if not exists replies (request text, draw int, reply text, primary key (request, draw));

@@ -6,10 +6,9 @@ from langchain_adareason.adv_cot.judging import Judgement
 from langchain_adareason.adv_cot.loss import adversarial_loss
 from langchain_adareason.adv_cot.prompts import Prompts
 from langchain_adareason.adv_cot.workspace import Case, Workspace
-from langchain_adareason.evaluation.episodes import Outcome
+from langchain_adareason.evaluation.outcome import Outcome
+from langchain_adareason.tasks.rewards.base import RIGHT
 
-RIGHT = 0.5
-"""The least score of a right answer."""
 _CASES_A_SIDE = 4
 _FEWEST_RIGHT = 2
 

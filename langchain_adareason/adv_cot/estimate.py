@@ -40,4 +40,4 @@ def estimate_run(run: Run) -> Estimate:
     left = calls - run.budget_before_verdict().affordable(Spend(), each)
     checks = min(len(run.verdict_examples), -(-left // run.calls_per_pair))
     notes = [*run.task.notes, "The run ends under budget if its rounds need less."]
-    return Estimate.of(calls, each, run.budget, checks, notes, warnings)
+    return Estimate.of(each * calls, run.budget, checks, notes, warnings)

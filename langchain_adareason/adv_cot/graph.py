@@ -16,13 +16,13 @@ from langchain_adareason.adv_cot.nodes.modifier import modifier
 from langchain_adareason.adv_cot.nodes.proposer import proposer
 from langchain_adareason.adv_cot.nodes.review import review
 from langchain_adareason.adv_cot.prompts import Prompts
-from langchain_adareason.adv_cot.run import Resources
+from langchain_adareason.adv_cot.resources import Resources
 from langchain_adareason.adv_cot.settings import GraphInput, ModelNames
 from langchain_adareason.adv_cot.state import Node, Output, State
 from langchain_adareason.adv_cot.steps import Steps
 from langchain_adareason.evaluation.program import Inputs, ProgramFactory
 from langchain_adareason.models.structure import AnyRunnable
-from langchain_adareason.tasks.rewards import RewardLike
+from langchain_adareason.tasks.rewards.prepare import RewardLike
 
 RECURSION_LIMIT = 100_000
 """Rounds and the budget end a run. Pass this in the config when the graph is called inside a Runnable."""

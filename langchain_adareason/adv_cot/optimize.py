@@ -17,7 +17,8 @@ from langchain_adareason.adv_cot.estimate import estimate_run
 from langchain_adareason.adv_cot.graph import RECURSION_LIMIT, Graph, build_graph
 from langchain_adareason.adv_cot.prompts import Prompts
 from langchain_adareason.adv_cot.report import PromptReport
-from langchain_adareason.adv_cot.run import Resources, Run
+from langchain_adareason.adv_cot.resources import Resources
+from langchain_adareason.adv_cot.run import Run
 from langchain_adareason.adv_cot.settings import Settings
 from langchain_adareason.adv_cot.steps import Steps
 from langchain_adareason.errors import RunInterrupted, RunStoppedError, UsageError, check_keywords
@@ -28,7 +29,7 @@ from langchain_adareason.models.async_caller import run_for_async_caller
 from langchain_adareason.models.budget import Budget, Spend
 from langchain_adareason.models.journal import connect_sqlite, open_journal
 from langchain_adareason.models.structure import AnyRunnable
-from langchain_adareason.tasks.rewards import RewardLike
+from langchain_adareason.tasks.rewards.prepare import RewardLike
 
 Reviewer = Callable[[dict[str, Any]], Any]
 """Is shown a winning change. Returns "accept", "reject", or an edit such as `{"instruction": "..."}`."""

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langchain_core.prompts import ChatPromptTemplate
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
 from langchain_adareason.adv_cot import wording
 from langchain_adareason.adv_cot.wording import Part, Side
@@ -131,8 +131,7 @@ class Prompts(_Data):
             check_format(data, FORMAT)
             return cls.model_validate(data)
         except (OSError, ValueError) as error:
-            cause = first_problem(error) if isinstance(error, ValidationError) else error
-            raise UsageError(f"Cannot open the prompts in {path}: {cause}") from error
+            raise UsageError(f"Cannot open the prompts in {path}: {first_problem(error)}") from error
 
     def _demonstration_messages(self) -> list[BaseMessage]:
         shown = self.generator.demonstrations

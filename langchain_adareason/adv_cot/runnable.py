@@ -3,24 +3,23 @@
 import json
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any, Self
 
 from langchain_core.language_models import BaseChatModel, LanguageModelInput
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import Runnable
-from langgraph.constants import TAG_NOSTREAM
 from pydantic import Field, SkipValidation, model_validator
 
 from langchain_adareason.adv_cot.judging import judge
 from langchain_adareason.adv_cot.prompts import Prompts, Strategy
+from langchain_adareason.digest import digest
 from langchain_adareason.models.call import Call, Plan, with_total_usage
-from langchain_adareason.models.journal import digest
 from langchain_adareason.models.leaf import annotated
 from langchain_adareason.models.messages import question_text
+from langchain_adareason.models.request import Request
 from langchain_adareason.models.scope import current_scope
 from langchain_adareason.models.structure import AnyRunnable, map_models
-from langchain_adareason.models.wrapper import ChatModelWrapper, Request, require_chat_model
+from langchain_adareason.models.wrapper import ChatModelWrapper, require_chat_model
 from langchain_adareason.tasks.vote import agreed, vote
 
 METADATA_KEY = "adv_cot"
@@ -57,6 +56,12 @@ class AdvCoT(ChatModelWrapper):
     def _identifying_params(self) -> dict[str, Any]:
         prompts = digest(self.prompts.model_dump(exclude={"history"}))
         return {"prompts": prompts, "strategy": self.strategy, "paths": self.paths}
+
+    @property
+    def calls_per_question(self) -> int:
+        """At most, if every rating can be read."""
+        strategy, paths = self.strategy or self.prompts.strategy, self.paths or self.prompts.paths
+        return 1 if strategy == "single" or paths == 1 else paths if strategy == "vote" else 2 * paths
 
     def _plan(self, request: Request) -> Call | Plan[AIMessage]:
         # In a run, the example supplies what the caller would.
@@ -105,8 +110,7 @@ def _pick_among_paths(
     request: Request, messages: list[BaseMessage], prompts: Prompts, verifier: AnyRunnable
 ) -> Plan[AIMessage]:
     question = question_text(request.messages)
-    quiet = replace(request, model=request.model.with_config(tags=[TAG_NOSTREAM]))
-    path = quiet.call(messages, {"temperature": prompts.path_temperature}, fresh=True)
+    path = request.call(messages, {"temperature": prompts.path_temperature}, fresh=True)
     note: dict[str, Any] = {"strategy": prompts.strategy}
     # An agent's turn may be a tool call, which is no answer to compare.
     replies = (yield [path]) if request.has_tools else []
@@ -144,4 +148,4 @@ def _unstreamed(verifier: AnyRunnable) -> AnyRunnable:
             else model
         )
 
-    return map_models(verifier, whole).with_config(tags=[TAG_NOSTREAM])
+    return map_models(verifier, whole)

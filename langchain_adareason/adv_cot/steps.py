@@ -13,19 +13,22 @@ from langgraph.store.memory import InMemoryStore
 
 from langchain_adareason.adv_cot.estimate import estimate_run
 from langchain_adareason.adv_cot.nodes.verifier import verifier
-from langchain_adareason.adv_cot.run import Resources, Run
+from langchain_adareason.adv_cot.resources import Resources
+from langchain_adareason.adv_cot.run import Run
 from langchain_adareason.adv_cot.settings import GraphInput, ModelNames, Settings
 from langchain_adareason.adv_cot.state import Progress, State
 from langchain_adareason.adv_cot.workspace import Workspace
+from langchain_adareason.digest import digest
 from langchain_adareason.errors import BudgetExceededError, UsageError
 from langchain_adareason.evaluation.task import Task
 from langchain_adareason.models.budget import Budget
-from langchain_adareason.models.journal import Journal, digest
+from langchain_adareason.models.journal import Journal
 from langchain_adareason.models.stores import store_beside
 from langchain_adareason.tasks.demo import demo_examples
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.files import load_examples
-from langchain_adareason.tasks.rewards import JudgeReward, RewardLike, prepare_reward
+from langchain_adareason.tasks.rewards.judge import JudgeReward
+from langchain_adareason.tasks.rewards.prepare import RewardLike, prepare_reward
 
 _DEMO_EXAMPLES = 40
 _DEMO_BUDGET = Budget(calls=120)

@@ -11,11 +11,13 @@ from langchain_adareason.adv_cot.prompts import Prompts
 from langchain_adareason.adv_cot.run import Run
 from langchain_adareason.adv_cot.settings import Role
 from langchain_adareason.adv_cot.state import Progress
-from langchain_adareason.evaluation.episodes import Episode, Outcome, Runner
+from langchain_adareason.digest import digest
+from langchain_adareason.evaluation.episodes import Episode, Runner
+from langchain_adareason.evaluation.outcome import Outcome
 from langchain_adareason.models.budget import Budget
 from langchain_adareason.models.call import Call, Plan
 from langchain_adareason.models.gate import Gate
-from langchain_adareason.models.journal import Journal, digest
+from langchain_adareason.models.journal import Journal
 
 _GENERATOR_FIELDS = {"generator", "temperature"}
 _DISCRIMINATOR_FIELDS = {"discriminator", "options", "discriminator_reasons"}

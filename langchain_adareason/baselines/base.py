@@ -1,6 +1,6 @@
 """What the baselines share."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypedDict
 
@@ -11,13 +11,14 @@ from pydantic import Field
 from langchain_adareason.adv_cot import wording
 from langchain_adareason.adv_cot.prompts import Demonstration, Prompt, Prompts
 from langchain_adareason.adv_cot.runnable import AdvCoT
-from langchain_adareason.errors import UsageError, check_keywords
+from langchain_adareason.errors import UsageError
 from langchain_adareason.evaluation.evaluate import EVALUATED
 from langchain_adareason.evaluation.program import Inputs, ProgramFactory
 from langchain_adareason.evaluation.splits import question_key
 from langchain_adareason.models.budget import Budget, Spend
+from langchain_adareason.models.request import Request
 from langchain_adareason.models.scope import current_scope
-from langchain_adareason.models.wrapper import ChatModelWrapper, Request
+from langchain_adareason.models.wrapper import ChatModelWrapper
 from langchain_adareason.tasks.example import Example
 
 METADATA_KEY = "baseline"
@@ -86,8 +87,3 @@ def check_counts(**counts: int) -> None:
     for name, count in counts.items():
         if type(count) is not int or count < 1:
             raise UsageError(f"`{name}` must be a whole number from 1 up, not {count!r}.")
-
-
-def check_options(options: Mapping[str, Any]) -> None:
-    """Raise as Python does for a keyword that a function lacks."""
-    check_keywords(options, LearningOptions)

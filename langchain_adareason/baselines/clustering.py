@@ -10,25 +10,24 @@ import numpy as np
 from langchain_core.embeddings import Embeddings
 
 from langchain_adareason.adv_cot.prompts import Demonstration
-from langchain_adareason.adv_cot.run import Resources
+from langchain_adareason.adv_cot.resources import Resources
 from langchain_adareason.baselines.base import (
     Baseline,
     LearningOptions,
     Prompted,
     check_counts,
-    check_options,
     fingerprints,
     plain_prompts,
 )
-from langchain_adareason.errors import BudgetExceededError
+from langchain_adareason.digest import digest
+from langchain_adareason.errors import BudgetExceededError, check_keywords
 from langchain_adareason.evaluation.episodes import Episode, Runner
 from langchain_adareason.evaluation.identity import program_identity
 from langchain_adareason.evaluation.probe import dry_requests
 from langchain_adareason.evaluation.task import Examples, Task, checked_budget
 from langchain_adareason.models.async_caller import run_for_async_caller
-from langchain_adareason.models.gate import Gate
 from langchain_adareason.models.introspect import model_identity
-from langchain_adareason.models.journal import digest, open_journal
+from langchain_adareason.models.journal import open_journal
 from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.policy.embedding import LocalEmbeddings, embedder_name
 from langchain_adareason.policy.policy import text_to_embed
@@ -59,7 +58,7 @@ def auto_cot(
         embeddings: all-MiniLM-L6-v2 by default.
         **options: See `LearningOptions`.
     """
-    check_options(options)
+    check_keywords(options, LearningOptions)
     check_counts(shots=shots)
     seed, budget = options.get("seed", 0), checked_budget(options.get("budget"))
     embeddings = embeddings or LocalEmbeddings()
@@ -94,13 +93,8 @@ def auto_cot(
             ]
             for cluster in journal.get("clusters")
         ]
-        gate = Gate(
-            budget,
-            journal.section("calls"),
-            max_concurrency=options.get("max_concurrency", 8),
-            on_spend=options.get("on_progress"),
-        )
-        shown = _demonstrations(Runner(gate, journal.section("episodes"), task.reward), queues)
+        runner = Runner.on(journal, budget, task.reward, options)
+        shown = _demonstrations(runner, queues)
     if len(shown) < len(queues):
         warnings.warn(
             f"Auto-CoT has demonstrations for {len(shown)} of its {len(queues)} clusters: the budget ran "
@@ -108,7 +102,9 @@ def auto_cot(
             stacklevel=2,
         )
     prompts = prompts_with(demonstrations=shown)
-    return Prompted(model=model, prompts=prompts, spend=gate.spend, learned_from=fingerprints(task.training))
+    return Prompted(
+        model=model, prompts=prompts, spend=runner.gate.spend, learned_from=fingerprints(task.training)
+    )
 
 
 async def aauto_cot(

@@ -11,9 +11,9 @@ from langchain_adareason.baselines.base import (
     Baseline,
     LearningOptions,
     Prompted,
-    check_options,
     fingerprints,
 )
+from langchain_adareason.errors import check_keywords
 from langchain_adareason.evaluation.splits import as_examples
 from langchain_adareason.evaluation.task import Examples
 from langchain_adareason.models.async_caller import run_for_async_caller
@@ -24,7 +24,7 @@ from langchain_adareason.policy.runnable import AdaReasoner
 from langchain_adareason.policy.selectors import Forecast, RewardModelSelector
 from langchain_adareason.policy.space import ActionSpace, space_of
 from langchain_adareason.policy.training import train_policy
-from langchain_adareason.tasks.rewards import RewardLike
+from langchain_adareason.tasks.rewards.prepare import RewardLike
 
 _Space = ActionSpace | Literal["default", "extended", "paper"] | None
 
@@ -36,7 +36,7 @@ def adv_icl(
 
     It serves what was learned, even where `optimize_prompt` would fall back to the first prompt.
     """
-    check_options(options)
+    check_keywords(options, LearningOptions)
     training = as_examples(examples)
     run = optimize_prompt(model, training, objective="adv-icl", reward=reward, **options)
     return Prompted(
@@ -65,7 +65,7 @@ def best_action(
     A policy that does not beat this has gained nothing from choosing by question. The action's name is in
     each reply's `response_metadata["adareason"]`.
     """
-    check_options(options)
+    check_keywords(options, LearningOptions)
     training = as_examples(examples)
     run = train_policy(
         model,

@@ -7,8 +7,8 @@ from langchain_adareason.baselines.base import METADATA_KEY, Baseline, Prompted,
 from langchain_adareason.models.call import Plan, with_total_usage
 from langchain_adareason.models.leaf import annotated
 from langchain_adareason.models.messages import question_text
+from langchain_adareason.models.request import Request
 from langchain_adareason.models.structure import AnyRunnable
-from langchain_adareason.models.wrapper import Request
 from langchain_adareason.tasks.vote import vote
 
 
@@ -31,6 +31,10 @@ class SelfConsistency(Prompted):
     """Draws every sample, where the vote of `AdvCoT` stops as soon as two agree."""
 
     paths: int = 5
+
+    @property
+    def calls_per_question(self) -> int:
+        return self.paths
 
     def _plan(self, request: Request) -> Plan[AIMessage]:
         messages = self.prompts.messages(request.messages, {})

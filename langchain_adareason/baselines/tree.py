@@ -11,8 +11,8 @@ from langchain_adareason.baselines.base import METADATA_KEY, Baseline, Prompted,
 from langchain_adareason.models.call import Plan, with_total_usage
 from langchain_adareason.models.leaf import annotated
 from langchain_adareason.models.messages import fenced, question_text, surround_question
+from langchain_adareason.models.request import Request
 from langchain_adareason.models.structure import AnyRunnable
-from langchain_adareason.models.wrapper import Request
 
 _BRANCHES = 2
 _NEXT_STEP = "Write step {number} of {depth} towards the answer, in a sentence or two, and then stop."
@@ -49,6 +49,14 @@ class TreeOfThought(Prompted):
     @property
     def _identifying_params(self) -> dict[str, Any]:
         return {**super()._identifying_params, "beam": self.beam, "depth": self.depth}
+
+    @property
+    def calls_per_question(self) -> int:
+        calls, chains = 1, 1
+        for kept in [self.beam] * (self.depth - 1) + [1]:
+            grown = _BRANCHES * chains
+            calls, chains = calls + (2 * grown if grown > kept else grown), min(grown, kept)
+        return calls
 
     def _plan(self, request: Request) -> Plan[AIMessage]:
         unbound = self.verifier or self.model

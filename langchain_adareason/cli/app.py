@@ -7,7 +7,7 @@ import warnings
 import typer
 from pydantic import ValidationError
 
-from langchain_adareason.cli import compare, demo, learn, use
+from langchain_adareason.cli import demo, evaluate, learn, use
 from langchain_adareason.cli.output import errors
 from langchain_adareason.errors import AdaReasonError, RunStoppedError, UsageError, first_problem
 
@@ -20,7 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo.demo, learn.train, learn.optimize, compare.evaluate, use.ask, use.inspect):
+for command in (demo.demo, learn.train, learn.optimize, evaluate.evaluate, use.ask, use.inspect):
     app.command()(command)
 
 

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from langchain_adareason import baselines
 from langchain_adareason.adv_cot.runnable import AdvCoT
+from langchain_adareason.cli.options import RunOptions
 from langchain_adareason.cli.output import errors, progress
 from langchain_adareason.cli.use import open_saved
 from langchain_adareason.errors import UsageError
@@ -40,7 +41,7 @@ class _Account(BaseModel):
 
 
 def without_paying(
-    name: str, model: AnyRunnable, training: Sequence[Example], given: dict[str, Any]
+    name: str, model: AnyRunnable, training: Sequence[Example], options: RunOptions, samples: int
 ) -> AnyRunnable:
     """A method that takes no call to make."""
     if name == "bare":
@@ -57,11 +58,11 @@ def without_paying(
             return AdaReasoner(model=model, policy=saved)
         return AdvCoT(model=model, prompts=saved)
     build: Callable[..., AnyRunnable] = partial(
-        getattr(baselines, name), model, answer_format=not given["program"]
+        getattr(baselines, name), model, answer_format=not options.program
     )
     if name == "few_shot":
-        return build(training, seed=given["seed"])
-    return build(samples=given["samples"]) if name in SAMPLING else build()
+        return build(training, seed=options.seed)
+    return build(samples=samples) if name in SAMPLING else build()
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,13 +83,14 @@ class Learning:
             methods = {}
             for name in names:
                 accounts = _accounts(ledger)
-                account = accounts.pop(name, None) or _Account(allowance=self._share(len(names), calls_each))
+                account = accounts.pop(name, None) or _Account(allowance=self.share(len(names), calls_each))
                 if not account.finished:
                     self._check_room(name, account, sum((a.spend for a in accounts.values()), evaluating))
                 methods[name] = self._learn(name, account, ledger)
             return methods, {name: account.spend for name, account in _accounts(ledger).items()}
 
-    def _share(self, learners: int, calls: int | None) -> Budget:
+    def share(self, learners: int, calls: int | None) -> Budget:
+        """The allowance of one among so many learners."""
         share = self.budget.part(_LEARNING_SHARE / learners)
         if not all(share.caps.values()):
             raise UsageError("The budget is too small to learn any method. Raise its cap.")

@@ -1,7 +1,10 @@
 """Options that several commands share, and how their text becomes objects."""
 
 import importlib
+import inspect
 import sys
+from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -9,56 +12,130 @@ from langchain_core.language_models import BaseChatModel
 from typer import Argument, Option
 
 from langchain_adareason.errors import UsageError
+from langchain_adareason.evaluation.program import ProgramFactory
 from langchain_adareason.evaluation.task import DEFAULT_BUDGET
 from langchain_adareason.models.budget import Budget, Prices
 from langchain_adareason.models.faults import describe
+from langchain_adareason.models.gate import DEFAULT_CONCURRENCY
 from langchain_adareason.models.names import default_model_name, load_model
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.files import load_examples
-from langchain_adareason.tasks.rewards import JudgeReward, RewardLike, RuleReward
+from langchain_adareason.tasks.rewards.judge import JudgeReward
+from langchain_adareason.tasks.rewards.prepare import RewardLike
+from langchain_adareason.tasks.rewards.rule import RuleReward
 
-Data = Annotated[Path, Argument(help="Examples: CSV, TSV, JSON, JSON Lines, xlsx or Parquet.")]
 Model = Annotated[
     str | None, Option(help="local, local:NAME, or PROVIDER:NAME. By default ADAREASON_MODEL, or local.")
 ]
 ReplyTokens = Annotated[int | None, Option(min=1, help="The model's own limit on the length of a reply.")]
-Out = Annotated[
-    Path | None, Option(help="The run's folder. By default runs/COMMAND-DATA. Reuse it to resume.")
-]
-MaxCalls = Annotated[int | None, Option(min=1, help="Cap on all model calls.")]
-MaxTokens = Annotated[int | None, Option(min=1, help="Cap on all input and output tokens.")]
-MaxDollars = Annotated[float | None, Option(help="Cap on dollars. Needs --prices.")]
-MaxRetries = Annotated[int | None, Option(min=0, help="Cap on retried and lost calls.")]
-PriceList = Annotated[
-    tuple[float, float] | None, Option("--prices", metavar="IN OUT", help="Dollars per million tokens.")
-]
-MaxConcurrency = Annotated[int, Option(min=1, help="Most model calls at once.")]
-Seed = Annotated[int, Option(min=0)]
-Program = Annotated[
-    str | None, Option(metavar="MODULE:NAME", help="A function that builds your chain around a model.")
-]
-AllowTools = Annotated[
-    bool, Option("--allow-tools", help="Consent to running the program's tools many times.")
-]
-RewardName = Annotated[
-    str | None, Option("--reward", help="rule, entailment, deberta, judge, or MODULE:NAME.")
-]
-JudgeModel = Annotated[str | None, Option(help="The model for --reward judge. By default --model.")]
-Rubric = Annotated[str | None, Option(help="What --reward judge takes as correct.")]
-OutputField = Annotated[str | None, Option("--field", help="The field of a structured output to grade.")]
-TestData = Annotated[Path | None, Option(help="Take the verdict on these examples.")]
-QuestionColumns = Annotated[
-    list[str] | None, Option("--question", help="The question's column. May be repeated.")
-]
-AnswerColumn = Annotated[str | None, Option("--answer", help="The answer's column.")]
-Encoding = Annotated[str | None, Option(help="Of a text file, where it is guessed wrongly.")]
-Delimiter = Annotated[str | None, Option(help="Of a CSV file, where it is guessed wrongly.")]
-Sheet = Annotated[str | None, Option(help="Of a workbook.")]
-DryRun = Annotated[bool, Option("--dry-run", help="Estimate the cost, and call no model.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
-def imported(path: str) -> Any:
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    """Of every command that runs a model over a file of examples."""
+
+    data: Annotated[Path, Argument(help="Examples: CSV, TSV, JSON, JSON Lines, xlsx or Parquet.")]
+    model: Model = None
+    out: Annotated[
+        Path | None, Option(help="The run's folder. By default runs/COMMAND-DATA. Reuse it to resume.")
+    ] = None
+    max_calls: Annotated[int | None, Option(min=1, help="Cap on all model calls.")] = None
+    max_tokens: Annotated[int | None, Option(min=1, help="Cap on all input and output tokens.")] = None
+    max_dollars: Annotated[float | None, Option(help="Cap on dollars. Needs --prices.")] = None
+    prices: Annotated[
+        tuple[float, float] | None, Option(metavar="IN OUT", help="Dollars per million tokens.")
+    ] = None
+    max_retries: Annotated[int | None, Option(min=0, help="Cap on retried and lost calls.")] = None
+    max_concurrency: Annotated[int, Option(min=1, help="Most model calls at once.")] = DEFAULT_CONCURRENCY
+    reply_tokens: ReplyTokens = None
+    seed: Annotated[int, Option(min=0)] = 0
+    program: Annotated[
+        str | None, Option(metavar="MODULE:NAME", help="A function that builds your chain around a model.")
+    ] = None
+    allow_tools: Annotated[
+        bool, Option("--allow-tools", help="Consent to running the program's tools many times.")
+    ] = False
+    reward: Annotated[str | None, Option(help="rule, entailment, deberta, judge, or MODULE:NAME.")] = None
+    judge_model: Annotated[str | None, Option(help="The model for --reward judge. By default --model.")] = (
+        None
+    )
+    rubric: Annotated[str | None, Option(help="What --reward judge takes as correct.")] = None
+    field: Annotated[str | None, Option(help="The field of a structured output to grade.")] = None
+    question: Annotated[list[str] | None, Option(help="The question's column. May be repeated.")] = None
+    answer: Annotated[str | None, Option(help="The answer's column.")] = None
+    encoding: Annotated[str | None, Option(help="Of a text file, where it is guessed wrongly.")] = None
+    delimiter: Annotated[str | None, Option(help="Of a CSV file, where it is guessed wrongly.")] = None
+    sheet: Annotated[str | None, Option(help="Of a workbook.")] = None
+    dry_run: Annotated[bool, Option("--dry-run", help="Estimate the cost, and call no model.")] = False
+    as_json: AsJson = False
+
+    def examples(self, path: Path | None = None) -> list[Example]:
+        """Those of `path`, or else of DATA."""
+        return load_examples(
+            path or self.data,
+            question=self.question or None,
+            answer=self.answer or None,
+            encoding=self.encoding or None,
+            delimiter=self.delimiter or None,
+            sheet=self.sheet or None,
+        )
+
+    def chat_model(self) -> BaseChatModel:
+        return model_from(self.model, self.reply_tokens)
+
+    def program_factory(self) -> ProgramFactory | None:
+        return _imported(self.program) if self.program else None
+
+    def budget(self, default: Budget = DEFAULT_BUDGET) -> Budget:
+        """The caps that were given, or else the default's."""
+        given = {"calls": self.max_calls, "tokens": self.max_tokens, "dollars": self.max_dollars}
+        caps: dict[str, Any] = {name: cap for name, cap in given.items() if cap is not None}
+        prices = Prices(input=self.prices[0], output=self.prices[1]) if self.prices else None
+        if "dollars" in caps and prices is None:
+            raise UsageError("--max-dollars needs --prices IN OUT, in dollars per million tokens.")
+        return Budget(**(caps or default.caps), retries=self.max_retries, prices=prices)
+
+    def grader(self) -> RewardLike:
+        """The reward that --reward and its companions describe."""
+        name, field = self.reward, self.field
+        if name == "judge":
+            rubric = {"rubric": self.rubric} if self.rubric else {}
+            return JudgeReward(model_from(self.judge_model or self.model), field=field, **rubric)
+        if self.judge_model or self.rubric:
+            raise UsageError("--judge-model and --rubric go with --reward judge.")
+        if field and name not in {None, "rule"}:
+            raise UsageError(
+                "--field goes with --reward rule or judge. For another, use --reward MODULE:NAME."
+            )
+        return RuleReward(field) if field else _imported(name) if name and ":" in name else name
+
+    def folder(self, command: str) -> Path:
+        """The same command gives the same folder, and so resumes."""
+        return self.out or Path("runs", f"{command}-{self.data.stem}")
+
+
+def with_run_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Spread a command's first parameter, a `RunOptions`, into the flat signature that Typer reads."""
+    shared = inspect.signature(RunOptions).parameters
+    _, *own = inspect.signature(command).parameters.values()
+
+    def spread(**given: Any) -> None:
+        command(RunOptions(**{name: given.pop(name) for name in shared}), **given)
+
+    parameters = [*own, *shared.values()]
+    spread.__name__, spread.__doc__ = command.__name__, command.__doc__
+    spread.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    spread.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    return spread
+
+
+def model_from(name: str | None, reply_tokens: int | None = None) -> BaseChatModel:
+    """The named model, or the default one."""
+    return load_model(name or default_model_name(), max_tokens=reply_tokens)
+
+
+def _imported(path: str) -> Any:
     """The object `MODULE:NAME`. The module may be in the working directory."""
     module, _, name = path.partition(":")
     if not name:
@@ -69,49 +146,3 @@ def imported(path: str) -> Any:
         return getattr(importlib.import_module(module.removesuffix(".py").replace("/", ".")), name)
     except Exception as error:
         raise UsageError(f"Cannot import {path}: {describe(error)}") from error
-
-
-def model_from(name: str | None, reply_tokens: int | None = None) -> BaseChatModel:
-    """The named model, or the default one."""
-    return load_model(name or default_model_name(), max_tokens=reply_tokens)
-
-
-def examples_from(path: Path, given: dict[str, Any]) -> list[Example]:
-    """A file's examples, read with the command's options."""
-    return load_examples(
-        path,
-        **{name: given[name] or None for name in ("question", "answer", "encoding", "delimiter", "sheet")},
-    )
-
-
-def budget_from(given: dict[str, Any], default: Budget = DEFAULT_BUDGET) -> Budget:
-    """The caps that were given, or else the default's."""
-    caps = {
-        name: given[f"max_{name}"]
-        for name in ("calls", "tokens", "dollars")
-        if given[f"max_{name}"] is not None
-    }
-    prices = Prices(input=given["prices"][0], output=given["prices"][1]) if given["prices"] else None
-    if "dollars" in caps and prices is None:
-        raise UsageError("--max-dollars needs --prices IN OUT, in dollars per million tokens.")
-    return Budget(**(caps or default.caps), retries=given["max_retries"], prices=prices)
-
-
-def reward_from(given: dict[str, Any]) -> RewardLike:
-    """The reward that --reward and its companions describe."""
-    name, field = given["reward"], given["field"]
-    if name == "judge":
-        rubric = {"rubric": given["rubric"]} if given["rubric"] else {}
-        return JudgeReward(model_from(given["judge_model"] or given["model"]), field=field, **rubric)
-    if given["judge_model"] or given["rubric"]:
-        raise UsageError("--judge-model and --rubric go with --reward judge.")
-    if field and name not in {None, "rule"}:
-        raise UsageError("--field goes with --reward rule or judge. For another, use --reward MODULE:NAME.")
-    reward: RewardLike = RuleReward(field) if field else imported(name) if name and ":" in name else name
-    return reward
-
-
-def run_folder(command: str, given: dict[str, Any]) -> Path:
-    """The same command gives the same folder, and so resumes."""
-    folder: Path = given["out"] or Path("runs", f"{command}-{given['data'].stem}")
-    return folder

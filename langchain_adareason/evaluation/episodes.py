@@ -6,12 +6,12 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import wait
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 from langchain_core.exceptions import OutputParserException
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import ContextThreadPoolExecutor, var_child_runnable_config
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import BaseModel
 
 from langchain_adareason.errors import (
     AdaReasonError,
@@ -20,46 +20,22 @@ from langchain_adareason.errors import (
     RewardError,
     RunStoppedError,
 )
+from langchain_adareason.evaluation.outcome import Outcome
 from langchain_adareason.evaluation.program import answer_of
 from langchain_adareason.models.async_caller import async_caller, wait_for
-from langchain_adareason.models.budget import Spend
+from langchain_adareason.models.budget import Budget, Spend
 from langchain_adareason.models.call import Plan, arun_plan, run_plan
 from langchain_adareason.models.faults import Fault, classify, describe
-from langchain_adareason.models.gate import Gate
+from langchain_adareason.models.gate import DEFAULT_CONCURRENCY, Gate
 from langchain_adareason.models.journal import Journal
 from langchain_adareason.models.scope import CallScope, Meter
 from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.tasks.example import Example
-from langchain_adareason.tasks.rewards import Grade, Reward
+from langchain_adareason.tasks.rewards.base import Grade, Reward
 from langchain_adareason.tasks.rewards.output import output_text
 
 _T = TypeVar("_T")
 _FAILURES_THAT_STOP = 4
-# A reply that was cut inside an emoji holds half of it, which no file can take.
-_Text = Annotated[str, BeforeValidator(lambda text: text.encode(errors="replace").decode())]
-
-
-class Outcome(BaseModel):
-    """How one run of a program on one example went."""
-
-    model_config = ConfigDict(frozen=True)
-
-    status: Literal["graded", "unreadable", "failed"]
-    """`unreadable` scores 0. `failed` is the doing of the provider, a tool or the judge, and is never scored."""
-    score: float = 0.0
-    output: _Text = ""
-    answer: _Text | None = None
-    error: _Text | None = None
-    spend: Spend = Spend()
-    """What the program's own calls cost."""
-    grading: Spend = Spend()
-    seconds: float = 0.0
-    not_applied: list[str] = Field(default_factory=list)
-    """Settings that the model refused."""
-    distinct_questions: int = 0
-    """How many different questions the program put to the wrapper."""
-    exchange: tuple[_Text, _Text] | None = None
-    """The question as the wrapper got it and the model's reply, where the wrapper keeps them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,6 +58,25 @@ class Runner:
         self.gate = gate
         self._outcomes = outcomes
         self._reward = reward
+
+    @classmethod
+    def on(
+        cls,
+        journal: Journal,
+        budget: Budget | None,
+        reward: Reward,
+        options: Mapping[str, Any],
+        already_spent: Spend | None = None,
+    ) -> Self:
+        """A runner for a whole run, under the `max_concurrency` and `on_progress` of its `options`."""
+        gate = Gate(
+            budget,
+            journal.section("calls"),
+            max_concurrency=options.get("max_concurrency", DEFAULT_CONCURRENCY),
+            already_spent=already_spent,
+            on_spend=options.get("on_progress"),
+        )
+        return cls(gate, journal.section("episodes"), reward)
 
     def run(self, episodes: Sequence[Episode]) -> list[Outcome]:
         """The outcome of each episode.

@@ -31,23 +31,18 @@ class Estimate(BaseModel):
 
     @classmethod
     def of(
-        cls,
-        episodes: int,
-        each: Spend,
-        budget: Budget,
-        verdict_examples: int,
-        notes: list[str],
-        warnings: list[str],
+        cls, total: Spend, budget: Budget, verdict_examples: int, notes: list[str], warnings: list[str]
     ) -> Self:
+        calls = total.calls or 1
         assumed = (
-            f"Assumes {each.input_tokens // each.calls} input tokens a call (at four characters each) and "
-            f"{each.output_tokens // each.calls} output tokens. Reasoning models and agents use more."
+            f"Assumes {total.input_tokens // calls} input tokens a call (at four characters each) and "
+            f"{total.output_tokens // calls} output tokens. Reasoning models and agents use more."
         )
         return cls(
-            calls=episodes * each.calls,
-            input_tokens=episodes * each.input_tokens,
-            output_tokens=episodes * each.output_tokens,
-            dollars=episodes * each.dollars if budget.prices else None,
+            calls=total.calls,
+            input_tokens=total.input_tokens,
+            output_tokens=total.output_tokens,
+            dollars=total.dollars if budget.prices else None,
             verdict_examples=verdict_examples,
             smallest_gain=smallest_settled_gain(verdict_examples),
             notes=[*notes, assumed],
@@ -81,4 +76,4 @@ def typical_call(model: AnyRunnable, input_tokens: float, budget: Budget) -> Spe
     output_tokens = limit if 0 < limit < ASSUMED_OUTPUT_TOKENS else ASSUMED_OUTPUT_TOKENS
     input_tokens = round(input_tokens)
     dollars = budget.prices.dollars(input_tokens, output_tokens) if budget.prices else 0.0
-    return Spend(calls=1, input_tokens=round(input_tokens), output_tokens=output_tokens, dollars=dollars)
+    return Spend(calls=1, input_tokens=input_tokens, output_tokens=output_tokens, dollars=dollars)

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
+from langchain_adareason.digest import digest
 from langchain_adareason.errors import BudgetExceededError, UsageError, check_keywords
 from langchain_adareason.evaluation.episodes import Episode, Runner
 from langchain_adareason.evaluation.health import health_notes
@@ -16,11 +17,10 @@ from langchain_adareason.evaluation.splits import as_examples, stratified_order
 from langchain_adareason.evaluation.task import Examples, checked_budget, fingerprint
 from langchain_adareason.models.async_caller import run_for_async_caller
 from langchain_adareason.models.budget import Budget, Spend
-from langchain_adareason.models.gate import Gate
-from langchain_adareason.models.journal import Journal, digest, open_journal
+from langchain_adareason.models.journal import Journal, open_journal
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.forms import infer_forms
-from langchain_adareason.tasks.rewards import RewardLike, prepare_reward
+from langchain_adareason.tasks.rewards.prepare import RewardLike, prepare_reward
 
 EVALUATED = "evaluated"
 """The note in an episode's scope that holds its example."""
@@ -85,14 +85,8 @@ def evaluate_prepared(
             for index, example in enumerate(ordered)
             for name, program in programs.items()
         ]
-        gate = Gate(
-            budget,
-            journal.section("calls"),
-            max_concurrency=options.get("max_concurrency", 8),
-            already_spent=sum(learning.values(), Spend()),
-            on_spend=options.get("on_progress"),
-        )
-        runner = Runner(gate, journal.section("episodes"), reward)
+        runner = Runner.on(journal, budget, reward, options, sum(learning.values(), Spend()))
+        gate = runner.gate
         wave = _WAVE_PER_WORKER * gate.max_concurrency * len(programs)
         with contextlib.suppress(BudgetExceededError):
             for start in range(0, len(episodes), wave):

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from langchain_adareason.evaluation.episodes import Outcome
+from langchain_adareason.evaluation.outcome import Outcome
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.tasks.example import Example
 

@@ -12,8 +12,8 @@ from langchain_core.prompts import BasePromptTemplate
 from langchain_core.runnables import Runnable, RunnableParallel, RunnableSequence
 from langgraph.pregel import Pregel
 
+from langchain_adareason.digest import digest
 from langchain_adareason.models.introspect import model_identity
-from langchain_adareason.models.journal import digest
 from langchain_adareason.models.structure import AnyRunnable, bare_model
 
 

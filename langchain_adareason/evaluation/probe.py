@@ -17,9 +17,10 @@ from langchain_adareason.models.budget import Budget, Spend
 from langchain_adareason.models.call import Call, Plan
 from langchain_adareason.models.gate import Gate
 from langchain_adareason.models.journal import Journal
+from langchain_adareason.models.request import Request
 from langchain_adareason.models.scope import CallScope, require_scope
 from langchain_adareason.models.structure import AnyRunnable, bare_model
-from langchain_adareason.models.wrapper import ChatModelWrapper, Request
+from langchain_adareason.models.wrapper import ChatModelWrapper
 from langchain_adareason.tasks.example import Example
 
 _DRY_SAMPLE = 8

@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from langchain_adareason.atomic import write_atomically
 from langchain_adareason.errors import UsageError
-from langchain_adareason.evaluation.episodes import Outcome
+from langchain_adareason.evaluation.outcome import Outcome
 from langchain_adareason.evaluation.verdict import FEWEST_PAIRS, Comparison, Pair, Summary, explain
 from langchain_adareason.evaluation.viewable import Viewable
 from langchain_adareason.models.budget import Spend

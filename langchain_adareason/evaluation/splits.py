@@ -5,9 +5,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from langchain_adareason.digest import digest
 from langchain_adareason.errors import UsageError
 from langchain_adareason.evaluation.program import Inputs
-from langchain_adareason.models.journal import digest
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.files import load_examples
 from langchain_adareason.tasks.forms import infer_forms

@@ -4,13 +4,14 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
 
+from langchain_adareason.digest import digest
 from langchain_adareason.errors import UsageError
 from langchain_adareason.evaluation.program import Inputs
 from langchain_adareason.evaluation.splits import as_examples, question_key, stratified_order, without_repeats
 from langchain_adareason.models.budget import Budget
-from langchain_adareason.models.journal import digest
 from langchain_adareason.tasks.example import Example
-from langchain_adareason.tasks.rewards import Reward, RewardLike, prepare_reward
+from langchain_adareason.tasks.rewards.base import Reward
+from langchain_adareason.tasks.rewards.prepare import RewardLike, prepare_reward
 
 Examples = Iterable[Example | dict[str, Any]]
 DEFAULT_BUDGET = Budget(calls=400)

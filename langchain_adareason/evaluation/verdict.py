@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field
 
 from langchain_adareason.errors import UsageError
-from langchain_adareason.evaluation.episodes import Outcome
+from langchain_adareason.evaluation.outcome import Outcome
 from langchain_adareason.evaluation.statistics import (
     Interval,
     PairedGain,

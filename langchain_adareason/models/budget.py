@@ -48,6 +48,9 @@ class Spend(BaseModel):
     def __add__(self, other: "Spend") -> "Spend":
         return Spend(**{name: value + getattr(other, name) for name, value in self})
 
+    def __mul__(self, times: int) -> "Spend":
+        return Spend(**{name: value * times for name, value in self})
+
     @classmethod
     def of_reply(cls, messages: list[BaseMessage], reply: AIMessage, prices: Prices | None) -> Self:
         """The cost of one finished call."""

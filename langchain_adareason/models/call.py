@@ -107,9 +107,7 @@ def run_plan(plan: Plan[_T], config: RunnableConfig | None = None) -> _T:
         except StopIteration as finished:
             result: _T = finished.value
             return result
-        with ContextThreadPoolExecutor(max_workers=len(calls) or 1) as executor:
-            each = executor.map if len(calls) > 1 else map
-            replies = list(each(lambda call: call.invoke(_one_of_several(config)), calls))
+        replies = _invoke_all(calls, config)
 
 
 async def arun_plan(plan: Plan[_T], config: RunnableConfig | None = None) -> _T:
@@ -149,6 +147,16 @@ def was_cut_off(reply: AIMessage) -> bool:
     """Whether the reply ended at the token limit."""
     keys = ("normalized_finish_reason", "finish_reason", "done_reason", "stop_reason", "stopReason")
     return any(str(reply.response_metadata.get(key)).lower() in {"length", "max_tokens"} for key in keys)
+
+
+def _invoke_all(calls: Sequence[Call], config: RunnableConfig | None) -> list[AIMessage]:
+    def invoke(call: Call) -> AIMessage:
+        return call.invoke(_one_of_several(config))
+
+    if len(calls) <= 1:
+        return list(map(invoke, calls))
+    with ContextThreadPoolExecutor(max_workers=len(calls)) as executor:
+        return list(executor.map(invoke, calls))
 
 
 def _taking_settings(model: AnyRunnable) -> AnyRunnable:

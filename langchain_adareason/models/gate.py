@@ -23,6 +23,7 @@ from langchain_adareason.models.journal import Journal
 
 _T = TypeVar("_T")
 
+DEFAULT_CONCURRENCY = 8
 MAX_ATTEMPTS = 8
 _FIRST_WAIT = 0.25
 _LONGEST_WAIT = 300.0
@@ -45,7 +46,7 @@ class Gate:
         budget: Budget | None,
         journal: Journal,
         *,
-        max_concurrency: int = 8,
+        max_concurrency: int = DEFAULT_CONCURRENCY,
         already_spent: Spend | None = None,
         on_spend: Callable[[Spend], None] | None = None,
     ) -> None:

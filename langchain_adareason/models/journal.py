@@ -1,8 +1,6 @@
 """A run's durable record, on a LangGraph store."""
 
-import hashlib
 import json
-import re
 import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
@@ -13,7 +11,6 @@ from filelock import FileLock, Timeout
 from langgraph.store.base import BaseStore
 from langgraph.store.memory import InMemoryStore
 from langgraph.store.sqlite import SqliteStore
-from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from langchain_adareason.errors import RunStoppedError, UsageError, check_format
@@ -24,20 +21,6 @@ _EVERYTHING = 2**31 - 1
 
 def _plain(value: Any) -> Any:
     return to_jsonable_python(value, bytes_mode="base64", fallback=str)
-
-
-def _stable(value: Any) -> Any:
-    """Without what would change between processes, or when a later release adds a field."""
-    if isinstance(value, BaseModel):
-        return value.model_dump(exclude_defaults=True)
-    return to_jsonable_python(
-        value, bytes_mode="base64", fallback=lambda odd: re.sub(r"0x[0-9a-f]+", "", str(odd))
-    )
-
-
-def digest(value: Any) -> str:
-    """A short, stable fingerprint of JSON-like data."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True, default=_stable).encode()).hexdigest()[:20]
 
 
 class Journal:

@@ -14,10 +14,10 @@ from langchain_core.exceptions import OutputParserException
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langchain_core.outputs import LLMResult
 
+from langchain_adareason.digest import digest
 from langchain_adareason.errors import AdaReasonError, CallFailedError, UsageError
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.models.gate import Gate
-from langchain_adareason.models.journal import digest
 
 MAX_CALLS_PER_SCOPE = 64
 """Ends an agent that loops, before it takes the whole budget."""

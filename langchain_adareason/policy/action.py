@@ -6,7 +6,7 @@ from functools import cached_property
 from string import Formatter
 from typing import Any
 
-from langchain_adareason.models.journal import digest
+from langchain_adareason.digest import digest
 
 QUESTION = "question"
 ANSWER_FORM = "answer_form"

@@ -8,7 +8,7 @@ from langchain_core.messages import AIMessage
 from langchain_adareason.models.call import Call, Plan, with_total_usage
 from langchain_adareason.models.leaf import annotated
 from langchain_adareason.models.messages import question_text, surround_question
-from langchain_adareason.models.wrapper import Request
+from langchain_adareason.models.request import Request
 from langchain_adareason.policy.reader import Decision
 from langchain_adareason.tasks.forms import read_any
 from langchain_adareason.tasks.vote import agreed, vote

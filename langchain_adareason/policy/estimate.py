@@ -5,8 +5,8 @@ import math
 from langchain_adareason.evaluation.estimate import Estimate, typical_call
 from langchain_adareason.evaluation.probe import FirstRequest, mean_input_tokens
 from langchain_adareason.models.budget import Spend
-from langchain_adareason.policy.options import Setup
 from langchain_adareason.policy.schedule import planned_checks
+from langchain_adareason.policy.setup import Setup
 
 _TRIALS_TO_LEARN_A_VALUE = 6
 _FEWEST_EXAMPLES = 12
@@ -16,7 +16,7 @@ _INSTRUCTION_TOKENS = 25
 def episode_cost(setup: Setup, requests: list[FirstRequest]) -> Spend:
     """A guess, for a program that calls its model once."""
     call = typical_call(setup.model, mean_input_tokens(requests) + _INSTRUCTION_TOKENS, setup.budget)
-    return sum([call] * (setup.task.reward.calls_per_grade + setup.calls_ahead), call)
+    return call * (1 + setup.task.reward.calls_per_grade + setup.calls_ahead)
 
 
 def estimate_run(setup: Setup, requests: list[FirstRequest]) -> Estimate:
@@ -26,7 +26,7 @@ def estimate_run(setup: Setup, requests: list[FirstRequest]) -> Estimate:
     training, held_out = len(setup.task.training), len(setup.task.held_out)
     checks = planned_checks(episodes, training, held_out or None) if setup.options.get("measure", True) else 0
     return Estimate.of(
-        episodes, each, setup.budget, checks, setup.task.notes, _warnings(setup, episodes, each)
+        each * episodes, setup.budget, checks, setup.task.notes, _warnings(setup, episodes, each)
     )
 
 

@@ -13,7 +13,7 @@ from langchain_core.runnables.config import ensure_config, var_child_runnable_co
 
 from langchain_adareason.models.call import Delegating, aanswer, answer
 from langchain_adareason.models.leaf import Leaf, Settings
-from langchain_adareason.models.wrapper import Request
+from langchain_adareason.models.request import Request
 from langchain_adareason.policy.policy import Policy
 from langchain_adareason.policy.runnable import AdaReasoner, asked_in, carry_out, check_policy
 

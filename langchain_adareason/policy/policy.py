@@ -11,9 +11,9 @@ import numpy as np
 from langchain_core.embeddings import Embeddings
 from pydantic import ValidationError
 
+from langchain_adareason.digest import digest
 from langchain_adareason.errors import UsageError, first_problem
 from langchain_adareason.models.budget import Prices
-from langchain_adareason.models.journal import digest
 from langchain_adareason.policy import storage
 from langchain_adareason.policy.action import Action, escaped
 from langchain_adareason.policy.embedding import LocalEmbeddings, embedder_name

@@ -10,10 +10,10 @@ from pydantic import BaseModel, ConfigDict, Field
 from langchain_adareason.evaluation.health import health_notes
 from langchain_adareason.evaluation.verdict import Pair, Report
 from langchain_adareason.models.budget import Spend
-from langchain_adareason.policy.options import Setup
 from langchain_adareason.policy.questions import KINDS, Questions
 from langchain_adareason.policy.schedule import Schedule
 from langchain_adareason.policy.selectors import RewardModelSelector, Selector
+from langchain_adareason.policy.setup import Setup
 
 _COST_WEIGHTS = (0.0, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.5, 1.0, 3.0)
 _CURVE_POINTS = 10

@@ -13,8 +13,9 @@ from pydantic import model_validator
 from langchain_adareason.models.call import Call, Plan
 from langchain_adareason.models.introspect import model_label
 from langchain_adareason.models.messages import last_human_index, question_text
+from langchain_adareason.models.request import Request
 from langchain_adareason.models.structure import AnyRunnable
-from langchain_adareason.models.wrapper import ChatModelWrapper, Request
+from langchain_adareason.models.wrapper import ChatModelWrapper
 from langchain_adareason.policy.action import Action
 from langchain_adareason.policy.asking import ask
 from langchain_adareason.policy.policy import Asked, Policy

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from langchain_adareason.errors import BudgetExceededError
-from langchain_adareason.evaluation.episodes import Outcome
 from langchain_adareason.evaluation.health import hopeless
+from langchain_adareason.evaluation.outcome import Outcome
 from langchain_adareason.evaluation.verdict import FEWEST_PAIRS
 from langchain_adareason.models.budget import Budget, Spend
 from langchain_adareason.policy.action import Action

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from langchain_adareason.digest import digest
 from langchain_adareason.models.budget import Prices
-from langchain_adareason.models.journal import digest
 from langchain_adareason.policy.action import Action
 from langchain_adareason.policy.questions import Floats, Projection, Questions
 from langchain_adareason.policy.space import ActionSpace

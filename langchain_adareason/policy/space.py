@@ -8,7 +8,7 @@ from pathlib import Path
 from string import Formatter
 from typing import Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 
 from langchain_adareason.atomic import write_atomically
 from langchain_adareason.errors import UsageError, first_problem
@@ -83,11 +83,13 @@ class ActionSpace(BaseModel):
         try:
             return cls.model_validate(json.loads(Path(path).read_bytes()))
         except (OSError, ValueError) as error:
-            cause = first_problem(error) if isinstance(error, ValidationError) else error
-            raise UsageError(f"Cannot read the action space {path}: {cause}") from error
+            raise UsageError(f"Cannot read the action space {path}: {first_problem(error)}") from error
 
     def save(self, path: str | Path) -> None:
-        write_atomically(Path(path), self.model_dump_json(indent=2))
+        try:
+            write_atomically(Path(path), self.model_dump_json(indent=2))
+        except OSError as error:
+            raise UsageError(f"Cannot save the action space as {path}: {error}") from error
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 from safetensors import SafetensorError
 from safetensors import numpy as safetensors
 
@@ -82,8 +82,7 @@ def load(folder: Path) -> tuple[ActionSpace, Learned | None, str | None]:
         manifest = _Manifest.model_validate(data)
         learned = _load_learned(folder, manifest.learned, manifest.space) if manifest.learned else None
     except (OSError, ValueError, KeyError, SafetensorError) as error:
-        cause = first_problem(error) if isinstance(error, ValidationError) else error
-        raise UsageError(f"Cannot open the policy in {folder}: {cause}") from error
+        raise UsageError(f"Cannot open the policy in {folder}: {first_problem(error)}") from error
     return manifest.space, learned, manifest.model
 
 

@@ -14,10 +14,10 @@ from langchain_adareason.models.journal import Journal
 from langchain_adareason.models.messages import question_text
 from langchain_adareason.policy.estimate import episode_cost, estimate_run
 from langchain_adareason.policy.form_guesser import FormGuesser
-from langchain_adareason.policy.options import Setup
 from langchain_adareason.policy.policy import text_to_embed
 from langchain_adareason.policy.question_rule import QuestionRule
 from langchain_adareason.policy.reader import Reader, Reading
+from langchain_adareason.policy.setup import Setup
 from langchain_adareason.policy.worked_examples import WorkedExamples
 from langchain_adareason.tasks.forms import infer_forms
 

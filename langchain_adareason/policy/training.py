@@ -13,26 +13,27 @@ from langchain_core.messages import AIMessage
 from threadpoolctl import threadpool_limits
 
 from langchain_adareason.errors import RunInterrupted, RunStoppedError, UsageError
-from langchain_adareason.evaluation.episodes import Episode, Outcome, Runner
+from langchain_adareason.evaluation.episodes import Episode, Runner
 from langchain_adareason.evaluation.estimate import Estimate
+from langchain_adareason.evaluation.outcome import Outcome
 from langchain_adareason.evaluation.probe import dry_requests
 from langchain_adareason.evaluation.program import build_program
 from langchain_adareason.evaluation.task import Examples
 from langchain_adareason.models.async_caller import run_for_async_caller
 from langchain_adareason.models.call import Call, Plan
-from langchain_adareason.models.gate import Gate
 from langchain_adareason.models.introspect import model_label
 from langchain_adareason.models.journal import Journal, open_journal
 from langchain_adareason.models.messages import question_text
+from langchain_adareason.models.request import Request
 from langchain_adareason.models.scope import require_scope
 from langchain_adareason.models.structure import AnyRunnable
-from langchain_adareason.models.wrapper import ChatModelWrapper, Request
+from langchain_adareason.models.wrapper import ChatModelWrapper
 from langchain_adareason.policy.embedding import LocalEmbeddings, embedder_name
 from langchain_adareason.policy.estimate import estimate_run
 from langchain_adareason.policy.learners.base import Learner, Trial
 from langchain_adareason.policy.learners.bayesian import BayesianLearner
 from langchain_adareason.policy.learners.reinforce import ReinforceLearner
-from langchain_adareason.policy.options import Setup, TrainingOptions, set_up
+from langchain_adareason.policy.options import TrainingOptions
 from langchain_adareason.policy.policy import Policy
 from langchain_adareason.policy.questions import Questions
 from langchain_adareason.policy.reader import Learned
@@ -40,6 +41,7 @@ from langchain_adareason.policy.report import PolicyReport, policy_report
 from langchain_adareason.policy.runnable import carry_out
 from langchain_adareason.policy.schedule import Schedule
 from langchain_adareason.policy.selectors import NetworkSelector, RewardModelSelector, Selection, Selector
+from langchain_adareason.policy.setup import Setup, set_up
 from langchain_adareason.policy.survey import survey
 
 _WEIGHT_OF_ANOTHER_MODELS_TRIAL = 0.2
@@ -73,13 +75,7 @@ def train_policy(model: AnyRunnable, examples: Examples, **options: Unpack[Train
     """
     setup = set_up(model, examples, options)
     with open_journal(options.get("run_dir")) as journal:
-        gate = Gate(
-            setup.budget,
-            journal.section("calls"),
-            max_concurrency=options.get("max_concurrency", 8),
-            on_spend=options.get("on_progress"),
-        )
-        return _Training(setup, journal, Runner(gate, journal.section("episodes"), setup.task.reward)).run()
+        return _Training(setup, journal, Runner.on(journal, setup.budget, setup.task.reward, options)).run()
 
 
 async def atrain_policy(

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from typing import Literal, NamedTuple
 
-from langchain_adareason.adv_cot.cases import RIGHT
 from langchain_adareason.evaluation.verdict import Pair
+from langchain_adareason.tasks.rewards.base import RIGHT
 
 
 class Flips(NamedTuple):

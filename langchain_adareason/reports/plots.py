@@ -8,7 +8,7 @@ from typing import Self
 
 from langchain_adareason.adv_cot.loss import adversarial_loss
 from langchain_adareason.adv_cot.report import PromptReport
-from langchain_adareason.evaluation.episodes import Outcome
+from langchain_adareason.evaluation.outcome import Outcome
 from langchain_adareason.evaluation.statistics import Interval, mean_interval, proportion
 from langchain_adareason.evaluation.verdict import Comparison, Report
 from langchain_adareason.policy.report import FrontierPoint, PolicyReport

@@ -38,8 +38,7 @@ def client(provider, tmp_path_factory):
     shutil.copy(ROOT / "langgraph.json", folder)
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    quiet = {"LANGGRAPH_CLI_NO_ANALYTICS": "1", "LANGGRAPH_NO_VERSION_CHECK": "true"}
-    environment = {**os.environ, **quiet, "OPENAI_BASE_URL": f"{provider.url}/v1", "OPENAI_API_KEY": "dummy"}
+    environment = {**os.environ, "OPENAI_BASE_URL": f"{provider.url}/v1", "OPENAI_API_KEY": "dummy"}
     command = [
         Path(sys.executable).with_name("langgraph"),
         "dev",

@@ -143,3 +143,27 @@ def test_mistakes_cost_nothing(command, server, tmp_path, options, message):
     code, _, err = command(options)
     assert (code, server.requests) == (2, [])
     assert message in err
+
+
+def test_a_dry_run_calls_no_model_and_foretells_the_calls(command, server, tmp_path):
+    methods = "--method cot --method few_shot --method best_of_n --method self_consistency --samples 3"
+    _, forecast, _ = command(f"{methods} --prices 1 2 --dry-run --json")
+    assert (server.requests, (tmp_path / "runs").exists()) == ([], False)
+    assert forecast["dollars"] == pytest.approx(
+        (forecast["input_tokens"] + 2 * forecast["output_tokens"]) / 1e6
+    )
+    command(methods)
+    assert forecast["calls"] == len(server.requests) == 8 * 11
+
+
+def test_a_dry_run_counts_shown_examples_and_learning_and_says_what_the_cap_leaves_out(command):
+    cot, shown = (
+        command(f"--method {name} --train-data train.jsonl --dry-run --json")[1]
+        for name in ("cot", "few_shot")
+    )
+    assert shown["input_tokens"] > 3 * cot["input_tokens"]
+    _, capped, _ = command("--method tree_of_thought --method best_action --max-calls 200 --dry-run --json")
+    assert (capped["calls"], capped["warnings"]) == (
+        100 + 5 * 20,
+        ["The budget covers about 5 of the 8 examples."],
+    )

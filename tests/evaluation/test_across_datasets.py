@@ -1,7 +1,7 @@
 import pytest
 
 from langchain_adareason.errors import UsageError
-from langchain_adareason.evaluation.across_datasets import compare_across_datasets
+from langchain_adareason.results import compare_across_datasets
 
 # The adv-CoT paper's Table 1: CoT, then adv-CoT, on twelve datasets.
 TABLE_1 = {

@@ -14,7 +14,7 @@ from langchain_adareason import Budget, Example, aevaluate, evaluate
 from langchain_adareason.baselines import cot, self_consistency
 from langchain_adareason.errors import RunStoppedError, UsageError
 from langchain_adareason.reports.terminal import evaluation_view
-from langchain_adareason.tasks.rewards import JudgeReward
+from langchain_adareason.rewards import JudgeReward
 from tests.support.server import error, prompt_of, tool_call
 from tests.support.world import FunctionModel, topic_examples
 

@@ -20,8 +20,8 @@ from langchain_tests.unit_tests import ChatModelUnitTests
 from pydantic import BaseModel
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
+from langchain_adareason import LocalChatModel
 from langchain_adareason.errors import UsageError
-from langchain_adareason.models.local import LocalChatModel
 from langchain_adareason.models.local.loading import ARCHITECTURES, load
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -336,7 +336,7 @@ def test_a_wrong_folder_or_device_is_one_line(tiny, tmp_path):
 def test_a_process_starts_light_loads_quietly_and_stops_on_ctrl_c(tiny):
     script = f"""
 import signal, sys
-from langchain_adareason.models.local import LocalChatModel
+from langchain_adareason import LocalChatModel
 signal.signal(signal.SIGINT, signal.default_int_handler)
 model = LocalChatModel(model={tiny.model!r})
 assert not {{"torch", "transformers"}} & sys.modules.keys()

@@ -8,7 +8,7 @@ from langchain.chat_models import init_chat_model
 from langchain_core.runnables import ConfigurableField
 
 from langchain_adareason import ActionSpace, AdaReasoner, AdaReasonerMiddleware, Policy
-from langchain_adareason.models.providers import Translation, register_provider
+from langchain_adareason.providers import Translation, register_provider
 from tests.support.providers import PROVIDERS, WAYS, ProviderServer, Sum, add, ask, settings_in
 from tests.support.server import error, tool_call
 from tests.support.world import FunctionModel

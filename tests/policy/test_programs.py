@@ -26,7 +26,7 @@ from langchain_adareason import (
     train_policy,
 )
 from langchain_adareason.errors import RewardError, RunStoppedError, UsageError
-from langchain_adareason.tasks.rewards import JudgeReward
+from langchain_adareason.rewards import JudgeReward
 from tests.support.server import prompt_of, tool_call
 from tests.support.world import FunctionModel, WordEmbeddings, answer_with, topic_examples, world
 

@@ -14,9 +14,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from langchain_adareason import Example, load_examples
 from langchain_adareason.errors import UsageError
-from langchain_adareason.tasks.example import Example
-from langchain_adareason.tasks.files import load_examples
 
 GRID = [
     ["Question", "ANSWER", "context"],

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from langchain_adareason.tasks.example import Example
+from langchain_adareason import Example
 from langchain_adareason.tasks.forms import AnswerForm, choice_form, infer_forms, read_any
 
 NUMBER = AnswerForm(kind="number")

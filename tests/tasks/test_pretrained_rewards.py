@@ -2,10 +2,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from langchain_adareason import Example
 from langchain_adareason.errors import UsageError
-from langchain_adareason.tasks.example import Example
-from langchain_adareason.tasks.rewards.base import Grade
-from langchain_adareason.tasks.rewards.pretrained import EntailmentReward, PreferenceReward
+from langchain_adareason.rewards import EntailmentReward, Grade, PreferenceReward
 
 EXAMPLE = Example(question="capital of france", answer="B", choices=["rome", "paris"])
 WINDOW = 48

@@ -5,11 +5,10 @@ import pytest
 from langchain_core.messages import AIMessage
 from pydantic import BaseModel
 
+from langchain_adareason import Example
 from langchain_adareason.errors import RewardError, UsageError
-from langchain_adareason.tasks.example import Example
-from langchain_adareason.tasks.rewards.base import Grade
+from langchain_adareason.rewards import Grade, RuleReward
 from langchain_adareason.tasks.rewards.output import output_text
-from langchain_adareason.tasks.rewards.rule import RuleReward
 
 TICKETS = [
     Example(question=f"Ticket {i}", answer=a) for i, a in enumerate(["billing", "billing_dispute"] * 2)

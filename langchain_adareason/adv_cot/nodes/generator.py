@@ -1,11 +1,12 @@
 """The generator answers: a round's batch, or the same questions under a candidate, or a race."""
 
-from langchain_adareason.adv_cot.cases import RIGHT, generated, round_cases
+from langchain_adareason.adv_cot.cases import generated, round_cases
 from langchain_adareason.adv_cot.loss import beats_chance
 from langchain_adareason.adv_cot.prompts import Demonstration
 from langchain_adareason.adv_cot.state import Candidate, Progress
 from langchain_adareason.adv_cot.workspace import Workspace
 from langchain_adareason.evaluation.statistics import paired_gain
+from langchain_adareason.tasks.rewards.base import RIGHT
 
 RACE_STAGE = 8
 _RACE_STAGES = 3

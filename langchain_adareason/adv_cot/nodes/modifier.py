@@ -1,7 +1,7 @@
 """The modifier turns feedback into a candidate, which is checked before anything is spent on it."""
 
 from langchain_adareason.adv_cot import checks, turns, wording
-from langchain_adareason.adv_cot.cases import RIGHT, generated, reference_case, round_cases
+from langchain_adareason.adv_cot.cases import generated, reference_case, round_cases
 from langchain_adareason.adv_cot.checks import MalformedError
 from langchain_adareason.adv_cot.judging import verdict_offset
 from langchain_adareason.adv_cot.nodes.discriminator import zero_shot_demonstrations
@@ -9,6 +9,7 @@ from langchain_adareason.adv_cot.prompts import Demonstration, Prompt, Proposal
 from langchain_adareason.adv_cot.state import Candidate
 from langchain_adareason.adv_cot.workspace import Workspace
 from langchain_adareason.models.messages import fenced
+from langchain_adareason.tasks.rewards.base import RIGHT
 
 _LONGEST_DEMONSTRATION = 2500
 _LONGEST_EXCERPT = 300

@@ -4,7 +4,6 @@ import contextlib
 from statistics import fmean
 
 from langchain_adareason.adv_cot import turns
-from langchain_adareason.adv_cot.cases import RIGHT
 from langchain_adareason.adv_cot.judging import STATED_CONFIDENCE
 from langchain_adareason.adv_cot.loss import auc
 from langchain_adareason.adv_cot.prompts import Prompts, Strategy
@@ -16,6 +15,7 @@ from langchain_adareason.evaluation.health import health_notes
 from langchain_adareason.evaluation.statistics import ALPHA, paired_gain
 from langchain_adareason.evaluation.verdict import Pair
 from langchain_adareason.models.budget import Spend
+from langchain_adareason.tasks.rewards.base import RIGHT
 
 _VERIFIER_EVIDENCE = 0.15
 _STUDY_WAVE = 4

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
-from langchain_adareason.evaluation.episodes import Outcome
+from langchain_adareason.evaluation.outcome import Outcome
 from langchain_adareason.policy.action import Action
 from langchain_adareason.policy.selectors import Selector
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from langchain_adareason.evaluation.episodes import Outcome
+from langchain_adareason.evaluation.outcome import Outcome
 from langchain_adareason.models.budget import Prices
 from langchain_adareason.models.providers import SAMPLING_SETTINGS
 from langchain_adareason.policy.action import Action

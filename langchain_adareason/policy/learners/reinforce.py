@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from langchain_adareason.errors import UsageError
-from langchain_adareason.evaluation.episodes import Outcome
+from langchain_adareason.evaluation.outcome import Outcome
 from langchain_adareason.policy.learners.base import Trial
 from langchain_adareason.policy.questions import Questions
 from langchain_adareason.policy.selectors import NetworkSelector

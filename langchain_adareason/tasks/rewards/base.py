@@ -7,6 +7,9 @@ from typing import Any, Self
 
 from langchain_adareason.tasks.example import Example
 
+RIGHT = 0.5
+"""The least score of a right answer."""
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Grade:

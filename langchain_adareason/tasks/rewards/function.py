@@ -4,9 +4,9 @@ import inspect
 from collections.abc import Awaitable, Callable
 from typing import Any
 
+from langchain_adareason.digest import digest
 from langchain_adareason.errors import UsageError
 from langchain_adareason.models.async_caller import wait_for
-from langchain_adareason.models.journal import digest
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.rewards.base import Grade, Reward
 

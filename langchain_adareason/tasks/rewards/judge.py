@@ -5,10 +5,10 @@ from typing import Any
 
 from langchain_core.messages import HumanMessage, SystemMessage
 
+from langchain_adareason.digest import digest
 from langchain_adareason.errors import CallFailedError
 from langchain_adareason.models.call import Call
 from langchain_adareason.models.introspect import model_label
-from langchain_adareason.models.journal import digest
 from langchain_adareason.models.messages import fenced
 from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.models.wrapper import require_chat_model

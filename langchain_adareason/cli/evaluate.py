@@ -6,29 +6,30 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from langchain_adareason.cli import options as o
+from langchain_adareason.cli.forecast import estimate_evaluation
 from langchain_adareason.cli.methods import LEARNING, NAMES, PAYING, Learning, without_paying
+from langchain_adareason.cli.options import RunOptions, with_run_options
 from langchain_adareason.cli.output import errors, progress, show
+from langchain_adareason.digest import digest
 from langchain_adareason.errors import UsageError
 from langchain_adareason.evaluation.evaluate import evaluate_prepared
 from langchain_adareason.evaluation.probe import dry_requests, probe_program
 from langchain_adareason.evaluation.program import build_program, infer_inputs
 from langchain_adareason.evaluation.splits import question_key, stratified_order, without_repeats
 from langchain_adareason.models.budget import Budget
-from langchain_adareason.models.journal import digest
 from langchain_adareason.reports.terminal import evaluation_view
 from langchain_adareason.tasks.example import Example
-from langchain_adareason.tasks.rewards import prepare_reward
+from langchain_adareason.tasks.rewards.prepare import prepare_reward
 
 _DEFAULT_METHODS = ("bare", "cot", "think_short", "few_shot", "self_consistency")
 _DEFAULT_BUDGET = Budget(calls=2000)
 _MOST_SPLIT_OFF = 100
 
 
+@with_run_options
 def evaluate(
-    data: o.Data,
+    options: RunOptions,
     *,
-    model: o.Model = None,
     method: Annotated[
         list[str] | None,
         Option(
@@ -43,51 +44,40 @@ def evaluate(
         int | None, Option(min=1, help="For each method that learns. By default 400, or less to fit the cap.")
     ] = None,
     samples: Annotated[int, Option(min=1, max=20, help="Of best_of_n and self_consistency.")] = 5,
-    out: o.Out = None,
-    max_calls: o.MaxCalls = None,
-    max_tokens: o.MaxTokens = None,
-    max_dollars: o.MaxDollars = None,
-    prices: o.PriceList = None,
-    max_retries: o.MaxRetries = None,
-    max_concurrency: o.MaxConcurrency = 8,
-    reply_tokens: o.ReplyTokens = None,
-    seed: o.Seed = 0,
-    program: o.Program = None,
-    allow_tools: o.AllowTools = False,
-    reward: o.RewardName = None,
-    judge_model: o.JudgeModel = None,
-    rubric: o.Rubric = None,
-    field: o.OutputField = None,
-    question: o.QuestionColumns = None,
-    answer: o.AnswerColumn = None,
-    encoding: o.Encoding = None,
-    delimiter: o.Delimiter = None,
-    sheet: o.Sheet = None,
-    as_json: o.AsJson = False,
 ) -> None:
     """Compare ways of prompting on the same examples, in 2000 calls unless capped otherwise."""
-    given = dict(locals())
     names = list(dict.fromkeys(method or _DEFAULT_METHODS))
-    examples = o.examples_from(data, given)
-    budget, folder = o.budget_from(given, _DEFAULT_BUDGET), o.run_folder("evaluate", given)
-    chat, factory = o.model_from(model, reply_tokens), o.imported(program) if program else None
+    examples, budget, folder = options.examples(), options.budget(_DEFAULT_BUDGET), options.folder("evaluate")
+    chat, factory = options.chat_model(), options.program_factory()
     probe = probe_program(factory, chat)
     inputs = infer_inputs(probe)
-    dry_requests(probe, inputs, examples[:1], allow_tools=allow_tools)
+    dry_requests(probe, inputs, examples[:1], allow_tools=options.allow_tools)
     training: list[Example] = []
     if set(names) & set(LEARNING):
-        training, examples = _split(examples, question_key(inputs), given)
-    grader = o.reward_from(given)
+        offered = options.examples(train_data) if train_data else None
+        training, examples = _split(examples, offered, question_key(inputs), options.seed)
+    grader = options.grader()
     # Every mistake must show before learning is paid for.
-    prepare_reward(grader, examples)
-    models = {name: without_paying(name, chat, training, given) for name in names if name not in PAYING}
-    options = {
+    reward = prepare_reward(grader, examples)
+    models = {
+        name: without_paying(name, chat, training, options, samples) for name in names if name not in PAYING
+    }
+    arguments = {
         "program": factory,
         "reward": grader,
-        **{name: given[name] for name in ("seed", "max_concurrency", "allow_tools")},
+        "seed": options.seed,
+        "max_concurrency": options.max_concurrency,
+        "allow_tools": options.allow_tools,
     }
     paying = [name for name in names if name in PAYING]
-    learned, spent = Learning(chat, training, budget, folder, options).run(paying, train_calls)
+    learning = Learning(chat, training, budget, folder, arguments)
+    if options.dry_run:
+        allowances = [learning.share(len(paying), train_calls) for _ in paying]
+        methods = [models.get(name, chat) for name in names]
+        forecast = estimate_evaluation(methods, factory, examples, reward, budget, allowances)
+        show(str(forecast), forecast, as_json=options.as_json)
+        return
+    learned, spent = learning.run(paying, train_calls)
     models |= learned
     with progress("evaluate", budget.calls) as on_progress:
         results = evaluate_prepared(
@@ -98,7 +88,7 @@ def evaluate(
                 "reward": grader,
                 "budget": budget,
                 "run_dir": folder,
-                "max_concurrency": max_concurrency,
+                "max_concurrency": options.max_concurrency,
                 "on_progress": on_progress,
             },
         )
@@ -107,17 +97,16 @@ def evaluate(
     show(
         evaluation_view(results),
         {"out": folder, **counts, **results.model_dump(exclude=hidden)},
-        as_json=as_json,
+        as_json=options.as_json,
     )
     errors.print(f"Saved in {folder}. Every reply is in rows.csv.")
 
 
 def _split(
-    examples: list[Example], key: Callable[[Example], str], given: dict[str, Any]
+    examples: list[Example], offered: list[Example] | None, key: Callable[[Example], str], seed: int
 ) -> tuple[list[Example], list[Example]]:
     """Examples to learn from and examples to evaluate on, with no question in both."""
-    if given["train_data"]:
-        offered = o.examples_from(given["train_data"], given)
+    if offered:
         if not (training := without_repeats(offered, key, taken=examples)):
             raise UsageError(
                 "Every question of --train-data is also in DATA, which leaves none to learn from."
@@ -126,7 +115,7 @@ def _split(
             errors.print(f"Left out of --train-data, as repeats or questions of DATA: {repeats} examples.")
         return training, examples
     # Sorted, so that the same rows in another order split alike.
-    distinct = stratified_order(without_repeats(sorted(examples, key=digest), key), given["seed"])
+    distinct = stratified_order(without_repeats(sorted(examples, key=digest), key), seed)
     if not (training := distinct[: min(len(distinct) // 3, _MOST_SPLIT_OFF)]):
         raise UsageError(f"{len(distinct)} questions are too few to split. Give more, or --train-data.")
     taken = set(map(key, training))

@@ -1,0 +1,5 @@
+"""Telling the library how another chat model takes its settings. See docs/providers.md."""
+
+from langchain_adareason.models.providers import Translation, register_provider
+
+__all__ = ["Translation", "register_provider"]

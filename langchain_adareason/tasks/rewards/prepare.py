@@ -1,0 +1,34 @@
+"""Which reward a `reward=` argument stands for."""
+
+from collections.abc import Callable, Sequence
+
+from langchain_adareason.errors import UsageError
+from langchain_adareason.tasks.example import Example
+from langchain_adareason.tasks.rewards.base import Reward
+from langchain_adareason.tasks.rewards.function import FunctionReward, RewardFunction
+from langchain_adareason.tasks.rewards.pretrained import EntailmentReward, PreferenceReward
+from langchain_adareason.tasks.rewards.rule import RuleReward
+
+RewardLike = Reward | RewardFunction | str | None
+
+_BY_NAME: dict[str, Callable[[], Reward]] = {
+    "rule": RuleReward,
+    "entailment": EntailmentReward,
+    "deberta": PreferenceReward,
+}
+
+
+def prepare_reward(reward: RewardLike, examples: Sequence[Example]) -> Reward:
+    """The reward, checked against the examples."""
+    if reward is None:
+        reward = "rule"
+    if isinstance(reward, str) and reward in _BY_NAME:
+        reward = _BY_NAME[reward]()
+    if not isinstance(reward, Reward):
+        if not callable(reward):
+            raise UsageError(
+                f"Unknown reward {reward!r:.80}. Give one of {', '.join(_BY_NAME)}, a JudgeReward(model), "
+                "or a function (output, example) -> float."
+            )
+        reward = FunctionReward(reward)
+    return reward.prepare(examples)
