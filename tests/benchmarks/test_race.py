@@ -1,0 +1,53 @@
+import httpx
+import pytest
+
+from benchmarks.race.__main__ import main
+from benchmarks.race.endpoint import Endpoint, Ledger
+from tests.support.server import error
+
+
+@pytest.fixture
+def endpoint(server, tmp_path):
+    server.respond = lambda body: f"reply {len(server.requests)}"
+    ledger = Ledger(tmp_path / "ledger.sqlite", httpx.Client(base_url=f"{server.url}/v1"))
+    with (
+        Endpoint(ledger, lambda id_, output: float(id_ == output)).serving() as url,
+        httpx.Client(base_url=url) as client,
+    ):
+        yield ledger, client
+
+
+def ask(client, lane, temperature):
+    body = {"messages": [{"role": "user", "content": "Why?"}], "temperature": temperature}
+    reply = client.post(f"/{lane}/v1/chat/completions", json=body).raise_for_status().json()
+    return reply["choices"][0]["message"]["content"]
+
+
+def test_a_remembered_reply_still_counts_and_samples_stay_apart(endpoint, server):
+    ledger, client = endpoint
+    assert [ask(client, lane, 0) for lane in ("a/x", "a/x", "b/x")] == ["reply 1"] * 3
+    samples = [ask(client, "a/x", 1) for _ in range(2)]
+    assert (samples, client.post("/a/x/calls", json={}).json()) == (["reply 2", "reply 3"], 4)
+    ledger.restart("a/x")
+    assert [ask(client, "a/x", 1) for _ in range(2)] == samples
+    assert (ledger.spend("a/x").calls, ledger.spend("b/x").calls, len(server.requests)) == (2, 1, 3)
+
+
+def test_a_failed_request_is_passed_on_and_not_counted(endpoint, server):
+    ledger, client = endpoint
+    server.respond = lambda body: error(503)
+    with pytest.raises(httpx.HTTPStatusError, match="503"):
+        ask(client, "a/x", 0)
+    assert ledger.spend("a/x").calls == 0
+
+
+@pytest.mark.slow
+def test_an_entrant_keeps_to_the_budget_and_answers_a_split_once(datasets, provider, tmp_path, capsys):
+    arguments = (datasets(["multiarith", "svamp"], 250), f"{provider.url}/v1", "test-model", tmp_path / "out")
+    main(*arguments, entrant=["step-by-step", "adv-cot"])
+    table, paid = capsys.readouterr().out, len(provider.requests)
+    [row] = [line.split(" | ") for line in table.splitlines() if line.startswith("| adv-cot")]
+    assert 0 < int(row[1]) <= 400
+    assert float(row[3].split()[0]) > 30
+    main(*arguments, entrant=["step-by-step", "adv-cot"])
+    assert (capsys.readouterr().out, len(provider.requests)) == (table, paid)

@@ -1,0 +1,56 @@
+"""Every cookbook runs from top to bottom, on the smallest real model and a few examples."""
+
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+ROOT = Path(__file__).parents[1]
+NOTEBOOKS = sorted((ROOT / "cookbooks").glob("*.ipynb"))
+SMALL = """
+from langchain_adareason import LocalChatModel
+
+MODEL = "local:HuggingFaceTB/SmolLM2-135M-Instruct"
+model = LocalChatModel(model=MODEL.removeprefix("local:"), max_tokens=24, seed=0)
+EXAMPLES, CALLS = 30, 40
+"""
+
+each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+
+
+@each_notebook
+def test_it_is_committed_with_its_outputs_and_a_picture(path):
+    cells = [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
+    outputs = [output for cell in cells for output in cell.outputs]
+    assert [cell.execution_count for cell in cells] == list(range(1, len(cells) + 1))
+    assert any("image/png" in output.get("data", {}) for output in outputs)
+    assert not [
+        output for output in outputs if output.output_type == "error" or output.get("name") == "stderr"
+    ]
+
+
+@each_notebook
+def test_its_links_lead_somewhere(path):
+    prose = "\n".join(cell.source for cell in nbformat.read(path, 4).cells if cell.cell_type == "markdown")
+    assert all((path.parent / target).exists() for target in re.findall(r"\]\(([^)#]+)", prose))
+
+
+@pytest.mark.slow
+@each_notebook
+def test_it_runs(path, tmp_path, monkeypatch):
+    for folder in ("graphs", "cookbooks/data"):
+        shutil.copytree(ROOT / folder, tmp_path / folder)
+    shutil.copy(ROOT / "langgraph.json", tmp_path)
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+    notebook = nbformat.read(path, 4)
+    [parameters] = [cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", ())]
+    parameters.source += SMALL
+    NotebookClient(notebook, timeout=1200, resources={"metadata": {"path": tmp_path / "cookbooks"}}).execute()
+    assert any(
+        "image/png" in output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", ())
+    )
