@@ -9,6 +9,7 @@ os.environ["LANGGRAPH_STRICT_MSGPACK"] = "true"
 
 import pytest
 
+from tests.support.postgres import running_postgres
 from tests.support.server import LoopbackServer
 
 
@@ -16,3 +17,9 @@ from tests.support.server import LoopbackServer
 def server():
     with LoopbackServer() as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def database():
+    with running_postgres() as address:
+        yield address

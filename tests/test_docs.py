@@ -1,11 +1,16 @@
-"""Every `python` block of the README and the docs runs, page by page, on a simulated model."""
+"""The code blocks of the README and the docs run, page by page, on a simulated model."""
 
 import re
+import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
+from langchain_adareason.cli import main
 from tests.support.advice_world import advice_reply
+from tests.support.runs import responder
 from tests.support.world import FunctionModel, topic_examples
 
 ROOT = Path(__file__).parents[1]
@@ -13,35 +18,57 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
-def blocks(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+ADDRESS = "postgresql://user@host/database"
+
+
+def blocks(page, language="python"):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def write_csv(name, examples):
+    Path(name).write_text("\n".join(["question,answer", *(f"{e.question},{e.answer}" for e in examples)]))
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
-def test_the_code_runs(page, tmp_path, monkeypatch):
+def test_the_code_runs(page, tmp_path, monkeypatch, request):
     def reply(messages, kwargs, usual=advice_reply()):
         return usual(messages, kwargs) if re.search(r"Case \d+:", messages[-1].text) else "Verdict: correct"
 
     monkeypatch.chdir(tmp_path)
     examples = topic_examples(60)
-    Path("questions.csv").write_text(
-        "\n".join(["question,answer", *(f"{e.question},{e.answer}" for e in examples)])
-    )
+    write_csv("questions.csv", examples)
     names = {
         "model": FunctionModel(reply=reply),
         "examples": examples,
         "test_examples": topic_examples(20, 100),
     }
     for block in blocks(page):
-        exec(
-            compile(
-                block.replace("LocalChatModel()", f"LocalChatModel(model={SMALL_MODEL!r}, max_tokens=8)"),
-                page,
-                "exec",
-            ),
-            names,
-        )
+        code = block.replace("LocalChatModel()", f"LocalChatModel(model={SMALL_MODEL!r}, max_tokens=8)")
+        if ADDRESS in code:
+            code = code.replace(ADDRESS, request.getfixturevalue("database"))
+        exec(compile(code, page, "exec"), names)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh")], ids=lambda page: page.name)
+def test_the_commands_run(page, server, tmp_path, monkeypatch):
+    """`make` is only asked what it would do, and `pip` is left to .ci/check-install."""
+    server.respond = responder("train")
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    for index, name in enumerate(("questions", "tickets", "train", "test")):
+        write_csv(f"{name}.csv", topic_examples(24, 100 * index))
+    Path("my_app.py").write_text("def program(llm):\n    return llm\n")
+    for line in "".join(blocks(page, "sh")).splitlines():
+        program, *arguments = shlex.split(line, comments=True)
+        assert program in {"adareason", "make", "pip"}
+        if program == "make":
+            subprocess.run(["make", "--dry-run", *arguments], cwd=ROOT, check=True, capture_output=True)
+        elif program == "adareason":
+            monkeypatch.setattr(sys, "argv", [program, *arguments])
+            with pytest.raises(SystemExit, match=r"^0$"):
+                main()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

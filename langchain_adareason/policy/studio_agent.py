@@ -78,7 +78,9 @@ class _FromContext(AgentMiddleware[Any, AgentContext]):
         if context.policy:
             manifest = Path(context.policy, "policy.json")
             policy = _saved_policy(context.policy, manifest.stat().st_mtime_ns if manifest.exists() else 0)
-        return AdaReasonerMiddleware(policy), request.override(model=model)
+        # The default local model never stops calling a tool that it is offered.
+        tools = [] if isinstance(model, LocalChatModel) else request.tools
+        return AdaReasonerMiddleware(policy), request.override(model=model, tools=tools)
 
 
 @cache

@@ -144,6 +144,7 @@ def test_the_agent_calls_its_tool_under_a_saved_policy(client, provider, tmp_pat
     assert prompt_of(provider.requests[-1]) == "What is 12 times 7?\n\nMind the policy."
 
 
+@pytest.mark.slow
 def test_the_local_model_needs_no_key_and_does_not_block_the_server(client):
     given = {"messages": [{"role": "user", "content": "What is the capital of France?"}]}
     reply = client.runs.wait(None, "agent", input=given, context=TINY)["messages"][-1]

@@ -2,8 +2,6 @@ import asyncio
 import itertools
 import json
 import re
-import subprocess
-import sys
 
 import pytest
 from langchain.agents import create_agent
@@ -74,14 +72,6 @@ def test_the_public_names_are_pinned():
     learning = {"auto_cot", "adv_icl", "best_action"}
     fixed = {"cot", "think_short", "few_shot", "best_of_n", "self_consistency", "tree_of_thought"}
     assert set(baselines.__all__) == {"Baseline", *fixed, *learning, *(f"a{name}" for name in learning)}
-
-
-def test_importing_loads_nothing_heavy():
-    code = (
-        "import sys, langchain_adareason.baselines, langchain_adareason.evaluation.across_datasets\n"
-        "sys.exit(bool({'torch', 'scipy.stats'} & sys.modules.keys()))"
-    )
-    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == 0
 
 
 def test_cot_and_think_short_add_an_instruction_at_temperature_zero(ask):

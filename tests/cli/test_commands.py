@@ -121,6 +121,7 @@ def test_the_demos_run_from_start_to_end(adareason, server, method, key):
     assert (result["answer"], key in result) == ("Answer: 9", True)
 
 
+@pytest.mark.slow
 def test_the_installed_command_trains_on_a_real_local_model(tmp_path):
     rows = [f"Is {n} more than 6?,{'yes' if n > 6 else 'no'}" for n in range(12)]
     (tmp_path / "data.csv").write_text("\n".join(["question,answer", *rows]))

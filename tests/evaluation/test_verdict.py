@@ -38,6 +38,12 @@ def test_a_few_ties_prove_nothing():
     assert paired_gain([0] * 10).low < -0.1
 
 
+def test_a_costlier_method_with_no_gain_is_not_held_out_as_undecided():
+    terse, wordy = (world(lambda _: 0.5, length=lambda _, words=words: words) for words in (5, 50))
+    summary = str(evaluate({"terse": terse, "wordy": wordy}, topic_examples(20)))
+    assert summary.endswith("It costs more, and nothing here speaks for it.")
+
+
 def test_noise_is_seldom_called_a_gain():
     budget = Budget(calls=160)
     reports = [

@@ -333,6 +333,7 @@ def test_a_wrong_folder_or_device_is_one_line(tiny, tmp_path):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends SIGINT")
+@pytest.mark.slow
 def test_a_process_starts_light_loads_quietly_and_stops_on_ctrl_c(tiny):
     script = f"""
 import signal, sys

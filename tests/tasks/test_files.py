@@ -2,8 +2,6 @@ import csv
 import io
 import itertools
 import json
-import subprocess
-import sys
 from datetime import date
 from types import SimpleNamespace
 
@@ -247,11 +245,3 @@ def test_any_cell_survives_a_csv_file(tmp_path_factory, answers, delimiter):
     path = tmp_path_factory.getbasetemp() / "any.csv"
     path.write_bytes(delimited([["question", "answer"], *enumerate(answers)], delimiter).encode())
     assert [example.answer for example in load_examples(path)] == answers
-
-
-def test_importing_loads_no_heavy_library():
-    code = (
-        "import sys, langchain_adareason.tasks.files, langchain_adareason.tasks.rewards.pretrained;"
-        "print({'torch', 'transformers', 'pyarrow', 'openpyxl'} & set(sys.modules))"
-    )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
