@@ -53,7 +53,7 @@ def test_each_lower_bound_is_the_version_that_is_tested():
 
 def test_importing_and_a_fixed_policy_load_no_heavy_library():
     code = (
-        "import sys, langchain_adareason.cli; from langchain_adareason import Policy;"
+        "import sys, langchain_adareason.cli, langchain_adareason.results; from langchain_adareason import Policy;"
         "Policy.fixed('Be brief.').choose('Why?');"
         "print(sorted({'torch', 'transformers', 'pyarrow', 'openpyxl', 'scipy.stats'} & sys.modules.keys()))"
     )

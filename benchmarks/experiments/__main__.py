@@ -21,6 +21,7 @@ from benchmarks.experiments.replay import Recording, ReplayedModel
 from langchain_adareason import AdaReasoner, Example, evaluate
 from langchain_adareason.digest import digest
 from langchain_adareason.errors import RunStoppedError
+from langchain_adareason.evaluation.splits import question_key, without_repeats
 from langchain_adareason.evaluation.task import fingerprint
 from langchain_adareason.models.names import load_model
 
@@ -68,7 +69,8 @@ def main(
             test_sets=tuple(test_sets or experiment.test_sets),
             training_examples=experiment.training_examples if training is None else training,
         )
-        pools = {each: read_set(datasets, each) for each in (*experiment.sets, *experiment.test_sets)}
+        named = (*experiment.sets, *experiment.test_sets)
+        pools = {each: without_repeats(read_set(datasets, each), question_key()) for each in named}
         if recording:
             pools = {each: [e for e in pool if e.id in recording.ids] for each, pool in pools.items()}
         print(f"\n{name}\n")
