@@ -1,6 +1,5 @@
 """What several benchmarks share."""
 
-import json
 import random
 from collections.abc import Iterable, Sequence
 from functools import cache
@@ -8,7 +7,8 @@ from pathlib import Path
 
 from langchain_core.embeddings import Embeddings
 
-from langchain_adareason import Example
+from langchain_adareason import Example, load_examples
+from langchain_adareason.errors import UsageError
 from langchain_adareason.evaluation.statistics import Interval
 from langchain_adareason.policy.embedding import LocalEmbeddings
 
@@ -34,8 +34,11 @@ remembered_embeddings = cache(RememberedEmbeddings)
 
 
 def read_set(folder: Path, name: str) -> list[Example]:
-    lines = (folder / f"{name}.jsonl").read_bytes().splitlines()
-    return [Example(**json.loads(line), task=name) for line in lines]
+    if not (file := folder / f"{name}.jsonl").exists():
+        raise UsageError(
+            f"There is no {file}. The folder has {sorted(each.stem for each in folder.glob('*.jsonl'))}."
+        )
+    return [example.model_copy(update={"task": name}) for example in load_examples(file)]
 
 
 def dataset_mix(

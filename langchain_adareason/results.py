@@ -1,20 +1,23 @@
 """The types of what runs return, for annotations, and the test of a gain across datasets."""
 
 from langchain_adareason.adv_cot.optimize import PromptRun
+from langchain_adareason.adv_cot.report import PromptReport
 from langchain_adareason.evaluation.across_datasets import compare_across_datasets
 from langchain_adareason.evaluation.estimate import Estimate
 from langchain_adareason.evaluation.results import Evaluation
-from langchain_adareason.evaluation.verdict import Comparison, Report
+from langchain_adareason.evaluation.verdict import Comparison
 from langchain_adareason.models.budget import Spend
+from langchain_adareason.policy.report import PolicyReport
 from langchain_adareason.policy.training import PolicyRun
 
 __all__ = [
     "Comparison",
     "Estimate",
     "Evaluation",
+    "PolicyReport",
     "PolicyRun",
+    "PromptReport",
     "PromptRun",
-    "Report",
     "Spend",
     "compare_across_datasets",
 ]

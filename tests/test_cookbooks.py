@@ -23,6 +23,11 @@ EXAMPLES, CALLS = 30, 40
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
 
+def test_the_readme_lists_each():
+    listed = re.findall(r"\]\(cookbooks/([^)]+)", (ROOT / "README.md").read_text())
+    assert sorted(listed) == [path.name for path in NOTEBOOKS]
+
+
 @each_notebook
 def test_it_is_committed_with_its_outputs_and_a_picture(path):
     cells = [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]

@@ -17,7 +17,8 @@ PUBLIC = {
     ".errors": """AdaReasonError BudgetExceededError CallFailedError RewardError RunInterrupted RunStoppedError
         UsageError""",
     ".providers": "Translation register_provider",
-    ".results": "Comparison Estimate Evaluation PolicyRun PromptRun Report Spend compare_across_datasets",
+    ".results": """Comparison Estimate Evaluation PolicyReport PolicyRun PromptReport PromptRun Spend
+        compare_across_datasets""",
     ".rewards": "EntailmentReward Grade JudgeReward PreferenceReward Reward RuleReward",
 }
 

@@ -18,6 +18,9 @@ jobs:
     # Ubuntu's own chromium package is only a stub for a snap.
     container: python:3.11-bookworm
     timeout-minutes: 90
+    env:
+      # Set this repository variable to torch's CPU index. Its default build brings gigabytes of CUDA libraries.
+      PIP_EXTRA_INDEX_URL: ${{ vars.TORCH_CPU_INDEX }}
     steps:
       - uses: actions/checkout@v4
       - run: git config --global --add safe.directory '*'

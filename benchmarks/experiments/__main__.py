@@ -1,6 +1,7 @@
 """The experiments' command. Run it again to resume it."""
 
 import random
+import sys
 import warnings
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -20,9 +21,10 @@ from benchmarks.experiments.papers import EXPERIMENTS, Experiment
 from benchmarks.experiments.replay import Recording, ReplayedModel
 from langchain_adareason import AdaReasoner, Example, evaluate
 from langchain_adareason.digest import digest
-from langchain_adareason.errors import RunStoppedError
+from langchain_adareason.errors import AdaReasonError, RunStoppedError, UsageError
 from langchain_adareason.evaluation.splits import question_key, without_repeats
 from langchain_adareason.evaluation.task import fingerprint
+from langchain_adareason.models.introspect import model_identity
 from langchain_adareason.models.names import load_model
 
 _REPLAYS = ("replay", "replay-judged")
@@ -52,7 +54,7 @@ def main(
     bench = Bench(
         model=ReplayedModel(recording=recording) if recording else load_model(model, max_tokens=reply_tokens),
         other_model=load_model(other_model, max_tokens=reply_tokens) if other_model else None,
-        examples=[],
+        training=[],
         seed=0,
         calls=calls,
         folder=out,
@@ -84,8 +86,10 @@ def _run(
     unavailable: dict[str, str] = {}
     for seed in range(seeds):
         for training, tests in _splits(experiment, pools, seed):
-            folder = bench.folder / f"seed-{seed}-{digest(fingerprint(training))}"
-            own = replace(bench, examples=training, seed=seed, folder=folder)
+            folder = (
+                bench.folder / f"seed-{seed}-{digest([model_identity(bench.model), fingerprint(training)])}"
+            )
+            own = replace(bench, training=training, seed=seed, folder=folder)
             for name, method in experiment.rows.items():
                 try:
                     results[name] += [] if name in unavailable else _answers(name, method, own, tests[:most])
@@ -94,6 +98,10 @@ def _run(
                         raise
                     unavailable[name] = str(cause)
     finished = {name: answers for name, answers in results.items() if answers and name not in unavailable}
+    if not (finished or unavailable):
+        raise UsageError(
+            f"No set has more than the {experiment.training_examples} questions to learn from. Lower --training."
+        )
     tables.print_accuracy(finished, unavailable)
     if experiment.each_set_apart:
         tables.print_across_sets(finished)
@@ -137,4 +145,7 @@ def _answers(name: str, method: Method, bench: Bench, tests: list[Example]) -> l
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    try:
+        typer.run(main)
+    except AdaReasonError as problem:
+        sys.exit(f"Error: {problem}")

@@ -8,6 +8,7 @@ from langchain_core.language_models import BaseChatModel
 
 from benchmarks.common import remembered_embeddings
 from langchain_adareason import ActionSpace, Budget, Example, Policy, Prompts, optimize_prompt, train_policy
+from langchain_adareason.adv_cot.wording import ANSWER_LINE, STEP_BY_STEP
 from langchain_adareason.digest import digest
 from langchain_adareason.models.introspect import model_label
 from langchain_adareason.policy.embedding import BERT, MINILM
@@ -25,17 +26,13 @@ class Bench:
 
     model: BaseChatModel
     other_model: BaseChatModel | None
-    examples: list[Example]
+    training: list[Example]
     seed: int
     calls: int
-    """For learning from 100 examples."""
+    """For one method to learn, unless its row names a number of examples or rounds."""
     folder: Path
     space: ActionSpace | None = None
     """Replaces the built-in spaces, for a model that can answer no others."""
-
-    @property
-    def training(self) -> list[Example]:
-        return self.examples[:_USUAL_EXAMPLES]
 
     @property
     def paper_space(self) -> ActionSpace:
@@ -59,21 +56,31 @@ class Bench:
 
     def policy(self, examples: int | None = None, *, transferred: bool = False, **options: Any) -> Policy:
         """As in the paper, every call goes to learning, and the calls grow with the examples."""
-        model, count = self.source_model if transferred else self.model, examples or _USUAL_EXAMPLES
+        if (examples or 0) > len(self.training):
+            raise UnavailableError(f"with only {len(self.training)} examples to learn from")
+        model = self.source_model if transferred else self.model
         is_paper = "learner" in options
         options = {"space": self.paper_space if is_paper else self.space, **options}
-        calls = self.calls * count // _USUAL_EXAMPLES
+        calls = self.calls * (examples or _USUAL_EXAMPLES) // _USUAL_EXAMPLES
         return train_policy(
             model,
-            self.examples[:count],
+            self.training[:examples],
             embeddings=remembered_embeddings(BERT if is_paper else MINILM),
             measure=False,
             **options,
             **self.learning_options("policy", model_label(model), options, calls=calls),
         ).learned
 
-    def prompts(self, *, transferred: bool = False, **options: Any) -> Prompts:
+    def prompts(self, *, transferred: bool = False, scale: float = 1.0, **options: Any) -> Prompts:
         """What was learned, even where the run's own verdict would fall back to the first prompt."""
         model = self.source_model if transferred else self.model
-        learning = self.learning_options("prompts", model_label(model), options)
-        return optimize_prompt(model, self.training, **options, **learning).learned
+        learning = self.learning_options(
+            "prompts", model_label(model), options, calls=round(scale * self.calls)
+        )
+        # The step-by-step row's own instruction, so that no gain or loss comes from asking for an answer line.
+        start = {"instruction": f"{STEP_BY_STEP} {ANSWER_LINE}", "frozen": [ANSWER_LINE]}
+        run = optimize_prompt(model, self.training, **start, **options, **learning)
+        for note in run.report.notes:
+            if "ran out" in note:
+                print(f"Note, on {options}: {note}")
+        return run.learned

@@ -98,7 +98,7 @@ PROMPT_BASELINES: dict[str, Method] = {
         model=b.model, prompts=_untrained(b), paths=5 if b.space else 10
     ),
     **_AUTO_COT,
-    "adv-ICL": lambda b: baselines.adv_icl(b.model, b.training, **b.learning_options("adv_icl")),
+    "adv-ICL": _adv_cot(objective="adv-icl"),
 }
 MODULES = {"no feedback": _adv_cot(feedback=False), "no verifier": _adv_cot("single")}
 PARTS = {f"{part} optimised alone": _adv_cot(parts=part) for part in ("instruction", "demonstrations")}
@@ -112,8 +112,11 @@ PICKING: dict[str, Method] = {
     },
     **{f"optimised, {name}": _adv_cot(strategy) for name, strategy in _PICKS.items()},
 }
+# The budget is for the published 5 examples and 3 rounds, and grows with them.
 ROUNDS = {
-    f"{count} examples, {rounds} rounds": _adv_cot(demonstrations=count, batch_size=count, rounds=rounds)
+    f"{count} examples, {rounds} rounds": _adv_cot(
+        demonstrations=count, batch_size=count, rounds=rounds, scale=max(1, count * rounds / 15)
+    )
     for count in (1, 3, 5, 7)
     for rounds in range(1, 6)
 }

@@ -16,6 +16,7 @@ from pydantic import Field
 from benchmarks.experiments.bench import UnavailableError
 from langchain_adareason import ActionSpace, Example
 from langchain_adareason.adv_cot.judging import case_text
+from langchain_adareason.errors import UsageError
 
 _SAMPLED_AT = 0.6
 
@@ -24,6 +25,8 @@ class Recording:
     """`shared` holds recorded/, datasets/ and tools/recorded.py."""
 
     def __init__(self, shared: Path, *, judged_only: bool) -> None:
+        if not (shared / "recorded").is_dir():
+            raise UsageError(f"A replay needs recorded/ and tools/ beside the datasets, in {shared}.")
         sys.path.insert(0, str(shared / "tools"))
         self.tool = importlib.import_module("recorded")
         self.replies = self.tool.Recording()

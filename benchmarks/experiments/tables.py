@@ -1,5 +1,6 @@
 """An experiment's results as Markdown."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -30,7 +31,9 @@ def print_accuracy(results: Mapping[str, Sequence[Answer]], unavailable: Mapping
     if results:
         first = next(iter(results.values()))
         sets = list(_by_set(first))
-        print_row(["Method", *sets, "All", "Against the first", "Unreadable", "Calls", "Tokens out"])
+        print_row(
+            ["Method", *sets, "All", "Against the first, 90% interval", "Unreadable", "Calls", "Tokens out"]
+        )
     for name, answers in results.items():
         outcomes = [answer.outcome for answer in answers]
         print_row(
@@ -91,11 +94,16 @@ def _by_set(answers: Sequence[Answer]) -> dict[str, float]:
 
 
 def _gain(before: Sequence[Answer], after: Sequence[Answer]) -> Interval:
-    """Over the questions of one seed, or else over the seeds, which all draw on the same questions."""
-    earlier = {(answer.seed, answer.example.id): answer.outcome.score for answer in before}
-    by_seed = defaultdict(list)
+    """Seeds draw on the same questions, so the doubt over questions and that over seeds add up."""
+    earlier = {(answer.seed, answer.example.text): answer.outcome.score for answer in before}
+    by_seed, by_question = defaultdict(list), defaultdict(list)
     for answer in after:
-        if (key := (answer.seed, answer.example.id)) in earlier:
+        if (key := (answer.seed, answer.example.text)) in earlier:
             by_seed[answer.seed].append(answer.outcome.score - earlier[key])
-    seeds = list(by_seed.values())
-    return paired_gain(seeds[0]) if len(seeds) == 1 else mean_interval(list(map(fmean, seeds)))
+            by_question[answer.example.text].append(answer.outcome.score - earlier[key])
+    questions = paired_gain(list(map(fmean, by_question.values())))
+    if len(by_seed) == 1:
+        return questions
+    seeds = mean_interval(list(map(fmean, by_seed.values())))
+    half = math.hypot(questions.high - questions.low, seeds.high - seeds.low) / 2
+    return Interval(value=seeds.value, low=seeds.value - half, high=seeds.value + half)

@@ -1,6 +1,7 @@
 """The race's command. Run it again to resume it."""
 
 import json
+import re
 from pathlib import Path
 from typing import Literal
 
@@ -12,13 +13,15 @@ from benchmarks.race.endpoint import Endpoint, Ledger
 from benchmarks.race.entrants import ENTRANTS, Track
 from langchain_adareason import Example
 from langchain_adareason.atomic import write_atomically
+from langchain_adareason.digest import digest
+from langchain_adareason.evaluation.splits import question_key, without_repeats
 from langchain_adareason.evaluation.statistics import paired_gain, proportion
 from langchain_adareason.tasks.rewards.base import Reward
 from langchain_adareason.tasks.rewards.prepare import prepare_reward
 
 # Fixed before any entrant ran.
 _SETS = ("multiarith", "svamp")
-_SIZES = {"training": 100, "development": 100, "test": 300}
+_TRAINING, _DEVELOPMENT, _TEST = 100, 100, 300
 _CALLS = 400
 _MAX_TOKENS = 256
 
@@ -36,10 +39,12 @@ def main(
 
     An entrant answers a split once: its outputs stay in OUT, and the table shows all that are there.
     """
-    splits = dict(zip(_SIZES, dataset_mix(datasets, _SETS, list(_SIZES.values())), strict=True))
+    splits = _splits(datasets)
     reward = prepare_reward("rule", [example for examples in splits.values() for example in examples])
     training = {example.id: example for example in splits["training"]}
-    out.mkdir(parents=True, exist_ok=True)
+    _claim(
+        out, {"model": model, "reply tokens": _MAX_TOKENS, **{name: digest(s) for name, s in splits.items()}}
+    )
     ledger = Ledger(out / "ledger.sqlite", httpx.Client(base_url=url, timeout=None))  # noqa: S113
     endpoint = Endpoint(ledger, lambda id_, output: reward.grade(output, training[id_]).score)
     with endpoint.serving() as address:
@@ -59,6 +64,24 @@ def main(
                 outputs = ENTRANTS[each].answer(track, name, calls, split, [e.text for e in splits[split]])
                 write_atomically(answers, json.dumps(outputs))
     _print_table(out, split, splits[split], reward, ledger)
+
+
+def _splits(datasets: Path) -> dict[str, list[Example]]:
+    """These sets reuse their stories, so no test question may be an earlier one with other numbers."""
+    training, development, spare = dataset_mix(datasets, _SETS, (_TRAINING, _DEVELOPMENT, 2 * _TEST))
+    test = without_repeats(
+        spare, question_key(lambda e: re.sub(r"\d+", "", e.text)), [*training, *development]
+    )
+    return {"training": training, "development": development, "test": test[:_TEST]}
+
+
+def _claim(out: Path, settings: dict[str, object]) -> None:
+    if not (file := out / "settings.json").exists():
+        write_atomically(file, json.dumps(settings))
+    if json.loads(file.read_bytes()) != settings:
+        raise typer.BadParameter(
+            f"{out} holds a race on another model or other questions. See its settings.json."
+        )
 
 
 def _print_table(out: Path, split: str, examples: list[Example], reward: Reward, ledger: Ledger) -> None:

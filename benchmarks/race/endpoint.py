@@ -31,6 +31,8 @@ class Ledger:
         self._database.executescript(_TABLES)
         self._lock = threading.Lock()
         self._upstream = upstream
+        self.faults = 0
+        """Requests of this process that the model's server could not take."""
 
     def complete(self, lane: str, body: dict[str, Any]) -> dict[str, Any]:
         request = digest(body)
@@ -46,7 +48,8 @@ class Ledger:
         else:
             try:
                 reply = self._upstream.post("chat/completions", json=body).raise_for_status().json()
-            except httpx.HTTPError:
+            except httpx.HTTPError as error:
+                self.faults += isinstance(error, httpx.TransportError) or error.response.is_server_error
                 self._run("delete from calls where rowid = ?", call)
                 raise
             self._run("insert or ignore into replies values (?, ?, ?)", *key, json.dumps(reply))

@@ -14,6 +14,7 @@ from langchain_openai import ChatOpenAI
 from benchmarks.race.endpoint import Ledger
 from langchain_adareason import AdaReasoner, AdvCoT, Budget, Example, optimize_prompt, train_policy
 from langchain_adareason.baselines import cot
+from langchain_adareason.errors import RunStoppedError
 
 CONCURRENCY = 8
 
@@ -66,6 +67,7 @@ class Peer:
         learned, outputs = track.folder / name / "learned.json", track.folder / name / "outputs.json"
         if not learned.exists():
             track.ledger.restart(f"{name}/learning")
+            faults = track.ledger.faults
             self._run(
                 track,
                 lane=f"{name}/learning",
@@ -74,6 +76,10 @@ class Peer:
                 calls=calls,
                 training=[{"id": e.id, "question": e.text, "answer": e.answer} for e in track.training],
             )
+            # Both peers swallow errors, and would go on with a weaker result.
+            if track.ledger.faults > faults:
+                learned.unlink()
+                raise RunStoppedError(f"The model's server failed while {name} learned. Run it again.")
         self._run(track, lane=f"{name}/{split}", learned=learned, questions=questions, outputs=outputs)
         return json.loads(outputs.read_bytes())
 

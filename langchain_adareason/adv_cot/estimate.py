@@ -6,7 +6,7 @@ from langchain_adareason.evaluation.estimate import Estimate, typical_call
 from langchain_adareason.evaluation.probe import dry_requests, mean_input_tokens
 from langchain_adareason.models.budget import Spend
 
-_PROMPT_TOKENS = 250
+PROMPT_TOKENS = 250
 """Instructions, demonstrations and judged answers, averaged over the roles."""
 _FEWEST_EXAMPLES = 16
 
@@ -17,9 +17,7 @@ def estimate_run(run: Run) -> Estimate:
     requests = dry_requests(
         resources.probe, resources.example_input, run.examples, allow_tools=resources.allow_tools
     )
-    each = typical_call(
-        resources.model("generator"), mean_input_tokens(requests) + _PROMPT_TOKENS, run.budget
-    )
+    each = typical_call(resources.model("generator"), mean_input_tokens(requests) + PROMPT_TOKENS, run.budget)
     calls = run.budget.affordable(Spend(), each)
     learning = run.budget_for_learning().affordable(Spend(), each)
     # A round's batch, its judgements, and one candidate tried to the end.

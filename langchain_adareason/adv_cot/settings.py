@@ -8,6 +8,7 @@ from langchain_adareason.adv_cot.wording import Part
 from langchain_adareason.errors import UsageError, first_problem
 from langchain_adareason.evaluation.verdict import DEFAULT_MARGIN
 from langchain_adareason.models.budget import Budget
+from langchain_adareason.models.gate import DEFAULT_CONCURRENCY
 from langchain_adareason.tasks.example import Example
 
 Role = Literal["generator", "discriminator", "proposer", "modifier"]
@@ -63,7 +64,7 @@ class Settings(BaseModel):
     margin: float = Field(
         default=DEFAULT_MARGIN, ge=0, lt=1, description='The loss of accuracy that "cheaper" must rule out.'
     )
-    max_concurrency: int = Field(default=8, ge=1, description="Most model calls at once.")
+    max_concurrency: int = Field(default=DEFAULT_CONCURRENCY, ge=1, description="Most model calls at once.")
 
     @classmethod
     def checked(cls, values: dict[str, Any]) -> Self:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from langchain_adareason.cli.forecast import estimate_evaluation
+from langchain_adareason.cli.forecast import Comparing
 from langchain_adareason.cli.methods import LEARNING, NAMES, PAYING, Learning, without_paying
 from langchain_adareason.cli.options import RunOptions, with_run_options
 from langchain_adareason.cli.output import errors, progress, show
@@ -71,13 +71,16 @@ def evaluate(
     }
     paying = [name for name in names if name in PAYING]
     learning = Learning(chat, training, budget, folder, arguments)
+    allowances = [learning.share(len(paying), train_calls) for _ in paying]
+    plan = Comparing(
+        [models.get(name, chat) for name in names], factory, examples, reward, budget, allowances
+    )
+    plan.check_room()
     if options.dry_run:
-        allowances = [learning.share(len(paying), train_calls) for _ in paying]
-        methods = [models.get(name, chat) for name in names]
-        forecast = estimate_evaluation(methods, factory, examples, reward, budget, allowances)
+        forecast = plan.estimate()
         show(str(forecast), forecast, as_json=options.as_json)
         return
-    learned, spent = learning.run(paying, train_calls)
+    learned, spent = learning.run(paying, train_calls, is_split=bool(training) and not train_data)
     models |= learned
     with progress("evaluate", budget.calls) as on_progress:
         results = evaluate_prepared(

@@ -1,11 +1,16 @@
-"""`adareason evaluate --dry-run`: what a comparison would cost, found without calling a model."""
+"""What `adareason evaluate` would cost, found without calling a model."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
+from langchain_adareason.adv_cot.estimate import PROMPT_TOKENS
 from langchain_adareason.adv_cot.runnable import AdvCoT
+from langchain_adareason.baselines.sampling import SelfConsistency
+from langchain_adareason.errors import UsageError
 from langchain_adareason.evaluation.estimate import Estimate, typical_call
 from langchain_adareason.evaluation.probe import dry_requests, mean_input_tokens, probe_program
 from langchain_adareason.evaluation.program import ProgramFactory, build_program, infer_inputs
+from langchain_adareason.evaluation.verdict import FEWEST_PAIRS
 from langchain_adareason.models.budget import Budget, Spend
 from langchain_adareason.models.introspect import innermost
 from langchain_adareason.models.structure import AnyRunnable
@@ -13,48 +18,60 @@ from langchain_adareason.models.wrapper import ChatModelWrapper
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.rewards.base import Reward
 
-_NOTE = "Each call of a method is taken to be as long as its first, and a method still to be learned as the bare call."
+_NOTE = (
+    "Assumes that the program calls its model once, that learning spends its whole share, and that nothing of "
+    "this run was paid for before."
+)
 
 
-def estimate_evaluation(
-    methods: Sequence[AnyRunnable],
-    program: ProgramFactory | None,
-    examples: Sequence[Example],
-    reward: Reward,
-    budget: Budget,
-    allowances: Sequence[Budget],
-) -> Estimate:
-    """`allowances` are those of the methods that learn, which are taken to be spent in full."""
-    calls = [
-        call
-        for method in methods
-        for call in [_first_call(method, program, examples, budget)]
-        * (_calls(method) + reward.calls_per_grade)
-    ]
-    row = sum(calls, Spend())
-    cheapest = min(calls, key=lambda call: call.input_tokens)
-    learning = sum((cheapest * allowance.affordable(Spend(), cheapest) for allowance in allowances), Spend())
-    rows = min(len(examples), budget.affordable(learning, row))
-    warnings = (
-        [f"The budget covers about {rows} of the {len(examples)} examples."] if rows < len(examples) else []
-    )
-    return Estimate.of(learning + row * rows, budget, rows, [_NOTE], warnings)
+@dataclass(frozen=True, slots=True)
+class Comparing:
+    """A comparison as planned. In `methods`, the bare model stands for one that is still to be learned."""
+
+    methods: Sequence[AnyRunnable]
+    program: ProgramFactory | None
+    examples: Sequence[Example]
+    reward: Reward
+    budget: Budget
+    allowances: Sequence[Budget]
+    """Of the methods that pay to learn."""
+
+    def check_room(self) -> None:
+        """Raise if the cap on calls would be spent before one example has every method's answer."""
+        learning = sum(allowance.calls or 0 for allowance in self.allowances)
+        row = sum(_calls(method) + self.reward.calls_per_grade for method in self.methods)
+        if self.budget.calls and self.budget.calls < learning + row:
+            raise UsageError(
+                f"The budget leaves nothing to compare on: learning takes {learning} calls, and each example "
+                f"{row}. Raise --max-calls to {learning + row * len(self.examples)} to cover them all."
+            )
+
+    def estimate(self) -> Estimate:
+        model = innermost(self.methods[0])
+        # A rating, a grade or a call for learning holds an instruction and a reply besides the question.
+        longer = typical_call(model, self._first_request_tokens(model) + PROMPT_TOKENS, self.budget)
+        row = Spend()
+        for method in self.methods:
+            first = typical_call(model, self._first_request_tokens(method), self.budget)
+            answers = _calls(method) if isinstance(method, SelfConsistency) else 1
+            row += first * answers + longer * (_calls(method) - answers + self.reward.calls_per_grade)
+        learning = longer * sum(allowance.affordable(Spend(), longer) for allowance in self.allowances)
+        rows = min(len(self.examples), self.budget.affordable(learning, row))
+        short = f"The budget covers about {rows} of the {len(self.examples)} examples."
+        warnings = [short] if rows < len(self.examples) else []
+        return Estimate.of(
+            learning + row * rows, self.budget, rows if rows >= FEWEST_PAIRS else 0, [_NOTE], warnings
+        )
+
+    def _first_request_tokens(self, method: AnyRunnable) -> float:
+        def around(stand_in: AnyRunnable) -> AnyRunnable:
+            if isinstance(method, ChatModelWrapper):
+                stand_in = method.model_copy(update={"model": stand_in})
+            return build_program(self.program, stand_in)
+
+        probe = probe_program(around, innermost(method))
+        return mean_input_tokens(dry_requests(probe, infer_inputs(probe), self.examples, allow_tools=True))
 
 
 def _calls(method: AnyRunnable) -> int:
     return method.calls_per_question if isinstance(method, AdvCoT) else 1
-
-
-def _first_call(
-    method: AnyRunnable, program: ProgramFactory | None, examples: Sequence[Example], budget: Budget
-) -> Spend:
-    def around(stand_in: AnyRunnable) -> AnyRunnable:
-        if isinstance(method, ChatModelWrapper):
-            stand_in = method.model_copy(update={"model": stand_in})
-        return build_program(program, stand_in)
-
-    model = innermost(method)
-    probe = probe_program(around, model)
-    return typical_call(
-        model, mean_input_tokens(dry_requests(probe, infer_inputs(probe), examples, allow_tools=True)), budget
-    )

@@ -30,6 +30,7 @@ SAMPLING = ("best_of_n", "self_consistency")
 NAMES = ("bare", "cot", "think_short", *SAMPLING, "tree_of_thought", *LEARNING)
 
 _LEARNING_SHARE = 0.5
+_SPLIT = "part of DATA set aside for methods that learn, which --train-data avoids"
 
 
 class _Account(BaseModel):
@@ -75,10 +76,12 @@ class Learning:
     folder: Path
     options: dict[str, Any]
 
-    def run(self, names: Sequence[str], calls_each: int | None) -> tuple[dict[str, Any], dict[str, Spend]]:
+    def run(
+        self, names: Sequence[str], calls_each: int | None, *, is_split: bool
+    ) -> tuple[dict[str, Any], dict[str, Spend]]:
         """The methods, and what each learner ever run in this folder has spent."""
         with open_journal(self.folder) as journal:
-            journal.claim({"optimiser": "evaluate"})
+            journal.claim({"optimiser": "evaluate", _SPLIT: "a third" if is_split else "none"})
             evaluating, ledger = Gate(None, journal.section("calls")).spend, journal.section("learning")
             methods = {}
             for name in names:

@@ -42,7 +42,7 @@ class RunOptions:
     ] = None
     max_calls: Annotated[int | None, Option(min=1, help="Cap on all model calls.")] = None
     max_tokens: Annotated[int | None, Option(min=1, help="Cap on all input and output tokens.")] = None
-    max_dollars: Annotated[float | None, Option(help="Cap on dollars. Needs --prices.")] = None
+    max_dollars: Annotated[float | None, Option(min=0, help="Cap on dollars. Needs --prices.")] = None
     prices: Annotated[
         tuple[float, float] | None, Option(metavar="IN OUT", help="Dollars per million tokens.")
     ] = None

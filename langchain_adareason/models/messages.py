@@ -1,12 +1,10 @@
-"""Finding and rewriting the question in messages, quoting text safely, and streaming a whole reply."""
+"""Finding and rewriting the question in messages, and quoting text safely."""
 
-import json
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from langchain_core.messages import AIMessage, AIMessageChunk, BaseMessage, HumanMessage
-from langchain_core.messages.tool import tool_call_chunk
+from langchain_core.messages import BaseMessage, HumanMessage
 
 
 def last_human_index(messages: Sequence[BaseMessage]) -> int | None:
@@ -49,20 +47,6 @@ def surround_question(messages: Sequence[BaseMessage], before: str, after: str) 
         messages[index].model_copy(update={"content": content}),
         *messages[index + 1 :],
     ]
-
-
-def as_chunk(message: AIMessage) -> AIMessageChunk:
-    """A whole reply as the last chunk of a stream."""
-    if isinstance(message, AIMessageChunk):
-        return message
-    valid = [(call["name"], json.dumps(call["args"]), call["id"]) for call in message.tool_calls]
-    invalid = [(call["name"], call["args"], call["id"]) for call in message.invalid_tool_calls]
-    calls = [
-        tool_call_chunk(name=name, args=args, id=id_, index=index)
-        for index, (name, args, id_) in enumerate([*valid, *invalid])
-    ]
-    fields = {name: value for name, value in message if name not in {"type", "tool_calls"}}
-    return AIMessageChunk(**fields, tool_call_chunks=calls, chunk_position="last")
 
 
 def fenced(sections: Mapping[str, str]) -> str:

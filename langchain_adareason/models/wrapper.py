@@ -18,8 +18,8 @@ from pydantic import SkipValidation, model_validator
 
 from langchain_adareason.errors import UsageError
 from langchain_adareason.models.call import Call, Delegating, Plan, aanswer, answer
+from langchain_adareason.models.chunks import as_chunk
 from langchain_adareason.models.leaf import SETTINGS_KEY, Settings
-from langchain_adareason.models.messages import as_chunk
 from langchain_adareason.models.request import Request
 from langchain_adareason.models.scope import current_scope
 from langchain_adareason.models.structure import (

@@ -60,6 +60,8 @@ def policy_report(setup: Setup, schedule: Schedule, selector: Selector, spend: S
         )
     if keeps_baseline := all(selection.action == schedule.baseline for selection in selections):
         notes.append("No action showed itself better, so the policy keeps to the baseline.")
+        if any(check.action.fingerprint != schedule.baseline.fingerprint for check in schedule.checks):
+            notes.append("The figures are of earlier policies of this run, which tried other actions.")
     if setup.space.offers("worked_examples"):
         notes.append("This policy shows worked examples, so it stores training questions and their answers.")
     pairs = [

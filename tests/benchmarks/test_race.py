@@ -1,5 +1,6 @@
 import httpx
 import pytest
+import typer
 
 from benchmarks.race.__main__ import main
 from benchmarks.race.endpoint import Endpoint, Ledger
@@ -38,12 +39,12 @@ def test_a_failed_request_is_passed_on_and_not_counted(endpoint, server):
     server.respond = lambda body: error(503)
     with pytest.raises(httpx.HTTPStatusError, match="503"):
         ask(client, "a/x", 0)
-    assert ledger.spend("a/x").calls == 0
+    assert (ledger.spend("a/x").calls, ledger.faults) == (0, 1)
 
 
 @pytest.mark.slow
 def test_an_entrant_keeps_to_the_budget_and_answers_a_split_once(datasets, provider, tmp_path, capsys):
-    arguments = (datasets(["multiarith", "svamp"], 250), f"{provider.url}/v1", "test-model", tmp_path / "out")
+    arguments = (datasets(["multiarith", "svamp"], 400), f"{provider.url}/v1", "test-model", tmp_path / "out")
     main(*arguments, entrant=["step-by-step", "adv-cot"])
     table, paid = capsys.readouterr().out, len(provider.requests)
     [row] = [line.split(" | ") for line in table.splitlines() if line.startswith("| adv-cot")]
@@ -51,3 +52,5 @@ def test_an_entrant_keeps_to_the_budget_and_answers_a_split_once(datasets, provi
     assert float(row[3].split()[0]) > 30
     main(*arguments, entrant=["step-by-step", "adv-cot"])
     assert (capsys.readouterr().out, len(provider.requests)) == (table, paid)
+    with pytest.raises(typer.BadParameter, match="another model"):
+        main(*arguments[:2], "other-model", arguments[3])

@@ -167,3 +167,16 @@ def test_a_dry_run_counts_shown_examples_and_learning_and_says_what_the_cap_leav
         100 + 5 * 20,
         ["The budget covers about 5 of the 8 examples."],
     )
+
+
+def test_a_cap_that_leaves_nothing_to_compare_on_is_refused_before_any_call(command, server):
+    code, _, err = command("--method bare --method best_action --train-calls 60 --max-calls 60")
+    assert (code, server.requests) == (2, [])
+    assert "Raise --max-calls to 76" in err
+
+
+def test_adding_the_first_method_that_learns_names_the_split_and_pays_for_nothing(command, server):
+    command("--method bare")
+    code, _, err = command("--method bare --method best_action")
+    assert (code, len(server.requests)) == (2, 12)
+    assert "which --train-data avoids (was none, is a third)" in err

@@ -17,7 +17,7 @@ from langchain_core.exceptions import ContextOverflowError
 from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.tools import tool
 from langchain_tests.unit_tests import ChatModelUnitTests
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 from langchain_adareason import LocalChatModel
@@ -254,7 +254,7 @@ class Ticket(BaseModel):
     """File a ticket."""
 
     queue: Literal["billing", "delivery"]
-    urgent: bool
+    urgent: set[bool] = Field(max_length=1)
 
 
 @tool
@@ -283,8 +283,11 @@ def test_a_streamed_tool_call_is_no_text_and_is_shown_to_the_model_afterwards():
 def test_offered_tools_may_be_passed_over_and_a_cut_off_call_is_invalid():
     assert smol.bind_tools([capital], tool_choice="none").invoke(FRANCE).text == smol.invoke(FRANCE).text
     assert smol.bind_tools([capital]).invoke("Say hello.", max_tokens=3).text
-    cut = smol.bind_tools([capital], tool_choice="any").invoke(FRANCE, max_tokens=3)
+    forced = smol.bind_tools([capital], tool_choice="any")
+    with pytest.warns(UserWarning, match="Raise max_tokens"):
+        cut, streamed = forced.invoke(FRANCE, max_tokens=3), reduce(add, forced.stream(FRANCE, max_tokens=9))
     assert (cut.text, cut.tool_calls, cut.invalid_tool_calls[0]["error"]) == ("", [], "It was cut off.")
+    assert (streamed.tool_calls, len(streamed.invalid_tool_calls)) == ([], 1)
 
 
 def test_a_wrong_tool_choice_or_schema_is_named():
@@ -292,9 +295,9 @@ def test_a_wrong_tool_choice_or_schema_is_named():
         smol.bind_tools([capital], tool_choice="atlas").invoke(FRANCE)
     odd = {
         "name": "odd",
-        "parameters": {"type": "object", "properties": {"a": {"type": "array", "uniqueItems": True}}},
+        "parameters": {"type": "object", "properties": {"a": {"$ref": "#/nowhere"}}},
     }
-    with pytest.raises(UsageError, match=r"cannot enforce this schema.*uniqueItems"):
+    with pytest.raises(UsageError, match=r"cannot enforce this schema.*nowhere"):
         smol.bind_tools([odd]).invoke(FRANCE)
 
 

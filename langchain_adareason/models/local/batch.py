@@ -15,8 +15,8 @@ from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from langchain_adareason.errors import UsageError
 from langchain_adareason.models.local.attention import Span
-from langchain_adareason.models.local.call import Call
-from langchain_adareason.models.local.reply import Reply
+from langchain_adareason.models.local.generation import Generation
+from langchain_adareason.models.local.job import Job
 
 _STEP_TOKENS = 256
 """Prompt tokens read in a step: enough to keep the cores busy, few enough to stay responsive."""
@@ -57,15 +57,15 @@ class Batch:
         self._end_tokens = {tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
         cache_bytes = max(_LEAST_CACHE_BYTES, sum(weight.nbytes for weight in network.parameters()) // 3)
         self._cache_tokens = cache_bytes // self._new_cache(1).nbytes
-        self._waiting: deque[tuple[Reply, list[int]]] = deque()
-        self._running: dict[Reply, _Sequence] = {}
+        self._waiting: deque[tuple[Generation, list[int]]] = deque()
+        self._running: dict[Generation, _Sequence] = {}
         self._remembered: deque[_Sequence] = deque(maxlen=_REMEMBERED_CALLS)
 
     @property
     def busy(self) -> bool:
         return bool(self._waiting or self._running)
 
-    def add(self, call: Call) -> None:
+    def add(self, call: Job) -> None:
         """Queue a call, or raise what is wrong with it."""
         if not call.messages:
             raise UsageError("The local model was sent no messages.")
@@ -77,7 +77,7 @@ class Batch:
             )
         max_tokens = min(call.settings.max_tokens, context - len(prompt))
         matcher = self._matcher(call.grammar) if call.grammar else None
-        reply = Reply(call, self._tokenizer, matcher, input_tokens=len(prompt), max_tokens=max_tokens)
+        reply = Generation(call, self._tokenizer, matcher, input_tokens=len(prompt), max_tokens=max_tokens)
         self._waiting.append((reply, prompt))
 
     @torch.inference_mode()
@@ -138,7 +138,7 @@ class Batch:
                 reply.call.send(error)
             self._waiting.popleft()
 
-    def _start(self, reply: Reply, prompt: list[int]) -> bool:
+    def _start(self, reply: Generation, prompt: list[int]) -> bool:
         """Give a call its cache, filled with the longest prefix that is known. False if it must wait."""
         running = list(self._running.values())
         capacity = len(prompt) + reply.max_tokens

@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import threading
+import warnings
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -26,10 +27,10 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import Field, PrivateAttr, ValidationError
 
 from langchain_adareason.errors import UsageError
-from langchain_adareason.models.local.call import Call, Completion, Event, Settings, Temperature, TopP
+from langchain_adareason.models.chunks import as_chunk
+from langchain_adareason.models.local.job import Completion, Event, Job, Sampling, Temperature, TopP
 from langchain_adareason.models.local.tools import Tools, read_call, written
 from langchain_adareason.models.local.worker import worker_for
-from langchain_adareason.models.messages import as_chunk
 
 _ROLES = {SystemMessage: "system", HumanMessage: "user", AIMessage: "assistant", ToolMessage: "user"}
 _REPEATS_LOCK = threading.Lock()
@@ -160,7 +161,7 @@ class LocalChatModel(BaseChatModel):
             turns.insert(0, {"role": "system", "content": "\n\n".join([*own, tools.instruction])})
         if self.seed is not None and settings.seed is None and settings.temperature:
             settings = settings.model_copy(update={"seed": self._next_seed(turns, settings)})
-        call = Call(
+        call = Job(
             messages=turns,
             settings=settings,
             max_batch_size=self.max_batch_size,
@@ -173,19 +174,19 @@ class LocalChatModel(BaseChatModel):
         finally:
             call.abandoned = True
 
-    def _settings(self, arguments: dict[str, Any]) -> Settings:
+    def _settings(self, arguments: dict[str, Any]) -> Sampling:
         # `stream` is BaseChatModel's own switch, which it passes on.
-        if unknown := sorted(arguments.keys() - {*Settings.model_fields, "stream"}):
+        if unknown := sorted(arguments.keys() - {*Sampling.model_fields, "stream"}):
             raise TypeError(f"LocalChatModel got an unexpected keyword argument {unknown[0]!r}")
         defaults = self.model_dump(include={"temperature", "max_tokens", "top_p", "stop"}, exclude_none=True)
         given = {name: value for name, value in arguments.items() if value is not None}
         try:
-            return Settings(**defaults | given)
+            return Sampling(**defaults | given)
         except ValidationError as error:
             problem = error.errors()[0]
             raise UsageError(f"Bad {problem['loc'][0]} {problem['input']!r}: {problem['msg']}.") from None
 
-    def _next_seed(self, turns: list[dict[str, str]], settings: Settings) -> int:
+    def _next_seed(self, turns: list[dict[str, str]], settings: Sampling) -> int:
         """A seed for the nth repeat of this call, whatever other calls arrived in between."""
         key = hashlib.sha256(ascii((self.seed, turns, settings)).encode()).digest()
         with _REPEATS_LOCK:
@@ -199,6 +200,9 @@ class LocalChatModel(BaseChatModel):
         if outcome.logprobs is not None:
             metadata["logprobs"] = {"content": outcome.logprobs}
         message = read_call(outcome.text) if outcome.is_tool_call else AIMessage(outcome.text)
+        if message.invalid_tool_calls:
+            # LangChain's parsers turn such a reply into None, and give no reason.
+            warnings.warn("A tool call or structured output was cut off. Raise max_tokens.", stacklevel=2)
         message.response_metadata = metadata
         message.usage_metadata = {
             "input_tokens": outcome.input_tokens,

@@ -12,7 +12,8 @@ from langchain_adareason.errors import UsageError
 
 _NAME = '{"name": '
 _ARGUMENTS = ', "arguments": '
-_LAYOUT = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+# Lenient: a keyword that no grammar can enforce, such as uniqueItems, is left to the caller's own validation.
+_LAYOUT = {"lenient": True, "whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,9 +27,11 @@ class Tools:
     def offered(cls, tools: Sequence[dict[str, Any]] | None, choice: Any) -> Self | None:
         """From `tools` and `tool_choice` in OpenAI's shapes. None where the reply must be text."""
         functions = [tool["function"] for tool in tools or ()]
-        if not functions or choice == "none":
+        name = (
+            choice.get("function", {}).get("name", choice.get("type")) if isinstance(choice, dict) else choice
+        )
+        if not functions or name == "none":
             return None
-        name = choice["function"]["name"] if isinstance(choice, dict) else choice
         if name in {None, False, "auto", True, "any", "required"}:
             return cls(functions, is_required=name in {True, "any", "required"})
         if named := [function for function in functions if function["name"] == name]:
@@ -61,8 +64,13 @@ def read_call(text: str) -> AIMessage:
     try:
         call = json.loads(text)
     except ValueError:
+        # Not left as JSON, which a stream would repair into a call that was never made.
         cut = InvalidToolCall(
-            type="invalid_tool_call", name=None, args=text, id=uuid4().hex, error="It was cut off."
+            type="invalid_tool_call",
+            name=None,
+            args=f"Cut off: {text}",
+            id=uuid4().hex,
+            error="It was cut off.",
         )
         return AIMessage("", invalid_tool_calls=[cut])
     return AIMessage("", tool_calls=[ToolCall(name=call["name"], args=call["arguments"], id=uuid4().hex)])

@@ -7,7 +7,7 @@ from queue import SimpleQueue
 from typing import TYPE_CHECKING
 
 from langchain_adareason.errors import RunStoppedError
-from langchain_adareason.models.local.call import Call
+from langchain_adareason.models.local.job import Job
 
 if TYPE_CHECKING:
     from langchain_adareason.models.local.batch import Batch
@@ -21,13 +21,13 @@ class Worker:
     def __init__(self, name: str, device: str | None) -> None:
         self._name = name
         self._device = device
-        self._inbox: SimpleQueue[Call | None] = SimpleQueue()
+        self._inbox: SimpleQueue[Job | None] = SimpleQueue()
         self._batch: Batch | None = None
         self._closed = False
         self._unstarted = threading.Lock()
         self._thread = threading.Thread(target=self._serve, name=f"local model {name}", daemon=True)
 
-    def submit(self, call: Call) -> None:
+    def submit(self, call: Job) -> None:
         """Queue a call, without blocking."""
         if self._closed:
             raise RunStoppedError("The local model has stopped, because the process is exiting.")

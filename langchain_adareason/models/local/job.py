@@ -10,7 +10,7 @@ Temperature = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 TopP = Annotated[float, Field(gt=0, le=1)]
 
 
-class Settings(BaseModel, frozen=True):
+class Sampling(BaseModel, frozen=True):
     """The arguments that may differ from call to call."""
 
     temperature: Temperature
@@ -39,11 +39,11 @@ Event = str | Completion | Exception
 
 
 @dataclass(slots=True, kw_only=True)
-class Call:
+class Job:
     """One request, and the way back to its caller."""
 
     messages: list[dict[str, str]]
-    settings: Settings
+    settings: Sampling
     max_batch_size: int
     send: Callable[[Event], None]
     grammar: str | None = None

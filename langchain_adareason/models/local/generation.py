@@ -8,15 +8,15 @@ import torch
 from llguidance import LLMatcher
 from transformers import PreTrainedTokenizerBase
 
-from langchain_adareason.models.local.call import Call, Completion
+from langchain_adareason.models.local.job import Completion, Job
 
 
-class Reply:
+class Generation:
     """Grows by a token at a time, and sends its caller the text that can no longer change."""
 
     def __init__(
         self,
-        call: Call,
+        call: Job,
         tokenizer: PreTrainedTokenizerBase,
         matcher: LLMatcher | None,
         *,
