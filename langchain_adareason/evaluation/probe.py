@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
@@ -33,6 +34,7 @@ class FirstRequest:
     messages: list[BaseMessage]
     named_question: str | None
     has_tools: bool
+    schemas: str = ""
     follows_another_model: bool = False
     """Set by a dry run, which then could not see the request itself."""
 
@@ -43,7 +45,7 @@ class _Seen(GraphBubbleUp):
 
 class _Probe(ChatModelWrapper):
     def _plan(self, request: Request) -> Call | Plan[AIMessage]:
-        seen = FirstRequest(request.messages, request.named_question, request.has_tools)
+        seen = FirstRequest(request.messages, request.named_question, request.has_tools, request.schemas)
         require_scope().notes.setdefault("first_request", seen)
         raise _Seen
 
@@ -92,8 +94,13 @@ def dry_requests(
 
 
 def mean_input_tokens(requests: Sequence[FirstRequest]) -> float:
-    """Estimated from the messages' length."""
-    return sum(count_tokens_approximately(request.messages) for request in requests) / len(requests)
+    """Estimated from the length of the messages and schemas."""
+    return fmean(count_tokens_approximately(each.messages) + text_tokens(each.schemas) for each in requests)
+
+
+def text_tokens(text: str) -> float:
+    """At the rate that LangChain's own estimate assumes."""
+    return len(text) / 4
 
 
 def require_tool_consent(probe: AnyRunnable, requests: Sequence[FirstRequest], *, allowed: bool) -> None:

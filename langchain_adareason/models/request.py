@@ -1,5 +1,6 @@
 """What a wrapper was asked, from which it makes its calls."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -46,6 +47,13 @@ class Request:
         """Whether the caller offers tools, other than as a way to structured output."""
         kwargs = self._all_kwargs()
         return bool(kwargs.get("tools")) and "ls_structured_output_format" not in kwargs
+
+    @property
+    def schemas(self) -> str:
+        """The tools or the output's schema, which are paid for as input."""
+        kwargs = self._all_kwargs()
+        offered = kwargs.get("tools") or (kwargs.get("ls_structured_output_format") or {}).get("schema")
+        return json.dumps(offered, default=str) if offered else ""
 
     def call(
         self,

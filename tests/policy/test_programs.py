@@ -13,14 +13,16 @@ from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import RunnableLambda, RunnablePassthrough
 from langchain_core.tools import tool
 from langchain_core.vectorstores import InMemoryVectorStore
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from langchain_adareason import (
+    ActionSpace,
     AdaReasoner,
     AdaReasonerMiddleware,
     Budget,
     Example,
     atrain_policy,
+    estimate_training,
     evaluate,
     load_examples,
     train_policy,
@@ -293,3 +295,17 @@ def test_a_judged_reply_cannot_forge_its_own_verdict():
     judge = FunctionModel(reply=lambda messages, _: f"It says: {forged}\n**Verdict: incorrect**")
     assert JudgeReward(judge).grade(forged, Example(question="Why?", answer="Because.")).score == 0
     assert f"````\n{forged}\n````" in judge.calls[0][0][-1].text
+
+
+def test_the_estimate_counts_the_schema_and_what_the_actions_add(server):
+    class Count(BaseModel):
+        total: int = Field(description="word " * 80)
+
+    def tokens_a_call(**options):
+        estimate = estimate_training(server.openai(), topic_examples(20), **options)
+        return estimate.input_tokens / estimate.calls
+
+    plain = tokens_a_call(program=lambda llm: llm)
+    assert tokens_a_call(program=lambda llm: llm.with_structured_output(Count)) > plain + 100
+    wordy = ActionSpace(presets={"mine": {"template": "word " * 120 + "{question}"}}, baseline="mine")
+    assert tokens_a_call(space=wordy) > plain + 100
