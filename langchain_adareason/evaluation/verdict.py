@@ -162,14 +162,14 @@ def explain(comparison: Comparison) -> str:
         f"{0 - saving.value:+.0f} a question ({0 - saving.high:+.0f} to {0 - saving.low:+.0f})."
     )
     sentences = [opening, change]
+    if comparison.examples_to_decide:
+        sentences.append(f"About {comparison.examples_to_decide:,} examples would likely decide it.")
     if (
         comparison.verdict == "no_evidence"
         and gain.value <= 0
         and (comparison.dollar_saving or saving).high < 0
     ):
         sentences.append("It costs more, and nothing here speaks for it.")
-    elif comparison.examples_to_decide:
-        sentences.append(f"About {comparison.examples_to_decide:,} examples would likely decide it.")
     return " ".join(sentences)
 
 

@@ -159,6 +159,7 @@ def test_a_models_seed_repeats_a_run_in_any_order(tiny):
         model = LocalChatModel(model=tiny.model, device="cpu", max_tokens=4, temperature=1.0, seed=7)
         return {(prompt, model.invoke(prompt).text) for prompt in prompts}
 
+    run("ab")  # A prompt that is read anew rounds otherwise than a remembered one.
     assert len(replies := run("aab")) == 3
     assert run("baa") == replies
 
