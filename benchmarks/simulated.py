@@ -118,25 +118,34 @@ def planted(runs: int = 10) -> None:
 
 
 @app.command()
-def adv_cot(runs: int = 40) -> None:
-    """The generator goes from 35% to 85% with one piece of advice, of twenty, that only its mistakes reveal."""
+def adv_cot(runs: int = 100) -> None:
+    """The generator starts at 35%. One piece of advice of twenty may help, and only its mistakes reveal which."""
+    blind = {"judge_skill": 0.0}
     cases: dict[str, tuple[dict[str, Any], dict[str, Any]]] = {
-        "Advice helps": ({}, {}),
-        "Advice helps, no feedback": ({}, {"feedback": False}),
+        "Advice adds 50 points": ({}, {}),
+        "Advice adds 50 points, no feedback": ({}, {"feedback": False}),
+        "Advice adds 15 points": ({"with_advice": 0.5}, {}),
+        "Advice adds 15 points, discriminator at chance": ({"with_advice": 0.5, **blind}, {}),
         "The model ignores its prompt": ({"with_advice": 0.35}, {}),
+        "Every rewrite costs 5 points, discriminator at chance": (
+            {"with_advice": 0.35, "harm": 0.05, **blind},
+            {},
+        ),
     }
-    print_row(["World", "improved", "worse", "Mean calls"])
+    print_row(["World", "improved", "worse", "Hands back a new instruction", "Mean calls"])
     for name, (truth, options) in cases.items():
         results = [
-            optimize_prompt(advice_world(seed, **truth), topic_examples(100), seed=seed, **options).report
+            optimize_prompt(advice_world(seed, **truth), topic_examples(100), seed=seed, **options)
             for seed in range(runs)
         ]
+        reports = [run.report for run in results]
         print_row(
             [
                 name,
-                _share(results, "improved"),
-                _share(results, "worse"),
-                round(fmean(r.spend.calls for r in results)),
+                _share(reports, "improved"),
+                _share(reports, "worse"),
+                f"{fmean(run.prompts.instruction != run.report.instruction_before for run in results):.0%}",
+                round(fmean(report.spend.calls for report in reports)),
             ]
         )
 

@@ -80,7 +80,7 @@ class PromptRun:
     """The result of `optimize_prompt`."""
 
     prompts: Prompts
-    """What was learned or, if the verdict is "worse", what the run started with."""
+    """What was learned or, if `report.is_withheld`, what the run started with."""
     report: PromptReport
     learned: Prompts = field(repr=False)
     """What was learned, whatever the verdict."""

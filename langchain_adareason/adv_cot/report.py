@@ -34,3 +34,10 @@ class PromptReport(Report):
     demonstrations: list[Demonstration] = Field(default_factory=list, repr=False)
     """Those that the generator ended with. It starts with none."""
     history: list[Proposal] = Field(default_factory=list, repr=False)
+
+    @property
+    def is_withheld(self) -> bool:
+        """Whether the run hands back its first prompt. Races keep some changes by luck, and this catches most."""
+        saving = self.dollar_saving or self.token_saving
+        is_futile = bool(self.gain and saving and self.gain.value <= 0 and saving.value < 0)
+        return self.verdict == "worse" or is_futile

@@ -95,8 +95,8 @@ class Steps:
         work = self._workspace(state, runtime, "verifier")
         report = verifier(work)
         learned = work.progress.prompts
-        is_worse = report.verdict == "worse"
-        prompts = work.run.baseline.model_copy(update={"history": learned.history}) if is_worse else learned
+        first = work.run.baseline.model_copy(update={"history": learned.history})
+        prompts = first if report.is_withheld else learned
         work.journal.put("report", report)
         if path := work.journal.get("save to"):
             prompts.save(path)

@@ -19,6 +19,7 @@ from langchain_adareason import (
     train_policy,
 )
 from langchain_adareason.errors import UsageError
+from langchain_adareason.evaluation.statistics import paired_gain
 from tests.support.advice_world import advice_reply, advice_world, role_of
 from tests.support.world import FunctionModel, WordEmbeddings, topic_examples
 
@@ -262,6 +263,42 @@ def test_a_prompt_that_is_worse_on_the_test_examples_gives_way_to_the_first():
         False,
         True,
     )
+
+
+@pytest.mark.parametrize(("wins", "is_withheld"), [(0, True), (1, False)])
+def test_a_dearer_prompt_that_is_not_ahead_on_the_test_examples_gives_way_too(tmp_path, wins, is_withheld):
+    learning = advice_reply()
+
+    def reply(messages, kwargs):
+        if not (tested := re.search(r"Case (1\d\d):", messages[-1].text)):
+            return learning(messages, kwargs)
+        is_new, number = ADVICE in messages[-1].text, int(tested[1])
+        is_right = number >= 110 or (is_new and number < 100 + wins)
+        return f"{'I count again. ' * 20 * is_new}\nAnswer: {number if is_right else 0}"
+
+    tests = topic_examples(20, start=100)
+    run = optimize_prompt(FunctionModel(reply=reply), EXAMPLES, test_examples=tests, run_dir=tmp_path)
+    assert (run.report.verdict, run.report.is_withheld) == ("no_evidence", is_withheld)
+    assert (ADVICE in run.learned.instruction, ADVICE in run.prompts.instruction) == (True, not is_withheld)
+    assert Prompts.load(tmp_path) == run.prompts
+    assert ("the prompt that you started with" in str(run.report)) == is_withheld
+
+
+def test_a_candidate_that_j_could_not_screen_must_win_more_clearly_and_may_race_longer():
+    def races(skill):
+        """The length, the doubt and the outcome of each race."""
+        for seed in range(8):
+            model = advice_world(seed, with_advice=0.5, judge_skill=skill)
+            for each in proposals(optimize_prompt(model, EXAMPLES, parts="instruction", rounds=1, seed=seed)):
+                if tally := re.match(r"won (\d+) and lost (\d+) of (\d+)", each.reason):
+                    wins, losses, count = map(int, tally.groups())
+                    doubt = paired_gain([1] * wins + [-1] * losses + [0] * (count - wins - losses)).p_value
+                    yield count, doubt, each.status == "kept"
+
+    screened, unscreened = list(races(0.45)), list(races(-0.45))
+    assert 0.1 < max(doubt for _, doubt, is_kept in screened if is_kept) < 0.2
+    assert max(doubt for _, doubt, is_kept in unscreened if is_kept) < 0.1
+    assert max(screened)[0] == 24 < max(unscreened)[0] <= 48
 
 
 @pytest.mark.filterwarnings("ignore:.*too (small|few)")

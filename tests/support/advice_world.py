@@ -49,8 +49,13 @@ def verdict_reply(chance_of_a, *, logprobs=True):
     return AIMessage(f"Checked.\nVerdict: ({letter})", response_metadata=metadata)
 
 
-def advice_reply(seed=0, *, with_advice=0.85, without=0.35, judge_skill=0.3, logprobs=True, sampled=False):
-    """One function for all four roles. Unless `sampled`, a reply depends only on the request."""
+def advice_reply(
+    seed=0, *, with_advice=0.85, without=0.35, harm=0.0, judge_skill=0.3, logprobs=True, sampled=False
+):
+    """One function for all four roles. Unless `sampled`, a reply depends only on the request.
+
+    An instruction that the modifier wrote takes `harm` off the generator's accuracy.
+    """
     needed = SLIPS[seed % len(SLIPS)]
     stream = random.Random(seed)
 
@@ -60,7 +65,8 @@ def advice_reply(seed=0, *, with_advice=0.85, without=0.35, judge_skill=0.3, log
         rng = stream if sampled and kwargs.get("temperature") else rng
         if role == "generator":
             number = int(re.findall(r"Case (\d+):", text)[-1])
-            if rng.random() < (with_advice if f"Watch the {needed}." in text else without):
+            chance = with_advice if f"Watch the {needed}." in text else without
+            if rng.random() < chance - harm * ("Reason with care" in text):
                 return f"I counted them.\nAnswer: {number}"
             return f"I may have slipped on the {needed}!\nAnswer: {number + 1}"
         if role == "discriminator":

@@ -8,10 +8,12 @@ from langchain_adareason.adv_cot.workspace import Workspace
 from langchain_adareason.evaluation.statistics import paired_gain
 from langchain_adareason.tasks.rewards.base import RIGHT
 
-RACE_STAGE = 8
-_RACE_STAGES = 3
+_RACE_STAGE = 8
+_USUAL_RACE = 24
+_LONGEST_RACE = 48
 _CLEAR_WIN = 0.05
 _LIKELY_WIN = 0.2
+_UNSCREENED_WIN = 0.1
 
 
 def generator(work: Workspace) -> None:
@@ -45,7 +47,12 @@ def screening_examples(work: Workspace) -> list[int]:
 
 def has_won(candidate: Candidate) -> bool:
     """Whether a finished race makes a gain likely. The verdict, on other examples, has the last word."""
-    return bool(candidate.differences) and paired_gain(candidate.differences).p_value < _LIKELY_WIN
+    return bool(candidate.differences) and paired_gain(candidate.differences).p_value < _needed(candidate)
+
+
+def _needed(candidate: Candidate) -> float:
+    """The p-value to beat. A model that cannot judge answers seldom writes good prompts, so it must show more."""
+    return _UNSCREENED_WIN if candidate.proposal.loss is None else _LIKELY_WIN
 
 
 def _start_round(work: Workspace) -> None:
@@ -97,8 +104,8 @@ def _take(work: Workspace, count: int) -> list[int]:
 def _race(work: Workspace, candidate: Candidate) -> None:
     """One stage against the incumbent, on examples that had no part in making the candidate."""
     progress = work.progress
-    fresh = _unused(work, {*progress.batch, *progress.shown})[: RACE_STAGE * _RACE_STAGES]
-    stage = fresh[candidate.raced : candidate.raced + RACE_STAGE]
+    fresh = _unused(work, {*progress.batch, *progress.shown})[:_LONGEST_RACE]
+    stage = fresh[candidate.raced : candidate.raced + _RACE_STAGE]
     sides = (progress.prompts, progress.with_candidate())
     outcomes = work.runner.run_once_each([work.episode(side, index) for index in stage for side in sides])
     pairs = zip(outcomes[::2], outcomes[1::2], strict=True)
@@ -106,7 +113,16 @@ def _race(work: Workspace, candidate: Candidate) -> None:
         new.score - old.score for old, new in pairs if "failed" not in {old.status, new.status}
     ]
     candidate.raced += len(stage)
-    is_open = sum(candidate.differences) > 0 and paired_gain(candidate.differences).p_value >= _CLEAR_WIN
-    candidate.stage = "racing" if is_open and candidate.raced < len(fresh) else "raced"
+    candidate.stage = "racing" if _is_open(candidate) and candidate.raced < len(fresh) else "raced"
     if candidate.stage == "racing":
         progress.next = "generator"
+
+
+def _is_open(candidate: Candidate) -> bool:
+    """Past the usual length, only a likely winner that has not yet shown enough races on."""
+    if sum(candidate.differences) <= 0:
+        return False
+    doubt = paired_gain(candidate.differences).p_value
+    if candidate.raced < _USUAL_RACE:
+        return doubt >= _CLEAR_WIN
+    return _needed(candidate) <= doubt < _LIKELY_WIN

@@ -141,7 +141,7 @@ def _report(work: Workspace, study: VerifierStudy | None, pairs: list[Pair]) -> 
         )
     if prompts.generator == run.baseline.generator and prompts.strategy == "single":
         notes.append("No change to the prompt was kept, so the result is the prompt that you started with.")
-    return PromptReport.of(
+    report = PromptReport.of(
         pairs,
         work.settings.margin,
         spend=progress.spend,
@@ -158,3 +158,9 @@ def _report(work: Workspace, study: VerifierStudy | None, pairs: list[Pair]) -> 
         demonstrations=prompts.generator.demonstrations,
         history=prompts.history,
     )
+    if report.is_withheld:
+        report.notes.append(
+            "What was learned did not hold up on these examples, so the result is the prompt that you "
+            "started with."
+        )
+    return report
