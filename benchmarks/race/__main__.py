@@ -1,27 +1,24 @@
 """The race's command. Run it again to resume it."""
 
 import json
-import re
 from pathlib import Path
 from typing import Literal
 
 import httpx
 import typer
 
-from benchmarks.common import dataset_mix, points, print_row
+from benchmarks.common import points, print_row
 from benchmarks.race.endpoint import Endpoint, Ledger
 from benchmarks.race.entrants import ENTRANTS, Track
+from benchmarks.race.questions import race_splits
 from langchain_adareason import Example
 from langchain_adareason.atomic import write_atomically
 from langchain_adareason.digest import digest
-from langchain_adareason.evaluation.splits import question_key, without_repeats
 from langchain_adareason.evaluation.statistics import paired_gain, proportion
 from langchain_adareason.tasks.rewards.base import Reward
 from langchain_adareason.tasks.rewards.prepare import prepare_reward
 
 # Fixed before any entrant ran.
-_SETS = ("multiarith", "svamp")
-_TRAINING, _DEVELOPMENT, _TEST = 100, 100, 300
 _CALLS = 400
 _MAX_TOKENS = 256
 
@@ -39,7 +36,7 @@ def main(
 
     An entrant answers a split once: its outputs stay in OUT, and the table shows all that are there.
     """
-    splits = _splits(datasets)
+    splits = race_splits(datasets)
     reward = prepare_reward("rule", [example for examples in splits.values() for example in examples])
     training = {example.id: example for example in splits["training"]}
     _claim(
@@ -66,15 +63,6 @@ def main(
     _print_table(out, split, splits[split], reward, ledger)
 
 
-def _splits(datasets: Path) -> dict[str, list[Example]]:
-    """These sets reuse their stories, so no test question may be an earlier one with other numbers."""
-    training, development, spare = dataset_mix(datasets, _SETS, (_TRAINING, _DEVELOPMENT, 2 * _TEST))
-    test = without_repeats(
-        spare, question_key(lambda e: re.sub(r"\d+", "", e.text)), [*training, *development]
-    )
-    return {"training": training, "development": development, "test": test[:_TEST]}
-
-
 def _claim(out: Path, settings: dict[str, object]) -> None:
     if not (file := out / "settings.json").exists():
         write_atomically(file, json.dumps(settings))
@@ -90,6 +78,7 @@ def _print_table(out: Path, split: str, examples: list[Example], reward: Reward,
         for file in sorted(out.glob(f"*/{split}.json"))
     }
     rivals = [name for name in ("step-by-step", "dspy-bootstrap", "gepa") if name in grades]
+    print(f"{len(examples)} {split} questions\n")
     against = [f"Against {rival}" for rival in rivals]
     print_row(
         ["Entrant", "Calls to learn", "Accuracy", *against, "Unreadable", "Calls", "Tokens in", "Tokens out"]

@@ -1,9 +1,15 @@
+import json
+import random
+import string
+from collections import Counter
+
 import httpx
 import pytest
 import typer
 
 from benchmarks.race.__main__ import main
 from benchmarks.race.endpoint import Endpoint, Ledger
+from benchmarks.race.questions import race_splits
 from tests.support.server import error
 
 
@@ -40,6 +46,25 @@ def test_a_failed_request_is_passed_on_and_not_counted(endpoint, server):
     with pytest.raises(httpx.HTTPStatusError, match="503"):
         ask(client, "a/x", 0)
     assert (ledger.spend("a/x").calls, ledger.faults) == (0, 1)
+
+
+def test_no_test_question_retells_an_earlier_story_with_another_name_and_number(tmp_path):
+    rng = random.Random(0)
+
+    def word():
+        return "".join(rng.choices(string.ascii_lowercase, k=8))
+
+    for name in ("multiarith", "svamp"):
+        stories = [" ".join(word() for _ in range(8)) for _ in range(300)]
+        rows = (
+            {"question": f"{word()} had {number} {story}", "answer": str(number)}
+            for number, story in enumerate(stories * 2)
+        )
+        (tmp_path / f"{name}.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    splits = race_splits(tmp_path)
+    training, development, test = ({e.text.split(maxsplit=3)[3] for e in each} for each in splits.values())
+    assert not test & (training | development)
+    assert Counter(e.task for e in splits["test"]) == {"multiarith": 150, "svamp": 150}
 
 
 @pytest.mark.slow

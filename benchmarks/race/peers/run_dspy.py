@@ -12,6 +12,7 @@ from job import Job
 class SchemaBoundLM(dspy.LM):
     """DSPy cannot tell that a local server enforces JSON schemas, and a small model needs that to keep a format."""
 
+    supported_params = frozenset({"response_format"})
     supports_response_schema = True
 
 
