@@ -1,6 +1,6 @@
 """What prompt optimisation found."""
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, computed_field
 
 from langchain_adareason.adv_cot.prompts import Demonstration, Proposal, Strategy
 from langchain_adareason.evaluation.verdict import Report
@@ -35,9 +35,10 @@ class PromptReport(Report):
     """Those that the generator ended with. It starts with none."""
     history: list[Proposal] = Field(default_factory=list, repr=False)
 
+    @computed_field  # type: ignore[prop-decorator]
     @property
     def is_withheld(self) -> bool:
-        """Whether the run hands back its first prompt. Races keep some changes by luck, and this catches most."""
+        """Whether the run hands back its first prompt, since a race keeps some changes by luck."""
         saving = self.dollar_saving or self.token_saving
         is_futile = bool(self.gain and saving and self.gain.value <= 0 and saving.value < 0)
         return self.verdict == "worse" or is_futile

@@ -43,7 +43,7 @@ class Run:
 
     @cached_property
     def verdict_examples(self) -> range:
-        """Those that choose nothing."""
+        """Those that have no part in learning."""
         count = len(self.task.held_out) or self._affordable(_VERDICT_EXAMPLES, _VERDICT_BUDGET, 2)
         return range(
             len(self.examples) - (count if count >= FEWEST_PAIRS or self.task.held_out else 0),

@@ -1,4 +1,4 @@
-"""The verdict: whether what was learned beats the baseline, on examples that chose nothing."""
+"""The verdict: whether what was learned beats the baseline, on examples that it did not learn from."""
 
 from collections.abc import Sequence
 from typing import Any, Literal, Self

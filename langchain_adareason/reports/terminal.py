@@ -156,6 +156,8 @@ def _prompt_parts(report: PromptReport) -> list[RenderableType]:
         accuracies = ", ".join(f"{name} {accuracy:.0%}" for name, accuracy in study.accuracy.items())
         area = "unknown" if study.auc is None else f"{study.auc:.2f}"
         lines.append(f"Verifier on {study.examples} unseen examples: AUC {area}; {accuracies}.")
+    if report.is_withheld:
+        lines.append("The run returned your first prompt. What it learned follows.")
     lines += [
         f"Answers are picked by: {report.strategy}.",
         f"Instruction: {report.instruction_after or '(none)'}",

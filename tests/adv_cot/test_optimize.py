@@ -1,3 +1,4 @@
+import json
 import re
 import sqlite3
 from collections import Counter
@@ -282,6 +283,8 @@ def test_a_dearer_prompt_that_is_not_ahead_on_the_test_examples_gives_way_too(tm
     assert (ADVICE in run.learned.instruction, ADVICE in run.prompts.instruction) == (True, not is_withheld)
     assert Prompts.load(tmp_path) == run.prompts
     assert ("the prompt that you started with" in str(run.report)) == is_withheld
+    assert ("The run returned the baseline" in run.report.to_html()) == is_withheld
+    assert json.loads((tmp_path / "report.json").read_bytes())["is_withheld"] == is_withheld
 
 
 def test_a_candidate_that_j_could_not_screen_must_win_more_clearly_and_may_race_longer():

@@ -23,7 +23,7 @@ _PICKERS: tuple[Strategy, ...] = ("vote", "weighted_vote", "best_of_n")
 
 
 def verifier(work: Workspace) -> PromptReport:
-    """Choose how answers are picked, then take the verdict on examples that chose nothing."""
+    """Choose how answers are picked, then take the verdict on examples that had no part in learning."""
     progress, settings = work.progress, work.settings
     if progress.candidate:
         turns.settle(work, progress.candidate, "dropped", "the budget for learning ran out")
