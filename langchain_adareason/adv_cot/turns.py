@@ -6,6 +6,8 @@ from langchain_adareason.adv_cot.prompts import Proposal
 from langchain_adareason.adv_cot.state import Candidate
 from langchain_adareason.adv_cot.workspace import Workspace
 
+_INSTRUCTION_TURN = ("generator", "instruction")
+
 
 def record(work: Workspace, proposal: Proposal) -> None:
     """Add a settled proposal to the history."""
@@ -30,6 +32,14 @@ def settle(work: Workspace, candidate: Candidate, status: Literal["kept", "dropp
     progress.candidate = None
 
 
+def is_bare_question_next(work: Workspace) -> bool:
+    """Our own first instruction can do harm that no rewrite undoes, so the first candidate is to have none."""
+    settings, prompts = work.settings, work.progress.prompts
+    is_ours = settings.instruction is None and not settings.frozen and bool(prompts.instruction)
+    is_first = all((each.side, each.part) != _INSTRUCTION_TURN for each in prompts.history)
+    return is_ours and is_first and not settings.as_published and work.progress.turn == _INSTRUCTION_TURN
+
+
 def advance(work: Workspace) -> None:
     """Go on to the next candidate, turn or round, or to the verifier."""
     progress, settings = work.progress, work.settings
@@ -44,6 +54,6 @@ def advance(work: Workspace) -> None:
         side, part = progress.turn
         has_something_to_revise = part == "instruction" or getattr(progress.prompts, side).demonstrations
         wants_feedback = settings.feedback and not progress.attempts and has_something_to_revise
-        progress.next = "proposer" if wants_feedback else "modifier"
+        progress.next = "proposer" if wants_feedback and not is_bare_question_next(work) else "modifier"
     else:
         progress.next = "generator" if progress.round < settings.rounds else "verifier"

@@ -106,7 +106,8 @@ def test_a_run_forks_from_an_earlier_checkpoint_and_pays_only_for_what_is_new():
     model = advice_world()
     graph = create_adv_cot_graph(model, checkpointer=InMemorySaver())
     first = graph.invoke(INPUT, CONFIG)
-    early = [state for state in graph.get_state_history(CONFIG) if state.next == ("modifier",)][-1]
+    history = graph.get_state_history(CONFIG)
+    early = [s for s in history if s.next == ("modifier",) and s.values["progress"]["feedback"]][-1]
     calls = len(model.calls)
     assert graph.invoke(None, early.config)["prompts"] == first["prompts"]
     assert len(model.calls) == calls

@@ -61,7 +61,7 @@ def test_advice_is_derived_from_the_hard_cases_and_wins_its_race():
     assert run.report.spend.calls == len(model.calls) <= 400
 
 
-def test_the_verdicts_examples_choose_nothing():
+def test_the_verdicts_examples_have_no_part_in_learning():
     model = advice_world()
     report = optimize_prompt(model, EXAMPLES, max_concurrency=1).report
     is_tested = [
@@ -69,6 +69,18 @@ def test_the_verdicts_examples_choose_nothing():
     ]
     assert is_tested == sorted(is_tested)
     assert sum(is_tested) == 2 * len(report.pairs) == 70
+
+
+@pytest.mark.parametrize(
+    ("options", "is_dropped"),
+    [({}, True), ({"instruction": "Go step by step."}, False), ({"objective": "paper"}, False)],
+)
+def test_our_first_instruction_is_dropped_where_it_does_harm_and_the_users_never(options, is_dropped):
+    hurt, free = (advice_reply(with_advice=chance, without=chance) for chance in (0.2, 0.9))
+    model = FunctionModel(reply=lambda m, k: (free if m[-1].text.endswith("?") else hurt)(m, k))
+    run = optimize_prompt(model, EXAMPLES, rounds=1, parts="instruction", **options)
+    assert (run.learned.instruction == "") == is_dropped
+    assert run.report.verdict == "improved" or not is_dropped
 
 
 def test_a_model_that_ignores_its_prompt_is_seldom_said_to_improve():
@@ -141,9 +153,11 @@ def test_malformed_proposals_are_skipped_counted_and_paid_for():
         "longer than",
         "quotes",
     ]
-    for proposal, reason in zip(proposals(run), reasons, strict=False):
+    bare, *written = proposals(run)
+    assert (bare.text, bare.status) == ("(no instruction)", "dropped")
+    for proposal, reason in zip(written, reasons, strict=False):
         assert (proposal.status, reason in proposal.reason) == ("malformed", True), proposal
-    assert (run.report.valid_proposals, run.report.kept_proposals) == (1, 1)
+    assert (run.report.valid_proposals, run.report.kept_proposals) == (2, 1)
     assert run.prompts.instruction.startswith(f"Be careful. {ADVICE} End your reply")
 
 

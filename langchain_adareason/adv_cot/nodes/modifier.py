@@ -23,6 +23,13 @@ def modifier(work: Workspace) -> None:
     incumbent: Prompt = getattr(progress.prompts, side)
     draft = _Draft(work, incumbent)
     proposal = Proposal(round=progress.round, side=side, part=part, feedback=progress.feedback, text="")
+    if turns.is_bare_question_next(work):
+        progress.candidate = Candidate(
+            proposal=proposal.model_copy(update={"text": "(no instruction)"}),
+            prompt=incumbent.model_copy(update={"instruction": ""}),
+        )
+        progress.next = side
+        return
     progress.next = "discriminator"
     try:
         made = draft.instruction() if part == "instruction" else draft.demonstrations()
