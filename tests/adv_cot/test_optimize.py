@@ -301,6 +301,26 @@ def test_a_dearer_prompt_that_is_not_ahead_on_the_test_examples_gives_way_too(tm
     assert json.loads((tmp_path / "report.json").read_bytes())["is_withheld"] == is_withheld
 
 
+def test_only_a_shorter_instruction_races_on_after_a_tie():
+    def reply(messages, _):
+        number = re.findall(r"Case (\d+):", messages[-1].text)[-1]
+        return f"Answer: {number if int(number) % 2 else 0}"
+
+    script = iter(["Count every one of them with the greatest care.", "Count them all."])
+    run = optimize_prompt(
+        FunctionModel(reply=reply),
+        EXAMPLES,
+        discriminator=FunctionModel(reply=lambda *_: "Who knows?"),
+        modifier=FunctionModel(reply=lambda *_: next(script, "")),
+        instruction="Count them all with care.",
+        parts="instruction",
+        feedback=False,
+        rounds=1,
+        candidates=2,
+    )
+    assert [p.reason for p in proposals(run)] == [f"won 0 and lost 0 of {n} fresh examples" for n in (8, 24)]
+
+
 def test_a_candidate_that_j_could_not_screen_must_win_more_clearly_and_may_race_longer():
     def races(skill):
         """The length, the doubt and the outcome of each race."""

@@ -113,14 +113,18 @@ def _race(work: Workspace, candidate: Candidate) -> None:
         new.score - old.score for old, new in pairs if "failed" not in {old.status, new.status}
     ]
     candidate.raced += len(stage)
-    candidate.stage = "racing" if _is_open(candidate) and candidate.raced < len(fresh) else "raced"
+    is_open = _is_open(candidate, progress.prompts.instruction) and candidate.raced < len(fresh)
+    candidate.stage = "racing" if is_open else "raced"
     if candidate.stage == "racing":
         progress.next = "generator"
 
 
-def _is_open(candidate: Candidate) -> bool:
+def _is_open(candidate: Candidate, incumbent: str) -> bool:
     """Past the usual length, only a likely winner that has not yet shown enough races on."""
-    if sum(candidate.differences) <= 0:
+    lead = sum(candidate.differences)
+    # An early tie says little, and an instruction that would also save tokens is worth a longer look.
+    is_shorter = len(candidate.prompt.instruction) < len(incumbent)
+    if not candidate.differences or lead < 0 or (lead == 0 and not is_shorter):
         return False
     doubt = paired_gain(candidate.differences).p_value
     if candidate.raced < _USUAL_RACE:
