@@ -48,6 +48,8 @@ seeded = settings(derandomize=True, max_examples=100, deadline=None, database=No
         ("Answer: 1</think>2", "2"),
         ("He had 9 and ate 2.\nSo 7 are left.", "7"),
         ("12\n\nI added 5 and 7.", "12"),
+        ("The sum of 2 and 3 is 5.", "5"),
+        ("Answer: 2 or 3 is 5.", None),
         ("<think>Answer: 1", None),
         ("Answer: <your answer>", None),
         ("Answer: 4 or 5", None),
@@ -140,6 +142,9 @@ def test_reads_yes_or_no(reply, expected):
         ("billing address", None),
         ("billing or refund", None),
         ("billing\nrefund", None),
+        ("This appears to be billing. The user was charged twice.", "billing"),
+        ("This is billing. It may also be a refund, as they were charged. Hard to say.", None),
+        ("Let me see if this is billing. The user was charged twice.", None),
         ("It is not a refund.", None),
     ],
 )

@@ -30,6 +30,8 @@ _UNIT = re.compile(r"\$?(?: ?(?![ap]\.?m\b)(?:[a-z]+(?:/[a-z]+)?(?:\^\d)?|°[CF]
 _UNDECIDED = re.compile(
     r"\W*(?:\w+,? )?or(?: \w+)?\W*|\s*(?:to|and|,|[-+*/x\u00d7\u00f7\u2013]|\\times|\\cdot)\s*"
 )
+# What stands between a sum in words and its result, as in "the sum of 2 and 3 is 5".
+_YIELDS = re.compile(r" (?:is|makes?|gives?) ")
 _CIRCUMSTANCE = re.compile(
     r"\b(?:(?:in|after|for|over|on|at|of|per|from|with|than)(?: \w+ing)?|the|his|her|their|all|each|every) $",
     re.IGNORECASE,
@@ -95,8 +97,9 @@ def numbers_claimed(passage: str) -> set[Number]:
         return {Number(Fraction(_NAMED[name]))} if name in _NAMED else set()
     numbers = [_number(match) for match in matches]
     gaps = [text[left.end() : right.start()] for left, right in pairwise(matches)]
+    is_worked_out = bool(gaps) and _YIELDS.fullmatch(gaps[-1]) and not re.search(r"\bor\b", text)
     if any(_UNDECIDED.fullmatch(gap) for gap in gaps):
-        return set(numbers)
+        return {numbers[-1]} if is_worked_out else set(numbers)
     if not re.search(r"\w", text[: matches[0].start()]):
         return {numbers[0]}
     return {_result(text, matches)}

@@ -25,6 +25,7 @@ _VERDICT = re.compile(
     re.IGNORECASE,
 )
 _LINK = re.compile(r"\b(?:is|are|was|were|by|in|at|called|named)\b|'s\s|:\s", re.IGNORECASE)
+_VERDICT_LINK = re.compile(r"\b(?:is|to be) [\"']?$")
 _DOUBT = re.compile(r"\b(?:not|never|no|or|nor)\b|n't|\?", re.IGNORECASE)
 
 
@@ -100,6 +101,20 @@ def read_label(reply: Reply, labels: tuple[str, ...]) -> str | None:
         or alone([*reply.head, *reply.tail, opening])
         or (named(opening) if alone([lead]) else set())
         or named(reply.conclusion)
+        or (named(opening) if _is_explained_verdict(reply, opening, labels) else set())
+    )
+
+
+def _is_explained_verdict(reply: Reply, opening: str, labels: tuple[str, ...]) -> bool:
+    """Whether a reply opens as "The review is positive." does, and then names no other label."""
+    found = list(mentions(opening, labels))
+    everywhere = {each.option for each in mentions("\n".join([*reply.head, *reply.tail]), labels)}
+    return (
+        not reply.statements
+        and len(everywhere) == len(found) == 1
+        and opening[found[0].end :].strip("\"'") == "."
+        and bool(_VERDICT_LINK.search(opening[: found[0].start]))
+        and not re.search(r"\b(?:if|whether)\b", opening, re.IGNORECASE)
     )
 
 
