@@ -48,7 +48,7 @@ def main(
 ) -> None:
     """Run experiments of the two papers, and print a table for each."""
     if unknown := set(names) - set(EXPERIMENTS):
-        raise typer.BadParameter(f"No experiment is called {unknown.pop()!r}.")
+        raise typer.BadParameter(f"No experiment is called {unknown.pop()!r}. They are {list(EXPERIMENTS)}.")
     warnings.filterwarnings("ignore", "This policy was trained with|.* too (few|small) to learn")
     recording = Recording(datasets.parent, judged_only=model != "replay") if model in _REPLAYS else None
     bench = Bench(

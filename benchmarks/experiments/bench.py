@@ -82,5 +82,5 @@ class Bench:
         run = optimize_prompt(model, self.training, **start, **options, **learning)
         for note in run.report.notes:
             if "ran out" in note:
-                print(f"Note, on {options}: {note}")
+                print(f"With {', '.join(f'{key}={value}' for key, value in options.items())}: {note}")
         return run.learned

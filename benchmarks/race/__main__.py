@@ -1,10 +1,12 @@
 """The race's command. Run it again to resume it."""
 
 import json
+import sys
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import httpx
+import openai
 import typer
 
 from benchmarks.common import points, print_row
@@ -14,6 +16,7 @@ from benchmarks.race.questions import race_splits
 from langchain_adareason import Example
 from langchain_adareason.atomic import write_atomically
 from langchain_adareason.digest import digest
+from langchain_adareason.errors import AdaReasonError
 from langchain_adareason.evaluation.statistics import paired_gain, proportion
 from langchain_adareason.tasks.rewards.base import Reward
 from langchain_adareason.tasks.rewards.prepare import prepare_reward
@@ -30,12 +33,16 @@ def main(
     out: Path,
     split: Literal["development", "test"] = "development",
     entrant: list[str] = list(ENTRANTS),  # noqa: B006
-    calls: int = _CALLS,
+    calls: Annotated[int, typer.Option(min=0)] = _CALLS,
 ) -> None:
     """Race on MODEL, served at the OpenAI-compatible URL. DATASETS holds the public sets as JSON Lines.
 
     An entrant answers a split once: its outputs stay in OUT, and the table shows all that are there.
     """
+    if unknown := set(entrant) - set(ENTRANTS):
+        raise typer.BadParameter(f"No entrant is called {unknown.pop()!r}. They are {list(ENTRANTS)}.")
+    if not calls and entrant != ["gepa"]:
+        raise typer.BadParameter("Only `--entrant gepa` can run with no calls to learn.")
     splits = race_splits(datasets)
     reward = prepare_reward("rule", [example for examples in splits.values() for example in examples])
     training = {example.id: example for example in splits["training"]}
@@ -106,4 +113,7 @@ def _print_table(out: Path, split: str, examples: list[Example], reward: Reward,
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    try:
+        typer.run(main)
+    except (AdaReasonError, openai.APIError) as problem:
+        sys.exit(f"Error: {problem}")

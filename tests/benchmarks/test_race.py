@@ -67,6 +67,16 @@ def test_no_test_question_retells_an_earlier_story_with_another_name_and_number(
     assert Counter(e.task for e in splits["test"]) == {"multiarith": 150, "svamp": 150}
 
 
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"entrant": ["stepbystep"]}, "'step-by-step'"), ({"entrant": ["adv-cot"], "calls": 0}, "no calls")],
+)
+def test_a_mistake_is_named_and_leaves_nothing_behind(server, tmp_path, options, message):
+    with pytest.raises(typer.BadParameter, match=message):
+        main(tmp_path, server.url, "test-model", tmp_path / "out", **options)
+    assert not (tmp_path / "out").exists()
+
+
 @pytest.mark.slow
 def test_an_entrant_keeps_to_the_budget_and_answers_a_split_once(datasets, provider, tmp_path, capsys):
     arguments = (datasets(["multiarith", "svamp"], 400), f"{provider.url}/v1", "test-model", tmp_path / "out")
