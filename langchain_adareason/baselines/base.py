@@ -45,6 +45,8 @@ class Baseline(ChatModelWrapper):
 
     spend: Spend = Spend()
     """What learning it cost."""
+    summary: str = ""
+    """What it learned, in a few words."""
     learned_from: frozenset[str] = Field(default=frozenset(), repr=False)
     """Fingerprints of its training questions, on which `evaluate` refuses to score it."""
 

@@ -1,6 +1,5 @@
 """Auto-CoT (Zhang et al., 2022): one question from each cluster, with the model's own reasoning."""
 
-import contextlib
 import warnings
 from collections.abc import Sequence
 from functools import partial
@@ -35,14 +34,17 @@ from langchain_adareason.policy.questions import unit_rows
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.forms import read_any
 
+_SHOTS = 8
 _TRIES_PER_CLUSTER = 3
+MOST_EPISODES = _SHOTS * _TRIES_PER_CLUSTER
+"""That `auto_cot` runs by default."""
 
 
 def auto_cot(
     model: AnyRunnable,
     examples: Examples,
     *,
-    shots: int = 8,
+    shots: int = _SHOTS,
     embeddings: Embeddings | None = None,
     **options: Unpack[LearningOptions],
 ) -> Baseline:
@@ -94,16 +96,17 @@ def auto_cot(
             for cluster in journal.get("clusters")
         ]
         runner = Runner.on(journal, budget, task.reward, options)
-        shown = _demonstrations(runner, queues)
+        shown, is_out_of_budget = _demonstrations(runner, queues)
+    coverage = f"has demonstrations for {len(shown)} of its {len(queues)} clusters"
     if len(shown) < len(queues):
-        warnings.warn(
-            f"Auto-CoT has demonstrations for {len(shown)} of its {len(queues)} clusters: the budget ran "
-            "out, or the replies held no answer.",
-            stacklevel=2,
-        )
-    prompts = prompts_with(demonstrations=shown)
+        cause = "the budget ran out" if is_out_of_budget else "the other replies held no answer"
+        warnings.warn(f"Auto-CoT {coverage}: {cause}.", stacklevel=2)
     return Prompted(
-        model=model, prompts=prompts, spend=runner.gate.spend, learned_from=fingerprints(task.training)
+        model=model,
+        prompts=prompts_with(demonstrations=shown),
+        spend=runner.gate.spend,
+        summary=f"it {coverage}",
+        learned_from=fingerprints(task.training),
     )
 
 
@@ -111,7 +114,7 @@ async def aauto_cot(
     model: AnyRunnable,
     examples: Examples,
     *,
-    shots: int = 8,
+    shots: int = _SHOTS,
     embeddings: Embeddings | None = None,
     **options: Unpack[LearningOptions],
 ) -> Baseline:
@@ -141,14 +144,18 @@ def _clusters(
     ]
 
 
-def _demonstrations(runner: Runner, queues: list[list[Episode]]) -> list[Demonstration]:
-    """The first reply with an answer in each queue, as far as the budget goes."""
+def _demonstrations(runner: Runner, queues: list[list[Episode]]) -> tuple[list[Demonstration], bool]:
+    """The first reply with an answer in each queue, and whether the budget ran out first."""
 
     def found(queue: list[Episode]) -> tuple[str, str] | None:
         outcomes = (runner.recorded(episode.key) for episode in queue)
         return next((o.exchange for o in outcomes if o and o.status == "graded"), None)
 
-    with contextlib.suppress(BudgetExceededError):
+    is_out_of_budget = False
+    try:
         for rank in range(_TRIES_PER_CLUSTER):
             runner.run([queue[rank] for queue in queues if rank < len(queue) and not found(queue)])
-    return [Demonstration(input=asked, output=reply) for asked, reply in filter(None, map(found, queues))]
+    except BudgetExceededError:
+        is_out_of_budget = True
+    exchanges = filter(None, map(found, queues))
+    return [Demonstration(input=asked, output=reply) for asked, reply in exchanges], is_out_of_budget

@@ -39,8 +39,13 @@ def adv_icl(
     check_keywords(options, LearningOptions)
     training = as_examples(examples)
     run = optimize_prompt(model, training, objective="adv-icl", reward=reward, **options)
+    kept = sum((each.side, each.status) == ("generator", "kept") for each in run.learned.history)
     return Prompted(
-        model=model, prompts=run.learned, spend=run.report.spend, learned_from=fingerprints(training)
+        model=model,
+        prompts=run.learned,
+        spend=run.report.spend,
+        summary=f"{kept or 'none'} of its {run.report.proposals} proposals changed the first prompt",
+        learned_from=fingerprints(training),
     )
 
 
@@ -77,8 +82,13 @@ def best_action(
         measure=False,
         **options,
     )
+    policy = _fixed(run.policy)
     return OneAction(
-        model=model, policy=_fixed(run.policy), spend=run.report.spend, learned_from=fingerprints(training)
+        model=model,
+        policy=policy,
+        spend=run.report.spend,
+        summary=f"it chose {policy.space.baseline_action.name!r}",
+        learned_from=fingerprints(training),
     )
 
 

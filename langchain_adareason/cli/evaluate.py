@@ -71,16 +71,16 @@ def evaluate(
     }
     paying = [name for name in names if name in PAYING]
     learning = Learning(chat, training, budget, folder, arguments)
-    allowances = [learning.share(len(paying), train_calls) for _ in paying]
+    allowances = [learning.share(name, len(paying), train_calls) for name in paying]
     plan = Comparing(
         [models.get(name, chat) for name in names], factory, examples, reward, budget, allowances
     )
-    plan.check_room()
+    plan.check_room(sum(learning.most_calls(name, train_calls) for name in paying), is_shared=not train_calls)
     if options.dry_run:
         forecast = plan.estimate()
         show(str(forecast), forecast, as_json=options.as_json)
         return
-    learned, spent = learning.run(paying, train_calls, is_split=bool(training) and not train_data)
+    learned, spent, notes = learning.run(paying, train_calls, is_split=bool(training) and not train_data)
     models |= learned
     with progress("evaluate", budget.calls) as on_progress:
         results = evaluate_prepared(
@@ -94,6 +94,7 @@ def evaluate(
                 "max_concurrency": options.max_concurrency,
                 "on_progress": on_progress,
             },
+            notes,
         )
     hidden: Any = {"rows": True, "comparisons": {"__all__": {"pairs"}}}
     counts = {"examples": len(results.rows), "training_examples": len(training)}

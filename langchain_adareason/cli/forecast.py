@@ -36,14 +36,19 @@ class Comparing:
     allowances: Sequence[Budget]
     """Of the methods that pay to learn."""
 
-    def check_room(self) -> None:
-        """Raise if the cap on calls would be spent before one example has every method's answer."""
+    def check_room(self, most_learning: int, *, is_shared: bool) -> None:
+        """Raise if the cap on calls would be spent before one example has every method's answer.
+
+        Where learning `is_shared`, it takes up to half of a higher cap, as far as `most_learning`.
+        """
         learning = sum(allowance.calls or 0 for allowance in self.allowances)
         row = sum(_calls(method) + self.reward.calls_per_grade for method in self.methods)
         if self.budget.calls and self.budget.calls < learning + row:
+            answers = row * len(self.examples)
+            needed = answers + (min(most_learning, answers) if is_shared else most_learning)
             raise UsageError(
                 f"The budget leaves nothing to compare on: learning takes {learning} calls, and each example "
-                f"{row}. Raise --max-calls to {learning + row * len(self.examples)} to cover them all."
+                f"{row}. Raise --max-calls to {needed} to cover them all."
             )
 
     def estimate(self) -> Estimate:

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 
 from langchain_adareason import baselines
 from langchain_adareason.adv_cot.runnable import AdvCoT
+from langchain_adareason.baselines.clustering import MOST_EPISODES
 from langchain_adareason.cli.options import RunOptions
 from langchain_adareason.cli.output import errors, progress
 from langchain_adareason.cli.use import open_saved
@@ -50,8 +51,8 @@ def without_paying(
     if name not in NAMES:
         if not Path(name).exists():
             raise UsageError(
-                f"Unknown method {name!r}. Give one of {', '.join(NAMES)}, or the path of a saved policy, a "
-                "prompts.json or a run's folder."
+                f"Unknown method {name!r}, and no such file. Give one of {', '.join(NAMES)}, or the path of a "
+                "saved policy, a prompts.json or a run's folder."
             )
         saved = open_saved(Path(name))
         errors.print(f"The score of {name} holds only if it was not learned from these examples.")
@@ -78,27 +79,39 @@ class Learning:
 
     def run(
         self, names: Sequence[str], calls_each: int | None, *, is_split: bool
-    ) -> tuple[dict[str, Any], dict[str, Spend]]:
-        """The methods, and what each learner ever run in this folder has spent."""
+    ) -> tuple[dict[str, Any], dict[str, Spend], list[str]]:
+        """The methods, what each learner ever run in this folder has spent, and notes on what they learned."""
         with open_journal(self.folder) as journal:
             journal.claim({"optimiser": "evaluate", _SPLIT: "a third" if is_split else "none"})
             evaluating, ledger = Gate(None, journal.section("calls")).spend, journal.section("learning")
-            methods = {}
+            methods, notes = {}, []
             for name in names:
-                accounts = _accounts(ledger)
-                account = accounts.pop(name, None) or _Account(allowance=self.share(len(names), calls_each))
+                accounts, share = _accounts(ledger), self.share(name, len(names), calls_each)
+                account = accounts.pop(name, None) or _Account(allowance=share)
                 if not account.finished:
                     self._check_room(name, account, sum((a.spend for a in accounts.values()), evaluating))
                 methods[name] = self._learn(name, account, ledger)
-            return methods, {name: account.spend for name, account in _accounts(ledger).items()}
+                notes.append(f"{name}: {methods[name].summary}.")
+                if account.allowance.calls != share.calls:
+                    notes.append(
+                        f"{name} keeps the {account.allowance.calls} calls that it began with. To learn it "
+                        f"with {share.calls}, give another --out."
+                    )
+            return methods, {name: account.spend for name, account in _accounts(ledger).items()}, notes
 
-    def share(self, learners: int, calls: int | None) -> Budget:
+    def share(self, name: str, learners: int, calls: int | None) -> Budget:
         """The allowance of one among so many learners."""
         share = self.budget.part(_LEARNING_SHARE / learners)
         if not all(share.caps.values()):
             raise UsageError("The budget is too small to learn any method. Raise its cap.")
-        most = DEFAULT_BUDGET.calls or 0
-        return share.model_copy(update={"calls": calls or min(share.calls or most, most)})
+        most = self.most_calls(name, calls)
+        return share.model_copy(update={"calls": most if calls else min(share.calls or most, most)})
+
+    def most_calls(self, name: str, calls: int | None) -> int:
+        """What a learner may take under any cap. A program may call its model several times an episode."""
+        most = calls or DEFAULT_BUDGET.calls or 0
+        is_bounded = name == "auto_cot" and self.options["program"] is None
+        return min(most, MOST_EPISODES, len(self.examples)) if is_bounded else most
 
     def _check_room(self, name: str, account: _Account, others: Spend) -> None:
         for unit, cap in self.budget.caps.items():
@@ -111,7 +124,7 @@ class Learning:
                 )
                 raise UsageError(f"The budget has too little left to learn {name}. {remedy}.")
 
-    def _learn(self, name: str, account: _Account, ledger: Journal) -> AnyRunnable:
+    def _learn(self, name: str, account: _Account, ledger: Journal) -> baselines.Baseline:
         options = {key: value for key, value in self.options.items() if (name, key) != ("auto_cot", "reward")}
         allowance = account.allowance.model_copy(update={"retries": self.budget.retry_cap})
         with progress(f"learning {name}", allowance.calls) as show:

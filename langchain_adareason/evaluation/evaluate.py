@@ -1,7 +1,7 @@
 """`evaluate`: several Runnables on the same examples."""
 
 import contextlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
@@ -63,7 +63,11 @@ async def aevaluate(
 
 
 def evaluate_prepared(
-    methods: Mapping[str, Any], examples: Examples, learning: Mapping[str, Spend], options: EvaluationOptions
+    methods: Mapping[str, Any],
+    examples: Examples,
+    learning: Mapping[str, Spend],
+    options: EvaluationOptions,
+    learning_notes: Sequence[str] = (),
 ) -> Evaluation:
     """`evaluate`, under a budget of which `learning` the named methods has taken a part."""
     check_keywords(options, EvaluationOptions)
@@ -95,7 +99,7 @@ def evaluate_prepared(
         notes = health_notes([(row.example, o) for row in rows for o in row.outcomes.values()], gate.spend)
         if len(rows) < len(ordered):
             notes.insert(0, f"The budget covered {len(rows)} of the {len(ordered)} examples.")
-        evaluation = Evaluation.of(list(programs), rows, gate.spend, notes, learning)
+        evaluation = Evaluation.of(list(programs), rows, gate.spend, [*notes, *learning_notes], learning)
         if run_dir := options.get("run_dir"):
             evaluation.to_csv(Path(run_dir, "rows.csv"))
             evaluation.save(run_dir)

@@ -11,7 +11,7 @@ from langchain_adareason.evaluation.verdict import Report, explain
 from langchain_adareason.evaluation.viewable import Viewable
 from langchain_adareason.policy.report import PolicyReport
 from langchain_adareason.reports import changes, plots
-from langchain_adareason.reports.terminal import spend_line
+from langchain_adareason.reports.terminal import ranking, spend_line
 
 
 def render(result: Viewable, *, standalone: bool) -> str:
@@ -35,7 +35,11 @@ def render(result: Viewable, *, standalone: bool) -> str:
 def _evaluation(evaluation: Evaluation) -> dict[str, Any]:
     summaries = {name: method.overall for name, method in evaluation.methods.items()}
     outcomes = {name: [row.outcomes[name] for row in evaluation.rows] for name in summaries}
-    return {"summaries": summaries, "cost": plots.accuracy_against_cost(outcomes)}
+    return {
+        "ranking": ranking(evaluation),
+        "summaries": summaries,
+        "cost": plots.accuracy_against_cost(outcomes),
+    }
 
 
 @cache

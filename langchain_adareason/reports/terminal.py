@@ -75,7 +75,9 @@ def evaluation_view(evaluation: Evaluation) -> RenderableType:
     )
     summary = table([*_HEADERS, "seconds", "failed"], overall)
     summary.padding = 0  # to fit 80 columns
-    parts: list[RenderableType] = [*_leaders(evaluation), summary]
+    summary.columns[0].no_wrap = True
+    parts: list[RenderableType] = [Text(line, "bold")] if (line := " ".join(ranking(evaluation))) else []
+    parts.append(summary)
     for title, groups in (
         ("task", {name: result.by_task for name, result in methods.items()}),
         ("label", {name: result.by_label for name, result in methods.items()}),
@@ -102,11 +104,12 @@ def history_view(prompts: Prompts) -> RenderableType:
     return table(["round", "proposal", "result", "why"], rows)
 
 
-def _leaders(evaluation: Evaluation) -> list[Text]:
+def ranking(evaluation: Evaluation) -> list[str]:
+    """Which method is best, in a few sentences."""
     if len(evaluation.methods) == 1 or not evaluation.leaders:
         return []
     best, *close = evaluation.leaders
-    text = f"Most accurate on these {len(evaluation.rows)} examples: {best}."
+    sentences = [f"Most accurate on these {len(evaluation.rows)} examples: {best}."]
     if close:
         tokens = {
             name: s.input_tokens.value + s.output_tokens.value
@@ -114,8 +117,15 @@ def _leaders(evaluation: Evaluation) -> list[Text]:
             if (s := evaluation.methods[name].overall)
         }
         cheapest = min(tokens, key=tokens.__getitem__)
-        text += f" Not clearly behind it: {', '.join(close)}. Fewest tokens among these: {cheapest}."
-    return [Text(text, "bold")]
+        sentences += [
+            f"Not clearly behind it: {', '.join(close)}.",
+            f"Fewest tokens among these: {cheapest}.",
+        ]
+    if behind := [
+        name for name in evaluation.methods if evaluation.compare(name, best).verdict == "improved"
+    ]:
+        sentences.append(f"Clearly behind: {', '.join(behind)}.")
+    return sentences
 
 
 def _summaries(summaries: Mapping[str, Summary]) -> Table:

@@ -175,6 +175,33 @@ def test_a_cap_that_leaves_nothing_to_compare_on_is_refused_before_any_call(comm
     assert "Raise --max-calls to 76" in err
 
 
+def test_the_advised_cap_covers_every_example_although_learning_grows_with_it(command):
+    methods = "--method tree_of_thought --method best_action --method auto_cot"
+    [advised] = re.findall(r"--max-calls to (\d+)", command(f"{methods} --max-calls 20")[2])
+    assert command(f"{methods} --max-calls {advised} --dry-run --json")[1]["warnings"] == []
+
+
+def test_auto_cot_is_allowed_no_more_than_it_can_use(command):
+    options = "--train-data train.jsonl --method auto_cot --train-calls 400 --max-calls 30 --json"
+    assert command(f"{options} --dry-run")[1]["calls"] == 12 + 12
+    assert command(options)[1]["notes"] == ["auto_cot: it has demonstrations for 8 of its 8 clusters."]
+
+
+def test_the_notes_say_what_was_learned_and_that_a_later_allowance_has_no_effect(command, server, tmp_path):
+    options = "--train-data train.jsonl --method cot --method best_action --method adv_icl --json"
+    chosen, changed = command(f"{options} --train-calls 60")[1]["notes"]
+    assert re.fullmatch(r"best_action: it chose '.*step.*'\.", chosen)
+    assert re.fullmatch(r"adv_icl: none of its \d+ proposals changed the first prompt\.", changed)
+    paid = len(server.requests)
+    notes = command(f"{options} --train-calls 80")[1]["notes"]
+    assert (
+        "best_action keeps the 60 calls that it began with. To learn it with 80, give another --out." in notes
+    )
+    assert len(server.requests) == paid
+    page = (tmp_path / "runs/evaluate-data/report.html").read_text()
+    assert page.index("Most accurate on these 12 examples: cot.") < page.index("best_action against cot")
+
+
 def test_adding_the_first_method_that_learns_names_the_split_and_pays_for_nothing(command, server):
     command("--method bare")
     code, _, err = command("--method bare --method best_action")
