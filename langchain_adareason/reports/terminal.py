@@ -16,6 +16,8 @@ from langchain_adareason.models.budget import Spend
 from langchain_adareason.policy.report import PolicyReport
 
 _HEADERS = ("", "accuracy", "unreadable", "tokens in", "out", "calls")
+_LONGEST_WHOLE_NAME = 16
+"""A longer one, such as a path, would leave the figures no room."""
 _STYLES = {"improved": "bold green", "cheaper": "bold green", "worse": "bold red"}
 
 
@@ -75,7 +77,7 @@ def evaluation_view(evaluation: Evaluation) -> RenderableType:
     )
     summary = table([*_HEADERS, "seconds", "failed"], overall)
     summary.padding = 0  # to fit 80 columns
-    summary.columns[0].no_wrap = True
+    summary.columns[0].no_wrap = max(map(len, methods)) <= _LONGEST_WHOLE_NAME
     parts: list[RenderableType] = [Text(line, "bold")] if (line := " ".join(ranking(evaluation))) else []
     parts.append(summary)
     for title, groups in (
