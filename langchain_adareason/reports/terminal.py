@@ -11,7 +11,7 @@ from langchain_adareason.adv_cot.prompts import Prompts
 from langchain_adareason.adv_cot.report import PromptReport
 from langchain_adareason.evaluation.results import Evaluation
 from langchain_adareason.evaluation.statistics import Interval
-from langchain_adareason.evaluation.verdict import Report, Summary, explain
+from langchain_adareason.evaluation.verdict import FEWEST_PAIRS, Report, Summary, explain
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.policy.report import PolicyReport
 
@@ -123,9 +123,10 @@ def ranking(evaluation: Evaluation) -> list[str]:
             f"Not clearly behind it: {', '.join(close)}.",
             f"Fewest tokens among these: {cheapest}.",
         ]
-    if behind := [
-        name for name in evaluation.methods if evaluation.compare(name, best).verdict == "improved"
-    ]:
+    ranked = (
+        name for name, r in evaluation.methods.items() if r.overall and r.overall.examples >= FEWEST_PAIRS
+    )
+    if behind := [name for name in ranked if name not in evaluation.leaders]:
         sentences.append(f"Clearly behind: {', '.join(behind)}.")
     return sentences
 

@@ -97,8 +97,8 @@ def numbers_claimed(passage: str) -> set[Number]:
         return {Number(Fraction(_NAMED[name]))} if name in _NAMED else set()
     numbers = [_number(match) for match in matches]
     gaps = [text[left.end() : right.start()] for left, right in pairwise(matches)]
-    is_worked_out = bool(gaps) and _YIELDS.fullmatch(gaps[-1]) and not re.search(r"\bor\b", text)
     if any(_UNDECIDED.fullmatch(gap) for gap in gaps):
+        is_worked_out = _YIELDS.fullmatch(gaps[-1]) and not re.search(r"\bor\b", text)
         return {numbers[-1]} if is_worked_out else set(numbers)
     if not re.search(r"\w", text[: matches[0].start()]):
         return {numbers[0]}

@@ -108,13 +108,13 @@ def read_label(reply: Reply, labels: tuple[str, ...]) -> str | None:
 def _is_explained_verdict(reply: Reply, opening: str, labels: tuple[str, ...]) -> bool:
     """Whether a reply opens as "The review is positive." does, and then names no other label."""
     found = list(mentions(opening, labels))
-    everywhere = {each.option for each in mentions("\n".join([*reply.head, *reply.tail]), labels)}
     return (
         not reply.statements
-        and len(everywhere) == len(found) == 1
+        and len(found) == 1
         and opening[found[0].end :].strip("\"'") == "."
         and bool(_VERDICT_LINK.search(opening[: found[0].start]))
         and not re.search(r"\b(?:if|whether)\b", opening, re.IGNORECASE)
+        and len({each.option for each in mentions("\n".join([*reply.head, *reply.tail]), labels)}) == 1
     )
 
 
