@@ -16,7 +16,7 @@ from typer import Argument, Option
 from benchmarks.common import read_set
 from benchmarks.experiments import tables
 from benchmarks.experiments.bench import Bench, UnavailableError
-from benchmarks.experiments.methods import Method
+from benchmarks.experiments.methods import POLICY_TRANSFER, PROMPT_TRANSFER, Method
 from benchmarks.experiments.papers import EXPERIMENTS, Experiment
 from benchmarks.experiments.replay import Recording, ReplayedModel
 from langchain_adareason import AdaReasoner, Example, evaluate
@@ -47,8 +47,8 @@ def main(
     reply_tokens: int = 320,
 ) -> None:
     """Run experiments of the two papers, and print a table for each."""
-    if unknown := set(names) - set(EXPERIMENTS):
-        raise typer.BadParameter(f"No experiment is called {unknown.pop()!r}. They are {list(EXPERIMENTS)}.")
+    for name in names:
+        _check(name, rows, has_other_model=bool(other_model))
     warnings.filterwarnings("ignore", "This policy was trained with|.* too (few|small) to learn")
     recording = Recording(datasets.parent, judged_only=model != "replay") if model in _REPLAYS else None
     bench = Bench(
@@ -62,8 +62,6 @@ def main(
     )
     for name in names:
         experiment = EXPERIMENTS[name]
-        if unknown := set(rows or ()) - set(experiment.rows):
-            raise typer.BadParameter(f"{name} has no row {unknown.pop()!r}. It has {list(experiment.rows)}.")
         experiment = replace(
             experiment,
             rows={row: experiment.rows[row] for row in rows or experiment.rows},
@@ -77,6 +75,16 @@ def main(
             pools = {each: [e for e in pool if e.id in recording.ids] for each, pool in pools.items()}
         print(f"\n{name}\n")
         _run(experiment, bench, pools, seeds, test)
+
+
+def _check(name: str, rows: Sequence[str] | None, *, has_other_model: bool) -> None:
+    if name not in EXPERIMENTS:
+        raise typer.BadParameter(f"No experiment is called {name!r}. They are {list(EXPERIMENTS)}.")
+    offered = list(EXPERIMENTS[name].rows)
+    if unknown := set(rows or ()) - set(offered):
+        raise typer.BadParameter(f"{name} has no row {unknown.pop()!r}. It has {offered}.")
+    if not has_other_model and set(rows or offered) & {*POLICY_TRANSFER, *PROMPT_TRANSFER}:
+        raise typer.BadParameter(f"{name} needs --other-model.")
 
 
 def _run(

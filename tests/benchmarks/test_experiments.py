@@ -1,4 +1,5 @@
 import pytest
+import typer
 
 from benchmarks.experiments.__main__ import main
 from benchmarks.experiments.papers import EXPERIMENTS
@@ -31,3 +32,18 @@ def test_every_row_runs_and_a_second_run_pays_for_nothing(
     assert [row for row in experiment.rows if f"\n| {row} | " not in table] == []
     main([name], **options)
     assert (capsys.readouterr().out, len(provider.requests)) == (table, paid)
+
+
+@pytest.mark.parametrize(
+    ("later", "rows", "message"),
+    [
+        ("adareasoner-transfer", None, "needs --other-model"),
+        ("adv-cot-transfer", None, "needs --other-model"),
+        ("adv-cot-modules", ["step by step"], "has no row 'step by step'"),
+    ],
+)
+def test_a_mistake_in_a_later_experiment_costs_nothing(later, rows, message, datasets, provider, tmp_path):
+    folder = datasets(["first"], 108)
+    with pytest.raises(typer.BadParameter, match=message):
+        main(["adv-cot-main", later], folder, "openai:test-model", tmp_path, sets=["first"], rows=rows)
+    assert provider.requests == []
