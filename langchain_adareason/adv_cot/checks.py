@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from langchain_core.messages import AIMessage
 
 from langchain_adareason.adv_cot.prompts import PLACEHOLDER
-from langchain_adareason.models.call import was_cut_off
+from langchain_adareason.models.messages import was_cut_off
 from langchain_adareason.tasks.reading.reply import without_thinking
 
 _QUOTED_WORDS = 6
@@ -50,6 +50,8 @@ def checked_instruction(text: str, *, original: str, frozen: Sequence[str], max_
     text = _unfenced(text).removeprefix("<instruction>").removesuffix("</instruction>").strip()
     if text[:1] == text[-1:] == '"':
         text = text[1:-1].strip()
+    elif text.count('"') % 2:
+        text = text.removeprefix('"').lstrip()
     if len(text.split()) < _FEWEST_WORDS and text.isascii():
         raise MalformedError("it is too short to be an instruction")
     if _MONOLOGUE.match(text) or ("```" in text and "```" not in original):

@@ -10,9 +10,9 @@ from pydantic import BaseModel, ConfigDict
 
 from langchain_adareason.adv_cot import wording
 from langchain_adareason.adv_cot.prompts import Prompts
-from langchain_adareason.models.call import Call, Plan, was_cut_off
+from langchain_adareason.models.call import Call, Plan
 from langchain_adareason.models.logprobs import share_of_first
-from langchain_adareason.models.messages import fenced
+from langchain_adareason.models.messages import fenced, was_cut_off
 from langchain_adareason.models.structure import AnyRunnable
 
 STATED_CONFIDENCE = 0.9

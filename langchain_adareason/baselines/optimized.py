@@ -2,9 +2,8 @@
 
 from dataclasses import fields, replace
 from functools import partial
+from pathlib import Path
 from typing import Literal, Unpack
-
-from langchain_core.embeddings import Embeddings
 
 from langchain_adareason.adv_cot.optimize import optimize_prompt
 from langchain_adareason.baselines.base import (
@@ -18,6 +17,7 @@ from langchain_adareason.evaluation.splits import as_examples
 from langchain_adareason.evaluation.task import Examples
 from langchain_adareason.models.async_caller import run_for_async_caller
 from langchain_adareason.models.structure import AnyRunnable
+from langchain_adareason.policy.embedding import NoEmbeddings
 from langchain_adareason.policy.options import DEFAULT_COST_WEIGHT
 from langchain_adareason.policy.policy import Policy
 from langchain_adareason.policy.runnable import AdaReasoner
@@ -78,11 +78,14 @@ def best_action(
         space=space,
         reward=reward,
         cost_weight=cost_weight,
-        embeddings=_NoEmbeddings(),
+        embeddings=NoEmbeddings(),
         measure=False,
         **options,
     )
     policy = _fixed(run.policy)
+    if run_dir := options.get("run_dir"):
+        # In place of the one that training saved, which may still choose by the kind of answer.
+        policy.save(Path(run_dir, "policy"))
     return OneAction(
         model=model,
         policy=policy,
@@ -109,16 +112,6 @@ async def abest_action(
 
 class OneAction(Baseline, AdaReasoner):
     """A policy with a single action."""
-
-
-class _NoEmbeddings(Embeddings):
-    """Zeros: any other constant would make each worked example look like the question itself."""
-
-    def embed_documents(self, texts: list[str]) -> list[list[float]]:
-        return [[0.0] for _ in texts]
-
-    def embed_query(self, text: str) -> list[float]:
-        return self.embed_documents([text])[0]
 
 
 def _fixed(policy: Policy) -> Policy:

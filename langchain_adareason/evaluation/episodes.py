@@ -161,6 +161,7 @@ class Runner:
         facts: dict[str, Any] = {
             "spend": scope.spend,
             "seconds": time.perf_counter() - started,
+            "was_cut_off": scope.was_cut_off,
             "not_applied": sorted(scope.notes.get("not_applied", ())),
             "distinct_questions": len(scope.notes.get("questions", ())),
             "exchange": scope.notes.get("exchange"),

@@ -9,7 +9,7 @@ from typing import Any, TypedDict, Unpack
 from langchain_adareason.digest import digest
 from langchain_adareason.errors import BudgetExceededError, UsageError, check_keywords
 from langchain_adareason.evaluation.episodes import Episode, Runner
-from langchain_adareason.evaluation.health import health_notes
+from langchain_adareason.evaluation.health import cut_off_notes, health_notes
 from langchain_adareason.evaluation.identity import program_identity
 from langchain_adareason.evaluation.program import Inputs, as_runnable, infer_inputs
 from langchain_adareason.evaluation.results import Evaluation, Row
@@ -97,6 +97,7 @@ def evaluate_prepared(
                 runner.run(episodes[start : start + wave])
         rows = _finished_rows(ordered, list(programs), runner)
         notes = health_notes([(row.example, o) for row in rows for o in row.outcomes.values()], gate.spend)
+        notes += cut_off_notes({name: [row.outcomes[name] for row in rows] for name in programs})
         if len(rows) < len(ordered):
             notes.insert(0, f"The budget covered {len(rows)} of the {len(ordered)} examples.")
         evaluation = Evaluation.of(list(programs), rows, gate.spend, [*notes, *learning_notes], learning)

@@ -1,8 +1,9 @@
 """What a run should tell its user about the outcomes that it saw."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from langchain_adareason.evaluation.outcome import Outcome
+from langchain_adareason.evaluation.verdict import Pair
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.tasks.example import Example
 
@@ -49,3 +50,19 @@ def health_notes(results: Sequence[tuple[Example, Outcome]], spend: Spend) -> li
     if spend.estimated_calls:
         notes.append(f"{spend.estimated_calls} calls reported no usage, so their tokens are estimated.")
     return notes
+
+
+def cut_off_notes(outcomes: Mapping[str, Sequence[Outcome]]) -> list[str]:
+    """A note on the named programs whose scores the token limit may have lowered."""
+    counts = [
+        f"{count} of {len(each)} examples for {name}"
+        for name, each in outcomes.items()
+        if (count := sum(outcome.was_cut_off for outcome in each))
+    ]
+    advice = "A higher max_tokens, or --reply-tokens, may change the result."
+    return [f"The token limit cut a reply off on {', '.join(counts)}. {advice}"] if counts else []
+
+
+def sides(pairs: Sequence[Pair]) -> dict[str, list[Outcome]]:
+    """The outcomes of a verdict, named as a note calls them."""
+    return {"the baseline": [p.before for p in pairs], "what was learned": [p.after for p in pairs]}

@@ -25,6 +25,8 @@ class Outcome(BaseModel):
     """What the program's own calls cost."""
     grading: Spend = Spend()
     seconds: float = 0.0
+    was_cut_off: bool = False
+    """Whether the token limit ended a reply. It is graded as it stands."""
     not_applied: list[str] = Field(default_factory=list)
     """Settings that the model refused."""
     distinct_questions: int = 0

@@ -21,7 +21,7 @@ from langchain_adareason.tasks.example import Example
 
 _COLUMNS = (
     "method", "id", "task", "question", "reference", "status", "score", "answer", "output", "error",
-    "calls", "input_tokens", "output_tokens", "seconds",
+    "calls", "input_tokens", "output_tokens", "seconds", "cut_off",
 )  # fmt: skip
 
 
@@ -136,6 +136,7 @@ class Evaluation(Viewable):
                     o.spend.input_tokens,
                     o.spend.output_tokens,
                     o.seconds,
+                    int(o.was_cut_off),
                 ]
                 writer.writerow(map(_inert, cells))
         # Excel reads UTF-8 only after a byte-order mark.

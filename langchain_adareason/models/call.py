@@ -143,12 +143,6 @@ def with_total_usage(chosen: AIMessage, replies: Sequence[AIMessage]) -> AIMessa
     return chosen.model_copy(update={"usage_metadata": reduce(add_usage, usages)}) if usages else chosen
 
 
-def was_cut_off(reply: AIMessage) -> bool:
-    """Whether the reply ended at the token limit."""
-    keys = ("normalized_finish_reason", "finish_reason", "done_reason", "stop_reason", "stopReason")
-    return any(str(reply.response_metadata.get(key)).lower() in {"length", "max_tokens"} for key in keys)
-
-
 def _invoke_all(calls: Sequence[Call], config: RunnableConfig | None) -> list[AIMessage]:
     def invoke(call: Call) -> AIMessage:
         return call.invoke(_one_of_several(config))

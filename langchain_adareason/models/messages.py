@@ -1,10 +1,10 @@
-"""Finding and rewriting the question in messages, and quoting text safely."""
+"""Reading and rewriting messages, and quoting text safely."""
 
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from langchain_core.messages import BaseMessage, HumanMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
 
 def last_human_index(messages: Sequence[BaseMessage]) -> int | None:
@@ -47,6 +47,12 @@ def surround_question(messages: Sequence[BaseMessage], before: str, after: str) 
         messages[index].model_copy(update={"content": content}),
         *messages[index + 1 :],
     ]
+
+
+def was_cut_off(reply: AIMessage) -> bool:
+    """Whether the reply ended at the token limit."""
+    keys = ("normalized_finish_reason", "finish_reason", "done_reason", "stop_reason", "stopReason")
+    return any(str(reply.response_metadata.get(key)).lower() in {"length", "max_tokens"} for key in keys)
 
 
 def fenced(sections: Mapping[str, str]) -> str:

@@ -18,6 +18,7 @@ from langchain_adareason.digest import digest
 from langchain_adareason.errors import AdaReasonError, CallFailedError, UsageError
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.models.gate import Gate
+from langchain_adareason.models.messages import was_cut_off
 
 MAX_CALLS_PER_SCOPE = 64
 """Ends an agent that loops, before it takes the whole budget."""
@@ -35,6 +36,8 @@ class CallScope:
         self.gate = gate
         self.key = key
         self.spend = Spend()
+        self.was_cut_off = False
+        """Whether the token limit ended any of the program's replies. A verifier's are not among them."""
         self.errors: list[AdaReasonError] = []
         """What the gate raised, which the user's program may have swallowed."""
         self.notes: dict[str, Any] = {}
@@ -74,6 +77,8 @@ class CallScope:
         self.add(cost)
         if isinstance(reply, OutputParserException):
             raise reply
+        if role == "program" and was_cut_off(reply):
+            self.was_cut_off = True
         return reply
 
     def check_not_looping(self) -> None:
@@ -138,6 +143,8 @@ class Meter(BaseCallbackHandler):
             generation = response.generations[0][0]
             reply = getattr(generation, "message", None) or AIMessage(generation.text)
             self._scope.add(self._scope.gate.settle(str(run_id), "program", messages, reply))
+            if was_cut_off(reply):
+                self._scope.was_cut_off = True
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
         if (messages := self._open.pop(run_id, None)) is not None:

@@ -33,6 +33,18 @@ class LocalEmbeddings(Embeddings):
         return self.embed_documents([text])[0]
 
 
+class NoEmbeddings(Embeddings):
+    """Zeros: any other constant would make each worked example look like the question itself."""
+
+    model_name = "no embedder"
+
+    def embed_documents(self, texts: list[str]) -> list[list[float]]:
+        return [[0.0] for _ in texts]
+
+    def embed_query(self, text: str) -> list[float]:
+        return self.embed_documents([text])[0]
+
+
 @cache
 def _load(name: str) -> Any:
     from sentence_transformers import SentenceTransformer

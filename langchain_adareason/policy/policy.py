@@ -16,7 +16,7 @@ from langchain_adareason.errors import UsageError, first_problem
 from langchain_adareason.models.budget import Prices
 from langchain_adareason.policy import storage
 from langchain_adareason.policy.action import Action, escaped
-from langchain_adareason.policy.embedding import LocalEmbeddings, embedder_name
+from langchain_adareason.policy.embedding import LocalEmbeddings, NoEmbeddings, embedder_name
 from langchain_adareason.policy.question_rule import both_ends
 from langchain_adareason.policy.reader import Decision, Learned
 from langchain_adareason.policy.selectors import RewardModelSelector
@@ -58,6 +58,8 @@ class Policy:
             raise UsageError(f"This policy was trained with the embedder {learned.embedder}, not {name}.")
         if learned and learned.is_local and embeddings is None:
             self._embeddings = LocalEmbeddings(learned.embedder)
+        elif learned and learned.embedder == NoEmbeddings.model_name:
+            self._embeddings = NoEmbeddings()
 
     @classmethod
     def fixed(cls, instruction: str = "", **settings: Any) -> Self:

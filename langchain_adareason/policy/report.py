@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field
 
-from langchain_adareason.evaluation.health import health_notes
+from langchain_adareason.evaluation.health import cut_off_notes, health_notes, sides
 from langchain_adareason.evaluation.verdict import Pair, Report
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.policy.questions import KINDS, Questions
@@ -85,7 +85,7 @@ def policy_report(setup: Setup, schedule: Schedule, selector: Selector, spend: S
         margin,
         method="held_out" if setup.task.held_out else "prequential",
         spend=spend,
-        notes=notes,
+        notes=[*notes, *cut_off_notes(sides(pairs))],
         frontier=frontier(selector, questions)
         if isinstance(selector, RewardModelSelector) and results
         else [],

@@ -1,6 +1,6 @@
 """Results as short tables. Users' text goes in as `Text`, so it is never read as console markup."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from rich import box
 from rich.console import Group, RenderableType
@@ -18,6 +18,8 @@ from langchain_adareason.policy.report import PolicyReport
 _HEADERS = ("", "accuracy", "unreadable", "tokens in", "out", "calls")
 _LONGEST_WHOLE_NAME = 16
 """A longer one, such as a path, would leave the figures no room."""
+_METHODS_ABREAST = 3
+"""More would not fit 80 columns with their names whole."""
 _STYLES = {"improved": "bold green", "cheaper": "bold green", "worse": "bold red"}
 
 
@@ -80,16 +82,8 @@ def evaluation_view(evaluation: Evaluation) -> RenderableType:
     summary.columns[0].no_wrap = max(map(len, methods)) <= _LONGEST_WHOLE_NAME
     parts: list[RenderableType] = [Text(line, "bold")] if (line := " ".join(ranking(evaluation))) else []
     parts.append(summary)
-    for title, groups in (
-        ("task", {name: result.by_task for name, result in methods.items()}),
-        ("label", {name: result.by_label for name, result in methods.items()}),
-    ):
-        if len(names := list(next(iter(groups.values())))) > 1:
-            rows = (
-                [group, *(percent(s.accuracy) if (s := groups[name][group]) else "-" for name in methods)]
-                for group in names
-            )
-            parts.append(table([f"accuracy by {title}", *methods], rows))
+    parts += _accuracy_by("task", {name: result.by_task for name, result in methods.items()})
+    parts += _accuracy_by("label", {name: result.by_label for name, result in methods.items()})
     first = next(iter(methods))
     parts += [
         Text(f"{name} against {first}: {explain(each)}") for name, each in evaluation.comparisons.items()
@@ -129,6 +123,17 @@ def ranking(evaluation: Evaluation) -> list[str]:
     if behind := [name for name in ranked if name not in evaluation.leaders]:
         sentences.append(f"Clearly behind: {', '.join(behind)}.")
     return sentences
+
+
+def _accuracy_by(title: str, methods: Mapping[str, Mapping[str, Summary | None]]) -> Iterator[Table]:
+    names, groups = list(methods), next(iter(methods.values()))
+    for start in range(0, len(names) if len(groups) > 1 else 0, _METHODS_ABREAST):
+        shown = names[start : start + _METHODS_ABREAST]
+        rows = (
+            [group, *(percent(s.accuracy) if (s := methods[name][group]) else "-" for name in shown)]
+            for group in groups
+        )
+        yield table([f"accuracy by {title}", *shown], rows)
 
 
 def _summaries(summaries: Mapping[str, Summary]) -> Table:

@@ -175,6 +175,8 @@ def test_a_proposers_cut_off_or_empty_reply_is_no_feedback_and_is_paid_for():
     [
         "Sure! Here is the improved instruction:\n\n@\n\nLet me know if you need more!",
         "**Improved instruction:** @",
+        '"@"',
+        'Instruction: "@',
         "### Revised Instruction\n@",
         "Here’s the revised instruction:\n<instruction>@</instruction>",
         "Sure! Here it is:\n```text\n@\n```",
@@ -184,6 +186,19 @@ def test_the_modifiers_chatter_is_not_part_of_the_instruction(wrapping):
     instruction = rf"{ADVICE} End with \boxed{{answer}}."
     run, _ = with_modifier(wrapping.replace("@", instruction), instruction="Count with care.")
     assert run.prompts.instruction == instruction
+
+
+def test_the_report_says_whose_answers_were_cut_off():
+    reply = advice_reply()
+
+    def cutting(messages, kwargs):
+        answer = reply(messages, kwargs)
+        is_long = role_of(messages) == "generator" and ADVICE in messages[-1].text
+        return AIMessage(answer, response_metadata={"finish_reason": "length"}) if is_long else answer
+
+    report = optimize_prompt(FunctionModel(reply=cutting), EXAMPLES).report
+    count = len(report.pairs)
+    assert f"cut a reply off on {count} of {count} examples for what was learned. A higher" in str(report)
 
 
 def test_a_mistyped_placeholder_is_pointed_out_before_any_call():

@@ -202,6 +202,15 @@ def test_the_notes_say_what_was_learned_and_that_a_later_allowance_has_no_effect
     assert page.index("Most accurate on these 12 examples: cot.") < page.index("best_action against cot")
 
 
+def test_the_best_action_that_was_saved_is_served_as_it_was_evaluated(command, server):
+    command("--train-data train.jsonl --method best_action --train-calls 60 --out first")
+    evaluated = sorted(json.dumps(body) for body in server.requests[-12:])
+    server.requests.clear()
+    assert command("--method first/best_action --out second")[0] == 0
+    assert sorted(json.dumps(body) for body in server.requests) == evaluated
+    assert Policy.load("first/best_action").space.size == 1
+
+
 def test_adding_the_first_method_that_learns_names_the_split_and_pays_for_nothing(command, server):
     command("--method bare")
     code, _, err = command("--method bare --method best_action")

@@ -11,7 +11,7 @@ from langchain_core.prompts import ChatPromptTemplate
 from rich.console import Console
 
 from langchain_adareason import Budget, Example, aevaluate, evaluate
-from langchain_adareason.baselines import cot, self_consistency
+from langchain_adareason.baselines import best_of_n, cot, self_consistency
 from langchain_adareason.errors import RunStoppedError, UsageError
 from langchain_adareason.reports.terminal import evaluation_view
 from langchain_adareason.rewards import JudgeReward
@@ -58,8 +58,8 @@ def agent_turn(body):
     )
 
 
-def shown(results):
-    console = Console(width=120)
+def shown(results, width=120):
+    console = Console(width=width)
     with console.capture() as captured:
         console.print(evaluation_view(results))
     return captured.get()
@@ -101,6 +101,36 @@ def test_results_by_task_and_label_and_failures_are_shown(server):
     assert re.search(rf"fine +50% .* {fine.median_seconds:.2f} +0\b", text)
     assert re.search(r"broken( +-){6} +16", text)
     assert re.search(r"accuracy by task.*t1 +50%.*accuracy by label.*\[bug\] +0%", text, re.DOTALL)
+
+
+def test_many_methods_keep_their_names_whole_in_the_table_by_task():
+    examples = [e.model_copy(update={"task": f"task-{n % 2}"}) for n, e in enumerate(EXAMPLES)]
+    names = [f"tree_of_thought{n}" for n in range(7)]
+    text = shown(evaluate({name: knowing() for name in names}, examples), width=80)
+    headers = " ".join(re.findall("accuracy by task(.*)", text))
+    assert headers.split() == names
+
+
+@pytest.mark.filterwarnings("ignore:The verifier gave no readable verdict")
+def test_replies_that_the_token_limit_cut_off_are_counted_by_method(run, server, tmp_path):
+    def respond(body):
+        prompt = prompt_of(body)
+        is_rating = "Verdict: (A)" in body["messages"][0]["content"]
+        is_long = is_rating or case(prompt) < {"raw": 2, "wrapped": 5}.get(body["model"], 0)
+        return {"content": "First, 7", "finish_reason": "length"} if is_long else f"Answer: {case(prompt)}"
+
+    server.respond = respond
+    methods = {
+        "raw": chain(server.openai("raw")),
+        "cot": cot(server.openai("wrapped")),
+        "rated": best_of_n(server.openai(), samples=2),
+    }
+    results = run(methods, EXAMPLES, run_dir=tmp_path)
+    assert "cut a reply off on 2 of 12 examples for raw, 5 of 12 examples for cot. A" in results.notes[0]
+    assert run(methods, EXAMPLES, run_dir=tmp_path).notes == results.notes
+    with (tmp_path / "rows.csv").open(encoding="utf-8-sig", newline="") as file:
+        marked = Counter(row["method"] for row in csv.DictReader(file) if row["cut_off"] == "1")
+    assert marked == {"raw": 2, "cot": 5}
 
 
 @pytest.mark.parametrize("cap", [1, 7, 23])

@@ -7,6 +7,7 @@ import warnings
 from statistics import fmean
 
 import pytest
+from langchain_core.messages import AIMessage
 from langchain_core.prompts import ChatPromptTemplate
 
 from langchain_adareason import (
@@ -342,3 +343,13 @@ def test_a_mistake_is_named_before_any_call(options, message):
     with pytest.raises(UsageError, match=message):
         train(model, **options)
     assert not model.calls
+
+
+def test_the_report_says_whose_answers_were_cut_off():
+    def reply(messages, _):
+        if method_in(prompt := messages[-1].text) is None:
+            return AIMessage("To begin with, 999", response_metadata={"finish_reason": "length"})
+        return answer_with(1, prompt)
+
+    report = train(FunctionModel(reply=reply), test_examples=UNSEEN).report
+    assert "cut a reply off on 40 of 40 examples for the baseline. A higher" in str(report)

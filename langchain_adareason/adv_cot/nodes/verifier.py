@@ -11,7 +11,7 @@ from langchain_adareason.adv_cot.report import PromptReport, VerifierStudy
 from langchain_adareason.adv_cot.runnable import pick
 from langchain_adareason.adv_cot.workspace import Case, Workspace
 from langchain_adareason.errors import BudgetExceededError
-from langchain_adareason.evaluation.health import health_notes
+from langchain_adareason.evaluation.health import cut_off_notes, health_notes, sides
 from langchain_adareason.evaluation.statistics import ALPHA, paired_gain
 from langchain_adareason.evaluation.verdict import Pair
 from langchain_adareason.models.budget import Spend
@@ -145,7 +145,7 @@ def _report(work: Workspace, study: VerifierStudy | None, pairs: list[Pair]) -> 
         pairs,
         work.settings.margin,
         spend=progress.spend,
-        notes=notes,
+        notes=[*notes, *cut_off_notes(sides(pairs))],
         proposals=len(prompts.history),
         valid_proposals=sum(proposal.status != "malformed" for proposal in prompts.history),
         kept_proposals=sum(proposal.status == "kept" for proposal in prompts.history),
