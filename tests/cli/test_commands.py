@@ -63,14 +63,15 @@ def test_train_then_inspect_then_ask(adareason, server):
 
 
 def test_optimize_inside_a_program_with_a_reward_of_ones_own(adareason, server):
-    Path("my_app.py").write_text(
+    # No other test may use this name: an imported module outlives its folder.
+    Path("graded.py").write_text(
         "from langchain_core.prompts import ChatPromptTemplate\n"
         "program = lambda llm: ChatPromptTemplate([('system', 'Mine.'), ('human', '{q}')]) | llm\n"
         "reward = lambda output, example: output.endswith(' ' + example.answer)\n"
     )
     server.respond = responder("optimize")
     output = adareason(
-        "optimize", "data.csv", *MODEL, "--program", "my_app:program", "--reward", "my_app:reward"
+        "optimize", "data.csv", *MODEL, "--program", "graded:program", "--reward", "graded:reward"
     )
     assert "valid" in output
     assert server.requests[0]["messages"][0]["content"] == "Mine."
