@@ -78,7 +78,7 @@ def tiny(save_random_model):
 
 @pytest.fixture(scope="module")
 def tiny_network(tiny):
-    return load(tiny.model, "cpu")[0]
+    return load(tiny.model, "cpu").network
 
 
 @pytest.fixture

@@ -36,9 +36,12 @@ def packed_attention(
 ) -> tuple[torch.Tensor, None]:
     """Store the new keys and values, and attend. Inputs are shaped (1, head, token, channel)."""
     sizes = [span.end - span.start for span in spans]
-    entries = torch.cat([key, value]).split_with_sizes(sizes, dim=2)
+    dtype = spans[0].cache.dtype
+    entries = torch.cat([key.to(dtype), value.to(dtype)]).split_with_sizes(sizes, dim=2)
     outputs = []
-    for span, queries, entry in zip(spans, query.split_with_sizes(sizes, dim=2), entries, strict=True):
+    for span, queries, entry in zip(
+        spans, query.to(dtype).split_with_sizes(sizes, dim=2), entries, strict=True
+    ):
         cache = span.cache[module.layer_idx]
         cache[:, :, span.start : span.end] = entry
         first = max(0, span.start + 1 - sliding_window) if sliding_window else 0

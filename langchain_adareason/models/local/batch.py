@@ -5,24 +5,23 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 from operator import itemgetter
-from typing import cast
 
 import torch
 from langchain_core.exceptions import ContextOverflowError
 from llguidance import LLMatcher, LLTokenizer
 from llguidance.hf import from_tokenizer
-from transformers import PreTrainedModel, PreTrainedTokenizerBase
 
 from langchain_adareason.errors import UsageError
 from langchain_adareason.models.local.attention import Span
 from langchain_adareason.models.local.generation import Generation
 from langchain_adareason.models.local.job import Job
+from langchain_adareason.models.local.loading import Loaded
+from langchain_adareason.models.local.template import Template
 
 _STEP_TOKENS = 256
 """Prompt tokens read in a step: enough to keep the cores busy, few enough to stay responsive."""
 _PREFIX_WORTH_A_WAIT = 16
 _REMEMBERED_CALLS = 32
-_LEAST_CACHE_BYTES = 2**30
 
 
 @dataclass(slots=True)
@@ -50,13 +49,14 @@ class _Sequence:
 class Batch:
     """The calls that one model is working on. For use by a single thread."""
 
-    def __init__(self, network: PreTrainedModel, tokenizer: PreTrainedTokenizerBase) -> None:
-        self._network = network
-        self._tokenizer = tokenizer
-        ends = network.generation_config.eos_token_id
-        self._end_tokens = {tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
-        cache_bytes = max(_LEAST_CACHE_BYTES, sum(weight.nbytes for weight in network.parameters()) // 3)
-        self._cache_tokens = cache_bytes // self._new_cache(1).nbytes
+    def __init__(self, model: Loaded) -> None:
+        self._network = model.network
+        self._tokenizer = model.tokenizer
+        self._template = Template(model.tokenizer)
+        ends = model.network.generation_config.eos_token_id
+        self._end_tokens = {model.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
+        self._cache_dtype = model.cache_dtype
+        self._cache_tokens = model.cache_bytes // self._new_cache(1).nbytes
         self._waiting: deque[tuple[Generation, list[int]]] = deque()
         self._running: dict[Generation, _Sequence] = {}
         self._remembered: deque[_Sequence] = deque(maxlen=_REMEMBERED_CALLS)
@@ -67,9 +67,7 @@ class Batch:
 
     def add(self, call: Job) -> None:
         """Queue a call, or raise what is wrong with it."""
-        if not call.messages:
-            raise UsageError("The local model was sent no messages.")
-        prompt = self._encode(call.messages)
+        prompt, is_thinking = self._template.encode(call)
         context = self._network.config.max_position_embeddings
         if len(prompt) >= context:
             raise ContextOverflowError(
@@ -77,7 +75,15 @@ class Batch:
             )
         max_tokens = min(call.settings.max_tokens, context - len(prompt))
         matcher = self._matcher(call.grammar) if call.grammar else None
-        reply = Generation(call, self._tokenizer, matcher, input_tokens=len(prompt), max_tokens=max_tokens)
+        reply = Generation(
+            call,
+            self._tokenizer,
+            matcher,
+            self._template.tags,
+            is_thinking=is_thinking,
+            input_tokens=len(prompt),
+            max_tokens=max_tokens,
+        )
         self._waiting.append((reply, prompt))
 
     @torch.inference_mode()
@@ -107,21 +113,11 @@ class Batch:
         ends = [token for token in self._end_tokens if token is not None]
         return from_tokenizer(self._tokenizer, self._network.config.vocab_size, ends)  # type: ignore[arg-type]
 
-    def _encode(self, messages: list[dict[str, str]]) -> list[int]:
-        tokens = self._tokenizer.apply_chat_template(
-            messages,
-            add_generation_prompt=True,
-            sanitize_control_tokens=True,
-            return_dict=False,
-            tokenizer_kwargs={"verbose": False},
-        )
-        return cast("list[int]", tokens)
-
     def _new_cache(self, tokens: int) -> torch.Tensor:
         config = self._network.config
         channels = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
         shape = (config.num_hidden_layers, 2, config.num_key_value_heads, tokens, channels)
-        return torch.empty(shape, dtype=self._network.dtype, device=self._network.device)
+        return torch.empty(shape, dtype=self._cache_dtype, device=self._network.device)
 
     def _retire(self) -> None:
         for reply in [reply for reply in self._running if reply.finished or reply.call.abandoned]:

@@ -7,6 +7,7 @@ import warnings
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from datetime import date
 from queue import SimpleQueue
 from typing import Any
 
@@ -28,18 +29,30 @@ from pydantic import Field, PrivateAttr, ValidationError
 
 from langchain_adareason.errors import UsageError
 from langchain_adareason.models.chunks import as_chunk
-from langchain_adareason.models.local.job import Completion, Event, Job, Sampling, Temperature, TopP
+from langchain_adareason.models.local.job import (
+    Completion,
+    Event,
+    Job,
+    Piece,
+    Precision,
+    Sampling,
+    Temperature,
+    TopP,
+)
 from langchain_adareason.models.local.tools import Tools, read_call, written
 from langchain_adareason.models.local.worker import worker_for
 
 _ROLES = {SystemMessage: "system", HumanMessage: "user", AIMessage: "assistant", ToolMessage: "user"}
 _REPEATS_LOCK = threading.Lock()
+_THINKING_MAX_TOKENS = 2048
+# Where LangChain's own integrations keep reasoning: `content_blocks` has it as a block, and `content` stays a string.
+_REASONING = "reasoning_content"
 
 
 class LocalChatModel(BaseChatModel):
     """A chat model on transformers that batches concurrent calls. Weights load on the first call.
 
-    A call may set `temperature`, `max_tokens`, `top_p`, `seed`, `stop`, `logprobs` and `top_logprobs`.
+    A call may set `thinking`, `temperature`, `max_tokens`, `top_p`, `seed`, `stop`, `logprobs` and `top_logprobs`.
 
     Example:
         ```python
@@ -52,10 +65,17 @@ class LocalChatModel(BaseChatModel):
     """A name on the Hugging Face hub, or a folder."""
     temperature: Temperature = 0.0
     max_tokens: int = Field(default=256, ge=1)
+    """Reasoning counts too. Left unset, it is 2,048 for a call with `thinking=True`."""
     top_p: TopP = 1.0
     stop: list[str] | None = None
     seed: int | None = None
     """Makes a whole run repeatable. Identical calls still differ, unless they pass a `seed` themselves."""
+    thinking: bool | None = None
+    """Whether the model reasons before it answers. By default it does not, unless it has no switch."""
+    today: date = date(2025, 7, 8)
+    """The date that a chat template tells the model. It stands still, so that replies repeat from day to day."""
+    precision: Precision = "auto"
+    """`"full"` never rounds the weights. `"auto"` is `"int8"` for a large model, where the processor is fast at it."""
     device: str | None = None
     """A torch device. By default CUDA or MPS where there is one, else the CPU."""
     max_batch_size: int = Field(default=32, ge=1)
@@ -70,6 +90,9 @@ class LocalChatModel(BaseChatModel):
     @property
     def _identifying_params(self) -> dict[str, Any]:
         fields = self.model_dump(include={"model", "temperature", "max_tokens", "top_p", "seed"})
+        fields |= self.model_dump(
+            mode="json", include={"thinking", "today", "precision"}, exclude_defaults=True
+        )
         # LangChain overwrites "stop" with the call's own, which would drop ours from the cache key.
         return {**fields, "default_stop": self.stop}
 
@@ -105,7 +128,7 @@ class LocalChatModel(BaseChatModel):
     ) -> ChatResult:
         events: SimpleQueue[Event] = SimpleQueue()
         with self._running(messages, {**kwargs, "stop": stop}, events.put):
-            while isinstance(event := events.get(), str):
+            while isinstance(event := events.get(), Piece):
                 pass
         return ChatResult(generations=[ChatGeneration(message=self._message(event))])
 
@@ -118,7 +141,7 @@ class LocalChatModel(BaseChatModel):
     ) -> ChatResult:
         events: asyncio.Queue[Event] = asyncio.Queue()
         with self._running(messages, {**kwargs, "stop": stop}, _sender(events)):
-            while isinstance(event := await events.get(), str):
+            while isinstance(event := await events.get(), Piece):
                 pass
         return ChatResult(generations=[ChatGeneration(message=self._message(event))])
 
@@ -131,8 +154,8 @@ class LocalChatModel(BaseChatModel):
     ) -> Iterator[ChatGenerationChunk]:
         events: SimpleQueue[Event] = SimpleQueue()
         with self._running(messages, {**kwargs, "stop": stop}, events.put):
-            while isinstance(event := events.get(), str):
-                yield ChatGenerationChunk(message=AIMessageChunk(content=event))
+            while isinstance(event := events.get(), Piece):
+                yield _chunk(event)
         yield _last_chunk(self._message(event))
 
     async def _astream(
@@ -144,8 +167,8 @@ class LocalChatModel(BaseChatModel):
     ) -> AsyncIterator[ChatGenerationChunk]:
         events: asyncio.Queue[Event] = asyncio.Queue()
         with self._running(messages, {**kwargs, "stop": stop}, _sender(events)):
-            while isinstance(event := await events.get(), str):
-                yield ChatGenerationChunk(message=AIMessageChunk(content=event))
+            while isinstance(event := await events.get(), Piece):
+                yield _chunk(event)
         yield _last_chunk(self._message(event))
 
     @contextmanager
@@ -154,7 +177,8 @@ class LocalChatModel(BaseChatModel):
     ) -> Iterator[None]:
         """Hand a call to the worker, and take it back when the caller leaves, however that happens."""
         tools = Tools.offered(arguments.pop("tools", None), arguments.pop("tool_choice", None))
-        settings = self._settings(arguments)
+        thinking = self._thinking(arguments.pop("thinking", None))
+        settings = self._settings(arguments, thinking=thinking)
         turns = [_turn(message) for message in messages]
         if tools:
             own = [turns.pop(0)["content"]] if turns and turns[0]["role"] == "system" else []
@@ -164,21 +188,30 @@ class LocalChatModel(BaseChatModel):
         call = Job(
             messages=turns,
             settings=settings,
+            thinking=thinking,
+            today=self.today,
             max_batch_size=self.max_batch_size,
             send=send,
             grammar=tools.grammar if tools else None,
         )
         try:
-            worker_for(self.model, self.device).submit(call)
+            worker_for(self.model, self.device, self.precision).submit(call)
             yield
         finally:
             call.abandoned = True
 
-    def _settings(self, arguments: dict[str, Any]) -> Sampling:
+    def _thinking(self, given: object) -> bool | None:
+        if not isinstance(given, bool | None):
+            raise UsageError(f"Bad thinking {given!r}: it is True or False.")
+        return self.thinking if given is None else given
+
+    def _settings(self, arguments: dict[str, Any], *, thinking: bool | None) -> Sampling:
         # `stream` is BaseChatModel's own switch, which it passes on.
         if unknown := sorted(arguments.keys() - {*Sampling.model_fields, "stream"}):
             raise TypeError(f"LocalChatModel got an unexpected keyword argument {unknown[0]!r}")
         defaults = self.model_dump(include={"temperature", "max_tokens", "top_p", "stop"}, exclude_none=True)
+        if thinking and "max_tokens" not in self.model_fields_set:
+            defaults["max_tokens"] = _THINKING_MAX_TOKENS
         given = {name: value for name, value in arguments.items() if value is not None}
         try:
             return Sampling(**defaults | given)
@@ -203,12 +236,20 @@ class LocalChatModel(BaseChatModel):
         if message.invalid_tool_calls:
             # LangChain's parsers turn such a reply into None, and give no reason.
             warnings.warn("A tool call or structured output was cut off. Raise max_tokens.", stacklevel=2)
+        if outcome.was_cut_off_thinking:
+            warnings.warn(
+                "A reply was cut off while thinking, and has no answer. Raise max_tokens.", stacklevel=2
+            )
         message.response_metadata = metadata
         message.usage_metadata = {
             "input_tokens": outcome.input_tokens,
             "output_tokens": outcome.output_tokens,
             "total_tokens": outcome.input_tokens + outcome.output_tokens,
         }
+        if outcome.reasoning:
+            message.additional_kwargs[_REASONING] = outcome.reasoning
+        if outcome.reasoning_tokens:
+            message.usage_metadata["output_token_details"] = {"reasoning": outcome.reasoning_tokens}
         return message
 
 
@@ -239,5 +280,12 @@ def _sender(events: asyncio.Queue[Event]) -> Callable[[Event], None]:
     return send
 
 
+def _chunk(piece: Piece) -> ChatGenerationChunk:
+    extras = {_REASONING: piece.reasoning} if piece.reasoning else {}
+    return ChatGenerationChunk(message=AIMessageChunk(content=piece.text, additional_kwargs=extras))
+
+
 def _last_chunk(message: AIMessage) -> ChatGenerationChunk:
-    return ChatGenerationChunk(message=as_chunk(message.model_copy(update={"content": ""})))
+    return ChatGenerationChunk(
+        message=as_chunk(message.model_copy(update={"content": "", "additional_kwargs": {}}))
+    )

@@ -8,7 +8,8 @@ import torch
 from llguidance import LLMatcher
 from transformers import PreTrainedTokenizerBase
 
-from langchain_adareason.models.local.job import Completion, Job
+from langchain_adareason.models.local.job import Completion, Job, Piece
+from langchain_adareason.models.local.template import ThinkTags
 
 
 class Generation:
@@ -19,7 +20,9 @@ class Generation:
         call: Job,
         tokenizer: PreTrainedTokenizerBase,
         matcher: LLMatcher | None,
+        tags: ThinkTags | None,
         *,
+        is_thinking: bool,
         input_tokens: int,
         max_tokens: int,
     ) -> None:
@@ -31,6 +34,11 @@ class Generation:
         self._input_tokens = input_tokens
         self._stops = [stop for stop in call.settings.stop if stop]
         self._random = random.Random(call.settings.seed)
+        self._tags = tags
+        self._is_thinking = is_thinking
+        self._thought: list[int] = []
+        """The tokens before the answer."""
+        self._reasoning = ""
         self._tokens: list[int] = []
         self._text = ""
         self._sent = 0
@@ -40,15 +48,37 @@ class Generation:
 
     def extend(self, logits: torch.Tensor, end_tokens: Container[int]) -> int:
         """Choose the next token, and return it."""
-        token = self._sample_within(self._matcher, logits) if self._matcher else self._sample(logits)
+        if self._tags and self._is_thinking:
+            token = self._sample(logits)
+            if token in end_tokens:  # an answer is still owed
+                token = self._tags.closing
+            self._think(token, is_last=token == self._tags.closing)
+        elif self._thought and not self._tokens and self._is_blank(token := self._sample(logits)):
+            self._thought.append(token)  # the line break between reasoning and answer
+        else:
+            token = self._sample_within(self._matcher, logits) if self._matcher else self._sample(logits)
+            self._answer(token, logits, is_last=token in end_tokens)
+        if not self.finished and len(self._thought) + len(self._tokens) == self.max_tokens:
+            self._finish("length")
+        return token
+
+    def _think(self, token: int, *, is_last: bool) -> None:
+        self._thought.append(token)
+        self._is_thinking = not is_last
+        if not is_last:
+            reasoning = self._settled_text(self._thought).strip()
+            if new := reasoning[len(self._reasoning) :]:
+                self.call.send(Piece(reasoning=new))
+                self._reasoning = reasoning
+
+    def _answer(self, token: int, logits: torch.Tensor, *, is_last: bool) -> None:
         self._tokens.append(token)
-        if token in end_tokens:
+        if is_last:
             self._finish("stop")
-            return token
+            return
 
         before = len(self._text)
-        # A character whose bytes have not all come yet decodes as U+FFFD.
-        text = self._decode(self._tokens, skip_special_tokens=True).rstrip("\ufffd")
+        text = self._settled_text(self._tokens)
         cut = min((text.index(stop) for stop in self._stops if stop in text), default=None)
         self._text = text[:cut]
         if self._logprobs is not None and (cut is None or cut > before):
@@ -56,11 +86,15 @@ class Generation:
 
         if cut is not None:
             self._finish("stop")
-        elif len(self._tokens) == self.max_tokens:
-            self._finish("length")
         else:
             self._send_up_to(len(text) - self._possible_stop_length())
-        return token
+
+    def _settled_text(self, tokens: list[int]) -> str:
+        # A character whose bytes have not all come yet decodes as U+FFFD.
+        return self._decode(tokens, skip_special_tokens=True).rstrip("\ufffd")
+
+    def _is_blank(self, token: int) -> bool:
+        return self._decode([token], skip_special_tokens=False).isspace()
 
     def _sample_within(self, matcher: LLMatcher, logits: torch.Tensor) -> int:
         allowed = torch.frombuffer(bytearray(matcher.compute_logit_bias()), dtype=torch.uint8)
@@ -103,7 +137,7 @@ class Generation:
 
     def _send_up_to(self, end: int) -> None:
         if end > self._sent and not self._is_tool_call:
-            self.call.send(self._text[self._sent : end])
+            self.call.send(Piece(self._text[self._sent : end]))
             self._sent = end
 
     def _finish(self, reason: Literal["stop", "length"]) -> None:
@@ -112,10 +146,13 @@ class Generation:
         self.call.send(
             Completion(
                 text=self._text,
+                reasoning=self._reasoning,
                 is_tool_call=self._is_tool_call,
                 finish_reason=reason,
                 input_tokens=self._input_tokens,
-                output_tokens=len(self._tokens),
+                output_tokens=len(self._thought) + len(self._tokens),
+                reasoning_tokens=len(self._thought),
+                was_cut_off_thinking=bool(self._thought) and not self._tokens,
                 logprobs=self._logprobs,
             )
         )

@@ -2,16 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import date
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
 Temperature = Annotated[float, Field(ge=0, allow_inf_nan=False)]
 TopP = Annotated[float, Field(gt=0, le=1)]
+Precision = Literal["auto", "full", "int8"]
 
 
 class Sampling(BaseModel, frozen=True):
-    """The arguments that may differ from call to call."""
+    """How one call's tokens are chosen."""
 
     temperature: Temperature
     max_tokens: int = Field(ge=1)
@@ -27,15 +29,27 @@ class Completion:
     """A finished reply."""
 
     text: str
+    reasoning: str
     is_tool_call: bool
     finish_reason: Literal["stop", "length"]
     input_tokens: int
     output_tokens: int
+    reasoning_tokens: int
+    """Those of the output tokens that came before the answer."""
+    was_cut_off_thinking: bool
     logprobs: list[dict[str, Any]] | None
 
 
-Event = str | Completion | Exception
-"""A call is sent its text in pieces, and then one completion or one error."""
+@dataclass(frozen=True, slots=True)
+class Piece:
+    """The next part of a reply."""
+
+    text: str = ""
+    reasoning: str = ""
+
+
+Event = Piece | Completion | Exception
+"""A call is sent its reply in pieces, and then one completion or one error."""
 
 
 @dataclass(slots=True, kw_only=True)
@@ -44,6 +58,8 @@ class Job:
 
     messages: list[dict[str, str]]
     settings: Sampling
+    thinking: bool | None
+    today: date
     max_batch_size: int
     send: Callable[[Event], None]
     grammar: str | None = None

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -20,7 +21,9 @@ from transformers.utils.logging import set_tqdm_hook
 
 from langchain_adareason.errors import UsageError
 from langchain_adareason.models.local.attention import packed_attention
-from langchain_adareason.models.local.packing import pack_linear_layers
+from langchain_adareason.models.local.int8 import has_int8_instructions, working_dtype
+from langchain_adareason.models.local.job import Precision
+from langchain_adareason.models.local.packing import pack_fp16, pack_int8
 
 ARCHITECTURES = ("gemma3_text", "llama", "mistral", "qwen2", "qwen3", "smollm3")
 """Those tested against plain transformers. Another may mix tokens, and so calls, outside attention."""
@@ -28,9 +31,23 @@ ARCHITECTURES = ("gemma3_text", "llama", "mistral", "qwen2", "qwen3", "smollm3")
 _ATTENTION = "adareason_packed"
 AttentionInterface.register(_ATTENTION, packed_attention)
 _LOCK = threading.Lock()
+_LEAST_PARAMETERS_FOR_INT8 = 2 * 10**9
+"""Rounding changes more of a small model's replies."""
+_LEAST_CACHE_BYTES = 2**30
 
 
-def load(name: str, device: str | None) -> tuple[PreTrainedModel, PreTrainedTokenizerBase]:
+@dataclass(frozen=True, slots=True)
+class Loaded:
+    """A model that is ready to run."""
+
+    network: PreTrainedModel
+    tokenizer: PreTrainedTokenizerBase
+    cache_dtype: torch.dtype
+    cache_bytes: int
+    """The room for keys and values."""
+
+
+def load(name: str, device: str | None, precision: Precision = "auto") -> Loaded:
     """The shared weights of a model, and a tokenizer for one thread."""
     with _LOCK, no_loading_bar():
         place = _usable(device or _best_device())
@@ -40,7 +57,13 @@ def load(name: str, device: str | None) -> tuple[PreTrainedModel, PreTrainedToke
         tokenizer = _pretrained(AutoTokenizer, name)
         if not tokenizer.chat_template:
             raise UsageError(f"{name!r} has no chat template. Use the model's instruct version.")
-        return _weights(name, place), tokenizer
+        int8 = _uses_int8(name, place, precision)
+        network = _weights(name, place, int8=int8)
+        # 8-bit weights save a byte each, and the cache gets it.
+        room = _parameters(name) if int8 else sum(weight.nbytes for weight in network.parameters()) // 3
+        return Loaded(
+            network, tokenizer, working_dtype() if int8 else network.dtype, max(_LEAST_CACHE_BYTES, room)
+        )
 
 
 def _best_device() -> str:
@@ -57,16 +80,37 @@ def _usable(device: str) -> torch.device:
 
 
 @cache
-def _weights(name: str, device: torch.device) -> PreTrainedModel:
-    # Most CPUs have no fast half precision.
-    dtype = torch.float32 if device.type == "cpu" else "auto"
+def _parameters(name: str) -> int:
+    with torch.device("meta"):
+        outline: PreTrainedModel = AutoModelForCausalLM.from_config(_pretrained(AutoConfig, name))  # type: ignore[no-untyped-call]
+    return outline.num_parameters()
+
+
+def _uses_int8(name: str, device: torch.device, precision: Precision) -> bool:
+    is_possible = device.type == "cpu" and has_int8_instructions()
+    if precision == "int8" and not is_possible:
+        raise UsageError("precision='int8' runs only on the device 'cpu', with AVX-512 VNNI or AVX-VNNI.")
+    return precision == "int8" or (
+        precision == "auto" and is_possible and _parameters(name) >= _LEAST_PARAMETERS_FOR_INT8
+    )
+
+
+@cache
+def _weights(name: str, device: torch.device, *, int8: bool) -> PreTrainedModel:
     network: PreTrainedModel = _pretrained(
-        AutoModelForCausalLM, name, dtype=dtype, attn_implementation=_ATTENTION
+        AutoModelForCausalLM, name, dtype="auto", attn_implementation=_ATTENTION
     ).to(device)
+    if device.type != "cpu":
+        return network
+    if int8:
+        pack_int8(network)
     # Packing would round the weights of a checkpoint that has more than 16 bits.
-    if device.type == "cpu" and _pretrained(AutoConfig, name).dtype in {torch.bfloat16, torch.float16}:
-        pack_linear_layers(network)
-    return network
+    elif network.dtype in {torch.bfloat16, torch.float16} and torch.backends.quantized.engine in {
+        "x86",
+        "fbgemm",
+    }:
+        pack_fp16(network)
+    return network.float()  # most CPUs have no fast half precision
 
 
 def _pretrained(auto_class: Any, name: str, **options: Any) -> Any:

@@ -7,7 +7,7 @@ from queue import SimpleQueue
 from typing import TYPE_CHECKING
 
 from langchain_adareason.errors import RunStoppedError
-from langchain_adareason.models.local.job import Job
+from langchain_adareason.models.local.job import Job, Precision
 
 if TYPE_CHECKING:
     from langchain_adareason.models.local.batch import Batch
@@ -18,9 +18,10 @@ _SECONDS_TO_FINISH_LOADING = 15
 class Worker:
     """Serves every call to one model on one device."""
 
-    def __init__(self, name: str, device: str | None) -> None:
+    def __init__(self, name: str, device: str | None, precision: Precision) -> None:
         self._name = name
         self._device = device
+        self._precision = precision
         self._inbox: SimpleQueue[Job | None] = SimpleQueue()
         self._batch: Batch | None = None
         self._closed = False
@@ -59,13 +60,13 @@ class Worker:
         from langchain_adareason.models.local.batch import Batch
         from langchain_adareason.models.local.loading import load
 
-        return Batch(*load(self._name, self._device))
+        return Batch(load(self._name, self._device, self._precision))
 
 
-_workers: dict[tuple[int, str, str | None], Worker] = {}
+_workers: dict[tuple[int, str, str | None, Precision], Worker] = {}
 
 
-def worker_for(name: str, device: str | None) -> Worker:
+def worker_for(name: str, device: str | None, precision: Precision) -> Worker:
     """This process's worker for a model. A forked child inherits no threads, so it gets its own."""
-    key = (os.getpid(), name, device)
-    return _workers.get(key) or _workers.setdefault(key, Worker(name, device))
+    key = (os.getpid(), name, device, precision)
+    return _workers.get(key) or _workers.setdefault(key, Worker(name, device, precision))
