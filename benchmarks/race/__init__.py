@@ -1,1 +1,1 @@
-"""Our two optimisers against DSPy and GEPA, on one endpoint, with the same examples, grader and budget."""
+"""Our optimisers against DSPy, GEPA and hand-made prompts, with one model, one grader and one budget."""

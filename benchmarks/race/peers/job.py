@@ -1,47 +1,66 @@
 """What the race hands to a peer's script. Peers run in environments of their own, without this package."""
 
 import json
+import runpy
 import sys
 import urllib.request
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Job:
-    """Learn from `training` and write `learned`, or read `learned` and answer `questions` into `outputs`."""
+    """Learn through `lane` and write `learned`; or read `learned` and answer `questions`."""
 
-    url: str
-    lane: str
-    model: str
+    task: str
+    system: str
+    human: str
     max_tokens: int
-    concurrency: int
-    learned: str
-    instruction: str = ""
-    calls: int = 0
-    training: list[dict[str, str]] | None = None
-    questions: list[str] | None = None
-    outputs: str = ""
+    writing_tokens: int
+    train: list[dict[str, Any]]
+    """Each has the prompt's `inputs`, the reference `answer`, and that answer as a `reply`."""
+    grader_file: str
+    server: str
+    model: str
+    calls: int
+    in_flight: int
+    folder: str
+    options: dict[str, Any]
+    lane: str | None = None
+    questions: list[tuple[dict[str, str], str]] | None = None
+    """Inputs, each with its lane."""
 
     @classmethod
     def from_standard_input(cls) -> Self:
         return cls(**json.load(sys.stdin))
 
     @property
-    def base_url(self) -> str:
-        return f"{self.url}/{self.lane}/v1"
+    def learned(self) -> Path:
+        return Path(self.folder) / "learned.json"
 
-    def grade(self, example_id: str, output: str) -> float:
-        """By the grader that all entrants share."""
-        return self._post("grade", {"id": example_id, "output": output})
+    def score(self, reply: str, answer: Any) -> float:
+        return self._grader(self.task, reply, answer)
+
+    def embed(self, texts: list[str]) -> list[list[float]]:
+        return _post(f"{self.server}/embed", texts=texts)
 
     def is_out_of_calls(self) -> bool:
-        return self._post(f"{self.lane}/calls", {}) >= self.calls
+        return _post(f"{self.lane}/tally")["calls"] >= self.calls
 
-    def hand_in(self, outputs: list[str]) -> None:
-        Path(self.outputs).write_text(json.dumps(outputs), encoding="utf-8")
+    def answer_with(self, answer: Callable[[dict[str, str], str], str]) -> None:
+        with ThreadPoolExecutor(self.in_flight) as pool:
+            replies = list(pool.map(lambda question: answer(*question), self.questions))
+        (Path(self.folder) / "replies.json").write_text(json.dumps(replies), encoding="utf-8")
 
-    def _post(self, path: str, body: dict[str, str]) -> Any:
-        with urllib.request.urlopen(f"{self.url}/{path}", json.dumps(body).encode()) as response:  # noqa: S310
-            return json.load(response)
+    @cached_property
+    def _grader(self) -> Callable[[str, str, Any], float]:
+        return runpy.run_path(self.grader_file)["score"]
+
+
+def _post(url: str, **body: Any) -> Any:
+    with urllib.request.urlopen(url, json.dumps(body).encode()) as response:  # noqa: S310
+        return json.load(response)

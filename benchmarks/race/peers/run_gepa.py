@@ -1,8 +1,9 @@
-"""GEPA's own package, improving a system prompt."""
+"""GEPA's own package, rewriting the task's system message."""
 
+import json
+import random
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 from typing import Any
 
 import gepa
@@ -13,26 +14,34 @@ from openai import OpenAI
 
 # Its authors advise the smallest validation set that is still typical, and the rest for reflection.
 _VALIDATION_SHARE = 0.3
+# The sampling of SmolLM3's own generation_config.json.
+_REFLECTION = {"temperature": 0.6, "top_p": 0.95}
 
 job = Job.from_standard_input()
-client = OpenAI(base_url=job.base_url, api_key="none", max_retries=0, timeout=None)
+client = OpenAI(base_url=job.server, api_key="none", max_retries=0, timeout=None)
 
 
-def chat(messages: Sequence[Any], temperature: float = 0.0, room: int = 1) -> str:
-    reply = client.chat.completions.create(
-        model=job.model, messages=messages, temperature=temperature, max_tokens=room * job.max_tokens
+def chat(messages: Sequence[Any], lane: str | None = job.lane, **settings: Any) -> str:
+    settings = {"temperature": 0.0, "max_tokens": job.max_tokens, **settings}
+    reply = client.with_options(base_url=lane).chat.completions.create(
+        model=job.model, messages=messages, **settings
     )
     return reply.choices[0].message.content or ""
 
 
 def reflect(prompt: str) -> str:
-    return chat([{"role": "user", "content": prompt}], temperature=1.0, room=2)
+    return chat([{"role": "user", "content": prompt}], max_tokens=job.writing_tokens, **_REFLECTION)
 
 
-def grade(example: dict[str, Any], output: str) -> EvaluationResult:
-    score = job.grade(example["id"], output)
-    outcome = "The answer is right" if score else "The answer is wrong or could not be read"
-    return EvaluationResult(score, f"{outcome}: it should be {example['answer']}.")
+def grade(example: dict[str, Any], reply: str) -> EvaluationResult:
+    score = job.score(reply, example["answer"])
+    if score == 1:
+        return EvaluationResult(score, "The response is correct.")
+    return EvaluationResult(
+        score,
+        f"The response scored {score:.2f} of 1. The whole response should have been: {example['reply']}\n"
+        f"Other words lower the score, and a response is cut off after {job.max_tokens} tokens.",
+    )
 
 
 class SideBySide(DefaultAdapter):
@@ -40,7 +49,7 @@ class SideBySide(DefaultAdapter):
 
     def evaluate(self, batch: list[Any], candidate: dict[str, str], capture_traces: bool = False) -> Any:  # noqa: FBT001, FBT002
         evaluate = super().evaluate
-        with ThreadPoolExecutor(job.concurrency) as pool:
+        with ThreadPoolExecutor(job.in_flight) as pool:
             parts = list(pool.map(lambda example: evaluate([example], candidate, capture_traces), batch))
         return EvaluationBatch(
             outputs=[part.outputs[0] for part in parts],
@@ -49,11 +58,12 @@ class SideBySide(DefaultAdapter):
         )
 
 
-def learn(training: list[dict[str, str]]) -> None:
-    examples = [{**example, "input": example["question"], "additional_context": {}} for example in training]
+def learn() -> None:
+    examples = [{**row, "input": job.human.format(**row["inputs"])} for row in job.train]
+    random.Random(0).shuffle(examples)  # a file keeps the questions of one passage together
     validation = round(_VALIDATION_SHARE * len(examples))
     result = gepa.optimize(
-        seed_candidate={"system_prompt": job.instruction},
+        seed_candidate={"system_prompt": job.system},
         trainset=examples[validation:],
         valset=examples[:validation],
         adapter=SideBySide(chat, grade),
@@ -62,16 +72,15 @@ def learn(training: list[dict[str, str]]) -> None:
         stop_callbacks=lambda _: job.is_out_of_calls(),
         seed=0,
     )
-    Path(job.learned).write_text(result.best_candidate["system_prompt"], encoding="utf-8")
+    job.learned.write_text(json.dumps(result.best_candidate), encoding="utf-8")
 
 
-def answer(questions: list[str]) -> None:
-    system = {"role": "system", "content": Path(job.learned).read_text(encoding="utf-8")}
-    with ThreadPoolExecutor(job.concurrency) as pool:
-        job.hand_in(list(pool.map(lambda text: chat([system, {"role": "user", "content": text}]), questions)))
+def answer(inputs: dict[str, str], lane: str) -> str:
+    system = {"role": "system", "content": json.loads(job.learned.read_bytes())["system_prompt"]}
+    return chat([system, {"role": "user", "content": job.human.format(**inputs)}], lane)
 
 
-if job.training:
-    learn(job.training)
+if job.questions is None:
+    learn()
 else:
-    answer(job.questions or [])
+    job.answer_with(answer)

@@ -1,0 +1,48 @@
+"""What a user could write in ten lines, with no call spent on learning."""
+
+import random
+from collections.abc import Callable, Sequence
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
+from langchain_core.output_parsers import StrOutputParser
+from langchain_core.runnables import Runnable, RunnableLambda
+from langchain_core.vectorstores import InMemoryVectorStore
+
+from benchmarks.race.heat import Answerer, Heat
+from benchmarks.race.tasks import Inputs, Row
+
+
+def untouched(heat: Heat) -> Answerer:
+    return _showing(heat, heat.task.human, lambda _: [])
+
+
+def fixed(heat: Heat, count: int) -> Answerer:
+    rows = random.Random(0).sample(heat.task.train, min(count, len(heat.task.train)))
+    return _showing(heat, heat.task.human, lambda _: rows)
+
+
+def nearest(heat: Heat, count: int) -> Answerer:
+    """The nearest stands last. Each keeps only the paragraph of the prompt that has its question."""
+    train = heat.task.train
+    store = InMemoryVectorStore(heat.lane.server)
+    store.add_texts([row.question for row in train], ids=list(map(str, range(len(train)))))
+    template = next(part for part in heat.task.human.split("\n\n") if "{question}" in part)
+
+    def neighbours(question: str) -> list[Row]:
+        return [train[int(found.id)] for found in reversed(store.similarity_search(question, count))]
+
+    return _showing(heat, template, neighbours)
+
+
+def _showing(heat: Heat, template: str, examples_for: Callable[[str], Sequence[Row]]) -> Answerer:
+    def prompt(inputs: Inputs) -> list[BaseMessage]:
+        messages: list[BaseMessage] = [SystemMessage(heat.task.system)]
+        for row in examples_for(inputs["question"]):
+            messages += [HumanMessage(template.format(**row.inputs)), AIMessage(row.reply)]
+        return [*messages, HumanMessage(heat.task.human.format(**inputs))]
+
+    def chain(llm: BaseChatModel) -> Runnable[Inputs, str]:
+        return RunnableLambda(prompt) | llm | StrOutputParser()
+
+    return heat.answering_with(chain)

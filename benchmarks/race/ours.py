@@ -1,0 +1,50 @@
+"""This library's optimisers, on the task's chain and through the public API."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import SystemMessage
+from langchain_core.output_parsers import StrOutputParser
+from langchain_core.prompts import ChatPromptTemplate
+from langchain_core.runnables import Runnable
+
+from benchmarks.race.heat import IN_FLIGHT, WRITING_TOKENS, Answerer, Heat
+from benchmarks.race.tasks import Inputs, Task
+from langchain_adareason import AdaReasoner, AdvCoT, Budget, Example, optimize_prompt
+from langchain_adareason.results import PolicyRun
+
+
+def policy(heat: Heat, optimiser: Callable[..., PolicyRun], **options: Any) -> Answerer:
+    run = _optimise(heat, optimiser, **options)
+    return heat.answering_with(lambda llm: _program(heat.task, AdaReasoner(model=llm, policy=run.policy)))
+
+
+def prompts(heat: Heat) -> Answerer:
+    writer = heat.lane.chat_model(WRITING_TOKENS)
+    run = _optimise(heat, optimize_prompt, proposer=writer, discriminator=writer)
+    return heat.answering_with(lambda llm: _program(heat.task, AdvCoT(model=llm, prompts=run.prompts)))
+
+
+def _program(task: Task, llm: BaseChatModel) -> Runnable[Inputs, str]:
+    return ChatPromptTemplate([SystemMessage(task.system), ("human", task.human)]) | llm | StrOutputParser()
+
+
+def _optimise(heat: Heat, optimiser: Callable[..., Any], **options: Any) -> Any:
+    """With no `run_dir`: a journal would hide calls from the server, and outlive a change to the optimiser."""
+    task = heat.task
+    run = optimiser(
+        heat.lane.chat_model(task.max_tokens),
+        [
+            Example(question=row.question, answer=row.reply, variables=row.variables, id=str(index))
+            for index, row in enumerate(task.train)
+        ],
+        program=partial(_program, task),
+        reward=lambda output, example: task.score(output, task.train[int(example.id)]),
+        budget=Budget(calls=heat.calls),
+        max_concurrency=IN_FLIGHT,
+        **options,
+    )
+    (heat.folder / "report.txt").write_text(str(run.report), encoding="utf-8")
+    return run
