@@ -6,6 +6,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from functools import reduce
 from operator import add
+from pathlib import Path
 from typing import Literal
 
 import pytest
@@ -19,9 +20,11 @@ from langchain_core.tools import tool
 from langchain_tests.unit_tests import ChatModelUnitTests
 from pydantic import BaseModel, Field
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
+from transformers.utils import cached_file
 
 from langchain_adareason import LocalChatModel
 from langchain_adareason.errors import UsageError
+from langchain_adareason.models.local import int8, loading
 from langchain_adareason.models.local.loading import ARCHITECTURES, load
 
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -44,7 +47,7 @@ def save_random_model(tmp_path_factory):
     """Saves a model with random weights, for the tests that need many tokens and no sense."""
     tokenizer = AutoTokenizer.from_pretrained(SMOL)
 
-    def save(architecture):
+    def save(architecture, dtype=torch.float32, **changes):
         torch.manual_seed(0)
         config = AutoConfig.for_model(
             architecture,
@@ -62,7 +65,8 @@ def save_random_model(tmp_path_factory):
             eos_token_id=2,
             **({"sliding_window": 20} if architecture in {"mistral", "gemma3_text"} else {}),
         )
-        network = AutoModelForCausalLM.from_config(config).eval()
+        config.update(changes)
+        network = AutoModelForCausalLM.from_config(config, dtype=dtype).eval()
         folder = tmp_path_factory.mktemp(architecture)
         network.save_pretrained(folder)
         tokenizer.save_pretrained(folder)
@@ -134,6 +138,74 @@ def test_batched_replies_equal_those_of_plain_transformers(save_random_model, ar
         assert reply.text == tokenizer.decode(plain.sequences[0, -4:])
         expected = [float(logits[0].log_softmax(0).max()) for logits in plain.logits]
         assert [entry["logprob"] for entry in entries(reply)] == pytest.approx(expected, abs=1e-3)
+
+
+needs_int8 = pytest.mark.skipif(not int8.has_int8_instructions(), reason="The processor has no VNNI.")
+
+
+def first_logprobs(model, prompt="Hi", **fields):
+    reply = model.model_copy(update=fields).invoke(prompt, max_tokens=1, top_logprobs=5)
+    return [top["logprob"] for top in entries(reply)[0]["top_logprobs"]]
+
+
+def plain_logprobs(network, tokenizer, prompt="Hi"):
+    inputs = tokenizer.apply_chat_template(
+        [{"role": "user", "content": prompt}], add_generation_prompt=True, return_tensors="pt"
+    )
+    return network.float()(**inputs).logits[0, -1].log_softmax(0).topk(5).values.tolist()
+
+
+@pytest.mark.parametrize("tied", [True, False])
+def test_a_16_bit_checkpoint_loses_nothing_at_full_precision(save_random_model, tied):
+    model, network, tokenizer = save_random_model("llama", torch.bfloat16, tie_word_embeddings=tied)
+    assert first_logprobs(model, precision="full") == pytest.approx(
+        plain_logprobs(network, tokenizer), abs=1e-3
+    )
+
+
+@needs_int8
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_int8_stays_close_to_plain_transformers(save_random_model, architecture):
+    model, network, tokenizer = save_random_model(architecture, initializer_range=0.2)
+    for name, bias in network.named_parameters():
+        if name.endswith("bias"):
+            torch.nn.init.normal_(bias)
+    network.save_pretrained(model.model)
+    rounded, exact = first_logprobs(model, LONG, precision="int8"), plain_logprobs(network, tokenizer, LONG)
+    assert rounded == pytest.approx(exact, abs=0.1)
+    assert rounded != pytest.approx(exact, abs=1e-4)
+
+
+@needs_int8
+@pytest.mark.parametrize("has_bf16", [True, False])
+def test_int8_keeps_a_real_models_answers(monkeypatch, tmp_path, has_bf16):
+    features = {**torch.cpu.get_capabilities()}
+    features["avx512_bf16"] &= has_bf16
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: features)
+    (tmp_path / "smol").symlink_to(Path(cached_file(SMOL, "config.json")).parent)  # a new name loads anew
+    model = LocalChatModel(model=str(tmp_path / "smol"), precision="int8", device="cpu", max_tokens=9)
+    assert [reply.text for reply in model.batch([FRANCE, "What is the capital of Italy?"])] == [
+        "The capital of France is Paris.",
+        "The capital of Italy is Rome.",
+    ]
+
+
+@needs_int8
+def test_only_a_large_model_is_rounded_unasked(save_random_model, monkeypatch):
+    small, large = (save_random_model("llama")[0] for _ in range(2))
+    exact, rounded = first_logprobs(small, precision="full"), first_logprobs(small, precision="int8")
+    assert first_logprobs(small) == exact != rounded
+    monkeypatch.setattr(loading, "_LEAST_PARAMETERS_FOR_INT8", 1000)
+    assert (first_logprobs(large), first_logprobs(large, precision="full")) == (rounded, exact)
+
+
+def test_a_processor_without_int8_instructions_keeps_full_precision(save_random_model, monkeypatch):
+    model, network, tokenizer = save_random_model("llama")
+    monkeypatch.setattr(loading, "_LEAST_PARAMETERS_FOR_INT8", 1000)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True})
+    assert first_logprobs(model) == pytest.approx(plain_logprobs(network, tokenizer), abs=1e-3)
+    with pytest.raises(UsageError, match="VNNI"):
+        first_logprobs(model, precision="int8")
 
 
 def test_logprobs_are_taken_before_temperature():
@@ -314,6 +386,7 @@ def test_a_shared_cache_tells_settings_apart(tiny):
     [
         ("Hi", {"reasoning_effort": "low"}, TypeError, "unexpected keyword argument 'reasoning_effort'"),
         ("Hi", {"temperature": -1}, UsageError, "Bad temperature -1"),
+        ("Hi", {"thinking": "yes"}, UsageError, "Bad thinking 'yes'"),
         ("Hi", {"max_tokens": 0}, UsageError, "Bad max_tokens 0"),
         ([HumanMessage([{"type": "image", "url": "cat.png"}])], {}, UsageError, "only text"),
     ],

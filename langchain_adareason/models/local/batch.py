@@ -55,7 +55,7 @@ class Batch:
         self._template = Template(model.tokenizer)
         ends = model.network.generation_config.eos_token_id
         self._end_tokens = {model.tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
-        self._cache_dtype = model.cache_dtype
+        self._new_cache = model.new_cache
         self._cache_tokens = model.cache_bytes // self._new_cache(1).nbytes
         self._waiting: deque[tuple[Generation, list[int]]] = deque()
         self._running: dict[Generation, _Sequence] = {}
@@ -112,12 +112,6 @@ class Batch:
     def _vocabulary(self) -> LLTokenizer:
         ends = [token for token in self._end_tokens if token is not None]
         return from_tokenizer(self._tokenizer, self._network.config.vocab_size, ends)  # type: ignore[arg-type]
-
-    def _new_cache(self, tokens: int) -> torch.Tensor:
-        config = self._network.config
-        channels = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
-        shape = (config.num_hidden_layers, 2, config.num_key_value_heads, tokens, channels)
-        return torch.empty(shape, dtype=self._cache_dtype, device=self._network.device)
 
     def _retire(self) -> None:
         for reply in [reply for reply in self._running if reply.finished or reply.call.abandoned]:

@@ -44,6 +44,7 @@ from langchain_adareason.models.local.worker import worker_for
 
 _ROLES = {SystemMessage: "system", HumanMessage: "user", AIMessage: "assistant", ToolMessage: "user"}
 _REPEATS_LOCK = threading.Lock()
+_MAX_TOKENS = 256
 _THINKING_MAX_TOKENS = 2048
 # Where LangChain's own integrations keep reasoning: `content_blocks` has it as a block, and `content` stays a string.
 _REASONING = "reasoning_content"
@@ -64,7 +65,7 @@ class LocalChatModel(BaseChatModel):
     model: str = "HuggingFaceTB/SmolLM2-360M-Instruct"
     """A name on the Hugging Face hub, or a folder."""
     temperature: Temperature = 0.0
-    max_tokens: int = Field(default=256, ge=1)
+    max_tokens: int = Field(default=_MAX_TOKENS, ge=1)
     """Reasoning counts too. Left unset, it is 2,048 for a call with `thinking=True`."""
     top_p: TopP = 1.0
     stop: list[str] | None = None
@@ -93,6 +94,8 @@ class LocalChatModel(BaseChatModel):
         fields |= self.model_dump(
             mode="json", include={"thinking", "today", "precision"}, exclude_defaults=True
         )
+        if self.max_tokens == _MAX_TOKENS and "max_tokens" in self.model_fields_set:
+            fields["max_tokens_when_thinking"] = self.max_tokens  # unset, it looks the same and is more
         # LangChain overwrites "stop" with the call's own, which would drop ours from the cache key.
         return {**fields, "default_stop": self.stop}
 

@@ -57,16 +57,25 @@ class Generation:
             self._thought.append(token)  # the line break between reasoning and answer
         else:
             token = self._sample_within(self._matcher, logits) if self._matcher else self._sample(logits)
-            self._answer(token, logits, is_last=token in end_tokens)
+            if self._opens_reasoning(token):
+                self._thought.append(token)
+                self._is_thinking = True
+            else:
+                self._answer(token, logits, is_last=token in end_tokens)
         if not self.finished and len(self._thought) + len(self._tokens) == self.max_tokens:
             self._finish("length")
         return token
+
+    def _opens_reasoning(self, token: int) -> bool:
+        """A model with no switch may start to think of its own accord."""
+        is_free_start = not (self._thought or self._tokens or self._matcher)
+        return is_free_start and self._tags is not None and token == self._tags.opening
 
     def _think(self, token: int, *, is_last: bool) -> None:
         self._thought.append(token)
         self._is_thinking = not is_last
         if not is_last:
-            reasoning = self._settled_text(self._thought).strip()
+            reasoning = self._settled_text(self._thought).removeprefix("<think>").strip()
             if new := reasoning[len(self._reasoning) :]:
                 self.call.send(Piece(reasoning=new))
                 self._reasoning = reasoning

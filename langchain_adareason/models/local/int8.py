@@ -71,7 +71,7 @@ class Int8Linear(nn.Module):
 
     def __init__(self, linear: nn.Linear, quantiser: Quantiser, dtype: torch.dtype) -> None:
         super().__init__()
-        parts = [_quantised(rows.float()) for rows in linear.weight.split(256)]
+        parts = [_quantised(rows.float()) for rows in linear.weight.split(1024)]
         weights, scales = map(torch.cat, zip(*parts, strict=True))
         self._weights = torch.ops.onednn.qlinear_prepack(weights, None)
         self._scales = scales.flatten() / _block(weights)

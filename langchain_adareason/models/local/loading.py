@@ -32,7 +32,7 @@ _ATTENTION = "adareason_packed"
 AttentionInterface.register(_ATTENTION, packed_attention)
 _LOCK = threading.Lock()
 _LEAST_PARAMETERS_FOR_INT8 = 2 * 10**9
-"""Rounding changes more of a small model's replies."""
+"""A smaller model is quick enough to keep its exact replies."""
 _LEAST_CACHE_BYTES = 2**30
 
 
@@ -45,6 +45,12 @@ class Loaded:
     cache_dtype: torch.dtype
     cache_bytes: int
     """The room for keys and values."""
+
+    def new_cache(self, tokens: int) -> torch.Tensor:
+        config = self.network.config
+        channels = getattr(config, "head_dim", None) or config.hidden_size // config.num_attention_heads
+        shape = (config.num_hidden_layers, 2, config.num_key_value_heads, tokens, channels)
+        return torch.empty(shape, dtype=self.cache_dtype, device=self.network.device)
 
 
 def load(name: str, device: str | None, precision: Precision = "auto") -> Loaded:

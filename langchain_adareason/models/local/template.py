@@ -60,7 +60,7 @@ class Template:
         if call.thinking and not is_open:
             return [*prompt, self.tags.opening], True  # left to itself, a model may skip its reasoning
         if call.thinking is False and is_open:
-            return [*prompt, self.tags.closing], False
+            return [*prompt, *self._tokenizer.encode("</think>\n\n", add_special_tokens=False)], False
         return prompt, is_open
 
 
