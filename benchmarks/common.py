@@ -9,8 +9,8 @@ from langchain_core.embeddings import Embeddings
 
 from langchain_adareason import Example, load_examples
 from langchain_adareason.errors import UsageError
-from langchain_adareason.evaluation.statistics import Interval
-from langchain_adareason.policy.embedding import LocalEmbeddings
+from langchain_adareason.policy.features.embedding import LocalEmbeddings
+from langchain_adareason.runs.statistics import Interval
 
 
 class RememberedEmbeddings(Embeddings):

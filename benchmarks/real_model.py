@@ -7,8 +7,8 @@ import typer
 
 from benchmarks.common import dataset_mix, points, print_row
 from langchain_adareason import ActionSpace, AdaReasoner, Budget, Example, Policy, evaluate, train_policy
-from langchain_adareason.evaluation.results import Evaluation
 from langchain_adareason.models.names import load_model
+from langchain_adareason.runs.evaluation import Evaluation
 
 _SETS = ("multiarith", "svamp", "arc_challenge", "csqa", "strategyqa", "boolq")
 _ANSWER_LINE = 'Finish with a line of the form "Answer: <your answer>".'

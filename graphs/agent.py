@@ -1,6 +1,6 @@
 """An agent with the AdaReasoner middleware."""
 
 from langchain_adareason.models.names import default_model_name
-from langchain_adareason.policy.studio_agent import create_studio_agent
+from langchain_adareason.studio.agent import create_studio_agent
 
 graph = create_studio_agent(default_model_name())

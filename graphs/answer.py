@@ -1,6 +1,6 @@
 """Answer a question with verification."""
 
-from langchain_adareason.adv_cot.answer_graph import create_answer_graph
 from langchain_adareason.models.names import default_model_name
+from langchain_adareason.studio.answer import create_answer_graph
 
 graph = create_answer_graph(default_model_name())

@@ -1,18 +1,19 @@
 """More right answers for fewer tokens, at a known cost, with a truthful verdict."""
 
+from langchain_adareason import moved
 from langchain_adareason.adv_cot.graph import create_adv_cot_graph
 from langchain_adareason.adv_cot.optimize import aoptimize_prompt, estimate_optimization, optimize_prompt
 from langchain_adareason.adv_cot.prompts import Prompts
 from langchain_adareason.adv_cot.runnable import AdvCoT
-from langchain_adareason.evaluation.evaluate import aevaluate, evaluate
 from langchain_adareason.models.budget import Budget, Prices
 from langchain_adareason.models.local import LocalChatModel
+from langchain_adareason.policy.actions.space import ActionSpace
 from langchain_adareason.policy.learners.reinforce import Reinforce
-from langchain_adareason.policy.middleware import AdaReasonerMiddleware
-from langchain_adareason.policy.policy import Policy
-from langchain_adareason.policy.runnable import AdaReasoner
-from langchain_adareason.policy.space import ActionSpace
+from langchain_adareason.policy.serving.middleware import AdaReasonerMiddleware
+from langchain_adareason.policy.serving.policy import Policy
+from langchain_adareason.policy.serving.runnable import AdaReasoner
 from langchain_adareason.policy.training import atrain_policy, estimate_training, train_policy
+from langchain_adareason.runs.evaluate import aevaluate, evaluate
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.files import load_examples
 
@@ -39,3 +40,5 @@ __all__ = [
     "optimize_prompt",
     "train_policy",
 ]
+
+moved.keep_importable()

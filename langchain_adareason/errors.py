@@ -63,9 +63,3 @@ def check_keywords(options: Mapping[str, Any], known: Any) -> None:
     """Raise as Python does for a keyword that the `TypedDict` `known` lacks."""
     if unknown := sorted(options.keys() - known.__optional_keys__):
         raise TypeError(f"Unexpected keyword argument {unknown[0]!r}.")
-
-
-def check_format(data: Any, newest: int) -> None:
-    """Raise if stored `data` comes from a later release."""
-    if isinstance(data, dict) and isinstance(data.get("format"), int) and data["format"] > newest:
-        raise UsageError(f"The format is version {data['format']}; upgrade langchain-adareason.")

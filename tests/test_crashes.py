@@ -17,7 +17,6 @@ from langchain_adareason import Budget, Policy, Prompts
 from langchain_adareason.errors import RunInterrupted, RunStoppedError, UsageError
 from tests.support.runs import CALLS, CONCURRENCY, responder, result_of, run, start
 from tests.support.server import LoopbackServer, Raw, error, prompt_of
-from tests.support.world import topic_examples
 
 
 @pytest.fixture(params=["train", "optimize"])
@@ -82,26 +81,6 @@ def test_ctrl_c_leaves_the_best_so_far_and_loses_no_call(optimiser, server, tmp_
     assert len(server.requests) < requests
     assert result_of(run(optimiser, server.url, tmp_path)) == expected
     assert len(server.requests) == requests
-
-
-@pytest.mark.parametrize(
-    ("change", "name"),
-    [
-        ({"examples": topic_examples(41)}, "set of examples"),
-        ({"model_name": "other"}, "model .*test-model.*other"),
-        ({"seed": 1}, r"seed \(was 0, is 1\)"),
-        ({"budget": Budget(calls=CALLS + 1)}, "budget"),
-        ({"reward": lambda output, example: 1}, "reward"),
-        ({"program": lambda llm: llm | str}, "program"),
-    ],
-)
-def test_resuming_with_anything_else_is_refused_by_name(optimiser, server, tmp_path, change, name):
-    server.respond = lambda body: error(401)
-    with pytest.raises(RunStoppedError):
-        run(optimiser, server.url, tmp_path, max_concurrency=1)
-    with pytest.raises(UsageError, match=f"different {name}"):
-        run(optimiser, server.url, tmp_path, **change)
-    assert len(server.requests) == 1
 
 
 def test_a_second_process_on_the_same_run_is_refused(server, tmp_path):

@@ -22,10 +22,10 @@ from benchmarks.experiments.replay import Recording, ReplayedModel
 from langchain_adareason import AdaReasoner, Example, evaluate
 from langchain_adareason.digest import digest
 from langchain_adareason.errors import AdaReasonError, RunStoppedError, UsageError
-from langchain_adareason.evaluation.splits import question_key, without_repeats
-from langchain_adareason.evaluation.task import fingerprint
 from langchain_adareason.models.introspect import model_identity
 from langchain_adareason.models.names import load_model
+from langchain_adareason.runs.task import fingerprint
+from langchain_adareason.tasks.splits import question_key, without_repeats
 
 _REPLAYS = ("replay", "replay-judged")
 """The recording beside the datasets: all of its questions, or those whose samples were also judged."""

@@ -8,7 +8,7 @@ from langchain_core.runnables import Runnable, RunnableLambda
 
 from benchmarks.experiments.bench import Bench
 from langchain_adareason import ActionSpace, AdaReasoner, Policy, evaluate
-from langchain_adareason.policy.space import space_of
+from langchain_adareason.policy.actions.space import space_of
 
 _WAVE = 16
 _SEEDS = 10

@@ -11,7 +11,7 @@ from langchain_adareason import ActionSpace, Budget, Example, Policy, Prompts, o
 from langchain_adareason.adv_cot.wording import ANSWER_LINE, STEP_BY_STEP
 from langchain_adareason.digest import digest
 from langchain_adareason.models.introspect import model_label
-from langchain_adareason.policy.embedding import BERT, MINILM
+from langchain_adareason.policy.features.embedding import BERT, MINILM
 
 _USUAL_EXAMPLES = 100
 

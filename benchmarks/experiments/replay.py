@@ -15,8 +15,8 @@ from pydantic import Field
 
 from benchmarks.experiments.bench import UnavailableError
 from langchain_adareason import ActionSpace, Example
-from langchain_adareason.adv_cot.judging import case_text
 from langchain_adareason.errors import UsageError
+from langchain_adareason.prompting.judging import case_text
 
 _SAMPLED_AT = 0.6
 

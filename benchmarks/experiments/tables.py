@@ -10,10 +10,10 @@ from scipy import stats
 
 from benchmarks.common import points, print_row
 from langchain_adareason import Example
-from langchain_adareason.evaluation.across_datasets import compare_across_datasets
-from langchain_adareason.evaluation.outcome import Outcome
-from langchain_adareason.evaluation.statistics import Interval, mean_interval, paired_gain
-from langchain_adareason.policy.action import Action
+from langchain_adareason.policy.actions.action import Action
+from langchain_adareason.runs.across_datasets import compare_across_datasets
+from langchain_adareason.runs.outcome import Outcome
+from langchain_adareason.runs.statistics import Interval, mean_interval, paired_gain
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 
 from langchain_core.messages import AIMessage
 
-from langchain_adareason.adv_cot.prompts import PLACEHOLDER
 from langchain_adareason.models.messages import was_cut_off
+from langchain_adareason.prompting.template import NAME_IN_BRACES
+from langchain_adareason.stored import whole_characters
 from langchain_adareason.tasks.reading.reply import without_thinking
 
 _QUOTED_WORDS = 6
@@ -36,7 +37,7 @@ def whole_text(reply: AIMessage | None) -> str:
         raise MalformedError("the provider rejected the request")
     if was_cut_off(reply):
         raise MalformedError("the reply was cut off")
-    text = _unfenced(without_thinking(str(reply.text)).strip())
+    text = _unfenced(without_thinking(whole_characters(reply.text)).strip())
     if not text:
         raise MalformedError("the reply was empty")
     return text
@@ -65,7 +66,7 @@ def checked_instruction(text: str, *, original: str, frozen: Sequence[str], max_
 
 def placeholders(text: str) -> set[str]:
     """The names in braces, other than the argument of a LaTeX command."""
-    return set(PLACEHOLDER.findall(re.sub(r"\\[a-z]+\{", "", text)))
+    return set(NAME_IN_BRACES.findall(re.sub(r"\\[a-z]+\{", "", text)))
 
 
 def check_placeholders(text: str, original: str) -> None:

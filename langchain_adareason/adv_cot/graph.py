@@ -10,18 +10,15 @@ from langgraph.store.base import BaseStore
 from langgraph.types import Checkpointer
 from typing_extensions import TypedDict
 
-from langchain_adareason.adv_cot.nodes.discriminator import discriminator
-from langchain_adareason.adv_cot.nodes.generator import generator
-from langchain_adareason.adv_cot.nodes.modifier import modifier
-from langchain_adareason.adv_cot.nodes.proposer import proposer
-from langchain_adareason.adv_cot.nodes.review import review
+from langchain_adareason.adv_cot.nodes import discriminator, generator, modifier, proposer
 from langchain_adareason.adv_cot.prompts import Prompts
 from langchain_adareason.adv_cot.resources import Resources
+from langchain_adareason.adv_cot.review import review
 from langchain_adareason.adv_cot.settings import GraphInput, ModelNames
 from langchain_adareason.adv_cot.state import Node, Output, State
 from langchain_adareason.adv_cot.steps import Steps
-from langchain_adareason.evaluation.program import Inputs, ProgramFactory
 from langchain_adareason.models.structure import AnyRunnable
+from langchain_adareason.runs.inputs import Inputs, ProgramFactory
 from langchain_adareason.tasks.rewards.prepare import RewardLike
 
 RECURSION_LIMIT = 100_000

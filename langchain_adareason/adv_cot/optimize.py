@@ -6,59 +6,48 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, TypedDict, Unpack
+from typing import Any, Literal, Unpack
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
-from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.types import Command
 
-from langchain_adareason.adv_cot.estimate import estimate_run
+from langchain_adareason.adv_cot.checkpoints import LatestOnly
 from langchain_adareason.adv_cot.graph import RECURSION_LIMIT, Graph, build_graph
+from langchain_adareason.adv_cot.objectives import OBJECTIVES
 from langchain_adareason.adv_cot.prompts import Prompts
 from langchain_adareason.adv_cot.report import PromptReport
 from langchain_adareason.adv_cot.resources import Resources
 from langchain_adareason.adv_cot.run import Run
 from langchain_adareason.adv_cot.settings import Settings
+from langchain_adareason.adv_cot.state import Progress
 from langchain_adareason.adv_cot.steps import Steps
 from langchain_adareason.errors import RunInterrupted, RunStoppedError, UsageError, check_keywords
-from langchain_adareason.evaluation.estimate import Estimate
-from langchain_adareason.evaluation.program import Inputs, ProgramFactory
-from langchain_adareason.evaluation.task import Examples, Task, checked_budget
 from langchain_adareason.models.async_caller import run_for_async_caller
-from langchain_adareason.models.budget import Budget, Spend
-from langchain_adareason.models.journal import connect_sqlite, open_journal
 from langchain_adareason.models.structure import AnyRunnable
-from langchain_adareason.tasks.rewards.prepare import RewardLike
+from langchain_adareason.runs.estimate import Estimate
+from langchain_adareason.runs.journal import connect_sqlite, naming_damage
+from langchain_adareason.runs.options import JudgedOptions
+from langchain_adareason.runs.session import Session, open_folder
+from langchain_adareason.runs.task import checked_budget
+from langchain_adareason.tasks.splits import Examples
 
 Reviewer = Callable[[dict[str, Any]], Any]
 """Is shown a winning change. Returns "accept", "reject", or an edit such as `{"instruction": "..."}`."""
 
-_CONFIG = RunnableConfig(configurable={"thread_id": "run"}, recursion_limit=RECURSION_LIMIT)
 
-
-class OptimizationOptions(TypedDict, total=False):
+class OptimizationOptions(JudgedOptions, total=False):
     """The keyword arguments of `optimize_prompt`. Those of `Settings` are described there, and in the docs."""
 
-    program: ProgramFactory | None
-    inputs: Inputs | None
-    reward: RewardLike
-    test_examples: Examples | None
-    run_dir: str | Path | None
-    """Keep the journal, the checkpoints, the prompts and the report here. The same call resumes the run."""
-    allow_tools: bool
     discriminator: AnyRunnable | None
     proposer: AnyRunnable | None
     modifier: AnyRunnable | None
     review: Reviewer | None
     stop_when: Callable[[Prompts], bool] | None
-    on_progress: Callable[[Spend], None] | None
     on_event: Callable[[dict[str, Any]], None] | None
     """Gets the graph's custom stream: each step, round's J and settled proposal."""
 
     instruction: str | None
-    budget: Budget | None
-    seed: int
     objective: Literal["default", "paper", "adv-icl"]
     frozen: Sequence[str]
     max_length: int | None
@@ -71,8 +60,6 @@ class OptimizationOptions(TypedDict, total=False):
     feedback: bool
     verifier: bool
     proposer_temperature: float
-    margin: float
-    max_concurrency: int
 
 
 @dataclass(frozen=True, slots=True)
@@ -104,19 +91,23 @@ def optimize_prompt(
         RunStoppedError: The provider failed for good. With a `run_dir`, the same call resumes the run.
     """
     run, run_dir = _prepare(model, examples, options), options.get("run_dir")
-    with open_journal(run_dir) as journal, contextlib.ExitStack() as stack:
-        journal.claim(run.identity)
+    with open_folder(run_dir) as journal, contextlib.ExitStack() as stack:
+        run, session = run.opened(journal)
         # Called from another graph's node, this run must not become its subgraph.
         stack.callback(var_child_runnable_config.reset, var_child_runnable_config.set(None))
-        database = connect_sqlite(Path(run_dir, "checkpoints.sqlite") if run_dir else ":memory:")
+        with naming_damage("file of checkpoints"):
+            database = connect_sqlite(Path(run_dir, "checkpoints.sqlite") if run_dir else ":memory:")
         stack.callback(database.close)
-        graph = build_graph(Steps(run.resources, SqliteSaver(database), given=run), journal.store)
+        graph = build_graph(Steps(run.resources, LatestOnly(database), (run, session)), journal.store)
+        thread = session.journal.fact("checkpoints", str, lambda: session.run_id)
+        config = RunnableConfig(configurable={"thread_id": thread}, recursion_limit=RECURSION_LIMIT)
         try:
-            state = _run_to_end(graph, options)
+            state = _run_to_end(graph, config, options)
         except (KeyboardInterrupt, RunStoppedError, sqlite3.Error) as error:
-            raise _stopped(error, graph, run_dir) from error.__cause__
-        report = PromptReport(**journal.section(state["progress"]["run_id"]).get("report"))
-        result = PromptRun(Prompts(**state["prompts"]), report, Prompts(**state["progress"]["prompts"]))
+            raise _stopped(error, lambda: _best(graph, config, session), run_dir) from error.__cause__
+        with naming_damage("file of checkpoints"):
+            report = PromptReport(**session.journal.get("report"))
+            result = PromptRun(Prompts(**state["prompts"]), report, Prompts(**state["progress"]["prompts"]))
         if run_dir:
             result.prompts.save(Path(run_dir, "prompts.json"))
             report.save(run_dir)
@@ -134,7 +125,7 @@ def estimate_optimization(
     model: AnyRunnable, examples: Examples, **options: Unpack[OptimizationOptions]
 ) -> Estimate:
     """What `optimize_prompt` would spend with these arguments, and what it could settle. Calls no model."""
-    return estimate_run(_prepare(model, examples, options))
+    return _prepare(model, examples, options).estimate
 
 
 def _prepare(model: AnyRunnable, examples: Examples, options: OptimizationOptions) -> Run:
@@ -151,24 +142,22 @@ def _prepare(model: AnyRunnable, examples: Examples, options: OptimizationOption
         },
         program=options.get("program"),
         inputs=options.get("inputs"),
+        reward=options.get("reward"),
         allow_tools=options.get("allow_tools", False),
         stop_when=options.get("stop_when"),
         on_progress=options.get("on_progress"),
     )
-    tests, reward = options.get("test_examples"), options.get("reward")
-    return Run(
-        resources, settings, Task.prepare(examples, tests, reward, resources.example_input, settings.seed)
-    )
+    return Run.of(resources, settings, OBJECTIVES[settings.objective], examples, options.get("test_examples"))
 
 
-def _run_to_end(graph: Graph, options: OptimizationOptions) -> dict[str, Any]:
+def _run_to_end(graph: Graph, config: RunnableConfig, options: OptimizationOptions) -> dict[str, Any]:
     on_event, review = options.get("on_event"), options.get("review")
-    input: Any = None if graph.get_state(_CONFIG).values.get("progress") else {}
+    input: Any = None if graph.get_state(config).values.get("progress") else {}
     while True:
-        for event in graph.stream(input, _CONFIG, stream_mode="custom", durability="sync"):
+        for event in graph.stream(input, config, stream_mode="custom", durability="sync"):
             if on_event:
                 on_event(event)
-        snapshot = graph.get_state(_CONFIG)
+        snapshot = graph.get_state(config)
         if snapshot.values.get("finished"):
             return dict(snapshot.values)
         if not snapshot.interrupts:
@@ -176,19 +165,21 @@ def _run_to_end(graph: Graph, options: OptimizationOptions) -> dict[str, Any]:
         input = Command(resume=review(snapshot.interrupts[0].value) if review else "accept")
 
 
-def _stopped(error: BaseException, graph: Graph, run_dir: str | Path | None) -> BaseException:
+def _best(graph: Graph, config: RunnableConfig, session: Session) -> Prompts | None:
+    progress = graph.get_state(config).values.get("progress")
+    return progress and Progress.restored(progress, session.journal).prompts
+
+
+def _stopped(
+    error: BaseException, best: Callable[[], Prompts | None], run_dir: str | Path | None
+) -> BaseException:
     """The error to raise, bearing the best prompts so far."""
-    stop: RunStoppedError | RunInterrupted = RunInterrupted()
-    if isinstance(error, Exception):
-        stop = (
-            error
-            if isinstance(error, RunStoppedError)
-            else RunStoppedError(f"A checkpoint could not be written: {error}")
-        )
+    stop = error if isinstance(error, RunStoppedError) else RunInterrupted()
+    if isinstance(error, sqlite3.Error):
+        stop = RunStoppedError(f"A checkpoint could not be written: {error}")
     # On a full disk, the reason for stopping matters more than this copy.
-    with contextlib.suppress(UsageError, sqlite3.Error):
-        if progress := graph.get_state(_CONFIG).values.get("progress"):
-            stop.best = Prompts(**progress["prompts"])
-            if run_dir:
-                stop.best.save(Path(run_dir, "prompts.json"))
+    with contextlib.suppress(UsageError):
+        stop.best = best()
+        if stop.best and run_dir:
+            stop.best.save(Path(run_dir, "prompts.json"))
     return stop

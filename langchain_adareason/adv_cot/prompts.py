@@ -1,25 +1,23 @@
 """What adv-CoT learns: the generator's prompt, the verifier's, and how they came about."""
 
 import json
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langchain_core.prompts import ChatPromptTemplate
 from pydantic import BaseModel, ConfigDict, Field
 
+from langchain_adareason import stored
 from langchain_adareason.adv_cot import wording
 from langchain_adareason.adv_cot.wording import Part, Side
-from langchain_adareason.atomic import write_atomically
-from langchain_adareason.errors import UsageError, check_format, first_problem
-from langchain_adareason.models.messages import question_text, surround_question
-from langchain_adareason.tasks.forms import AnswerForm, choice_form, read_any
+from langchain_adareason.errors import UsageError
+from langchain_adareason.prompting.edit import Edit, Procedure, Shown
+from langchain_adareason.prompting.judging import Judge
+from langchain_adareason.prompting.template import QUESTION, filled, followed_by, placeholders, quoted
+from langchain_adareason.prompting.vote import Strategy
+from langchain_adareason.tasks.forms import AnswerForm
 
-Strategy = Literal["single", "best_of_n", "vote", "weighted_vote"]
-
-PLACEHOLDER = re.compile(r"\{([^\W\d]\w*)\}")
 FORMAT = 1
 
 
@@ -85,66 +83,61 @@ class Prompts(_Data):
     def instruction(self) -> str:
         return self.generator.instruction
 
-    def messages(self, messages: Sequence[BaseMessage], variables: Mapping[str, Any]) -> list[BaseMessage]:
-        """`messages` with the demonstrations after any system messages, and the instruction on the question."""
+    @property
+    def judge(self) -> Judge:
+        """The discriminator's prompt."""
+        shown = tuple(
+            (each.input, each.output, each.decision or "") for each in self.discriminator.demonstrations
+        )
+        instruction, reasons = self.discriminator.instruction, self.discriminator_reasons
+        return Judge(instruction=instruction, options=self.options, gives_reasons=reasons, examples=shown)
+
+    @property
+    def procedure(self) -> Procedure:
+        """How one of several paths is picked."""
+        if self.strategy == "vote":
+            return Procedure(samples=self.paths, at_once=2, form=self.answer_form)
+        paths, form = self.paths, self.answer_form
+        return Procedure(samples=paths, at_once=paths, strategy=self.strategy, judge=self.judge, form=form)
+
+    def edit(self, variables: Mapping[str, Any]) -> Edit:
+        """What these prompts do to a request."""
         if missing := [name for name in self.variables if name not in variables]:
             raise UsageError(
                 f"The instruction needs {missing}. Pass AdvCoT(variables={{...}}), or set "
                 'configurable["adv_cot_variables"] on each call.'
             )
-        values = {**variables, "question": question_text(messages)}
-        before, after = (
-            "".join(str(values[t]) if is_name else t for t, is_name in side) for side in self._sides()
+        is_single = self.strategy == "single" or self.paths == 1
+        temperature = self.temperature if is_single else self.path_temperature
+        return Edit(
+            examples=self._shown,
+            question=filled(self._template, {name: variables[name] for name in self.variables}),
+            settings={} if temperature is None else {"temperature": temperature},
+            procedure=None if is_single else self.procedure,
         )
-        asked = surround_question(messages, before, after)
-        start = next((index for index, message in enumerate(asked) if message.type != "system"), len(asked))
-        return [*asked[:start], *self._demonstration_messages(), *asked[start:]]
 
     def to_chat_prompt(self) -> ChatPromptTemplate:
         """A plain template over `question` and `variables` that sends just what one path of `AdvCoT` does."""
-        before, after = (
-            "".join(f"{{{t}}}" if is_name else t.replace("{", "{{").replace("}", "}}") for t, is_name in side)
-            for side in self._sides()
-        )
         return ChatPromptTemplate(
-            [*self._demonstration_messages(), ("human", f"{before}{{question}}{after}")]
+            [*(turn for shown in self._shown for turn in shown.messages()), ("human", self._template)]
         )
-
-    def read(self, question: str, reply: str) -> str | None:
-        """The answer in a reply, in a form that a vote can compare."""
-        form = choice_form(question) or self.answer_form
-        return form.read(reply) if form else read_any(reply)
 
     def save(self, path: str | Path) -> None:
         """Write one JSON file."""
-        try:
-            write_atomically(Path(path), json.dumps(self.model_dump(mode="json"), indent=2))
-        except OSError as error:
-            raise UsageError(f"Cannot save the prompts as {path}: {error}") from error
+        stored.save("the prompts", path, json.dumps(self.model_dump(mode="json"), indent=2))
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
         """Open a saved file, or the one in a run's folder."""
         path = Path(path, "prompts.json") if Path(path).is_dir() else Path(path)
-        try:
-            data = json.loads(path.read_bytes())
-            check_format(data, FORMAT)
-            return cls.model_validate(data)
-        except (OSError, ValueError) as error:
-            raise UsageError(f"Cannot open the prompts in {path}: {first_problem(error)}") from error
+        with stored.opening("the prompts", path):
+            return cls.model_validate(stored.read_json(path.read_bytes(), FORMAT))
 
-    def _demonstration_messages(self) -> list[BaseMessage]:
-        shown = self.generator.demonstrations
-        return [message for each in shown for message in (HumanMessage(each.input), AIMessage(each.output))]
+    @property
+    def _shown(self) -> tuple[Shown, ...]:
+        return tuple(Shown(question=each.input, reply=each.output) for each in self.generator.demonstrations)
 
-    def _sides(self) -> tuple[list[tuple[str, bool]], list[tuple[str, bool]]]:
-        """The pieces before the question and after it, each marked as a placeholder's name or as text."""
-        names = {"question", *self.variables}
-        pieces = [
-            (f"{{{piece}}}", False) if index % 2 and piece not in names else (piece, bool(index % 2))
-            for index, piece in enumerate(PLACEHOLDER.split(self.instruction))
-        ]
-        if ("question", True) in pieces:
-            at = pieces.index(("question", True))
-            return pieces[:at], pieces[at + 1 :]
-        return [], [("\n\n", False), *pieces] if self.instruction else []
+    @property
+    def _template(self) -> str:
+        template = quoted(self.instruction, {QUESTION, *self.variables})
+        return template if QUESTION in placeholders(template) else followed_by(template)

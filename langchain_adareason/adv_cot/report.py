@@ -1,20 +1,19 @@
 """What prompt optimisation found."""
 
-from pydantic import BaseModel, ConfigDict, Field, computed_field
+from collections.abc import Sequence
+from typing import Any
 
-from langchain_adareason.adv_cot.prompts import Demonstration, Proposal, Strategy
-from langchain_adareason.evaluation.verdict import Report
+from pydantic import Field, computed_field
 
-
-class VerifierStudy(BaseModel):
-    """The verifier against a plain vote, on examples that it was never tuned on."""
-
-    model_config = ConfigDict(frozen=True)
-
-    examples: int
-    auc: float | None
-    """The chance that it rates a right answer above a wrong one. None unless it rated both kinds."""
-    accuracy: dict[Strategy, float]
+from langchain_adareason.adv_cot.loss import adversarial_loss
+from langchain_adareason.adv_cot.prompts import Demonstration, Proposal
+from langchain_adareason.adv_cot.study import VerifierStudy
+from langchain_adareason.adv_cot.workspace import Workspace
+from langchain_adareason.prompting.judging import STATED_CONFIDENCE
+from langchain_adareason.prompting.vote import Strategy
+from langchain_adareason.runs.report import Report
+from langchain_adareason.runs.verdict import Pair
+from langchain_adareason.runs.views import plots
 
 
 class PromptReport(Report):
@@ -42,3 +41,54 @@ class PromptReport(Report):
         saving = self.dollar_saving or self.token_saving
         is_futile = bool(self.gain and saving and self.gain.value <= 0 and saving.value < 0)
         return self.verdict == "worse" or is_futile
+
+    def _page(self) -> tuple[str, dict[str, Any]]:
+        losses = plots.losses(self.losses, guessing=adversarial_loss([0.5], [0.5]))
+        return "prompt", {"cost": plots.report_cost(self), "losses": losses}
+
+
+def prompt_report(work: Workspace, study: VerifierStudy | None, pairs: Sequence[Pair]) -> PromptReport:
+    """The verdict on `pairs`, and the story of the run."""
+    progress, prompts, planned = work.progress, work.progress.prompts, len(work.run.verdict_examples)
+    judgements = work.session.journal.section("judgements").records().values()
+    methods = sorted({judgement["method"] for judgement in judgements if judgement})
+    notes = list(progress.notes)
+    if progress.is_out_of_budget:
+        notes.append(
+            f"The budget for learning ran out in round {max(progress.round, 1)} of {work.settings.rounds}."
+        )
+    if "stated_verdict" in methods:
+        notes.append(
+            "The discriminator's model gave no log-probabilities, so its stated verdict was used instead, "
+            f"counted as {STATED_CONFIDENCE:.0%} sure."
+        )
+    if unread := sum(not judgement for judgement in judgements):
+        notes.append(
+            f"{unread} of {len(judgements)} judgements had no readable verdict, and were left out of J."
+        )
+    if len(pairs) < planned and not progress.is_hopeless:
+        notes.append(f"The budget covered {len(pairs)} of the {planned} examples for the verdict.")
+    if prompts.generator == work.baseline.generator and prompts.strategy == "single":
+        notes.append("No change to the prompt was kept, so the result is the prompt that you started with.")
+    report = PromptReport.on(
+        work.session,
+        pairs,
+        progress.spend,
+        notes,
+        proposals=len(prompts.history),
+        valid_proposals=sum(proposal.status != "malformed" for proposal in prompts.history),
+        kept_proposals=sum(proposal.status == "kept" for proposal in prompts.history),
+        losses=progress.losses,
+        confidence_from=methods,
+        verifier=study,
+        strategy=prompts.strategy,
+        instruction_before=work.baseline.instruction,
+        instruction_after=prompts.instruction,
+        demonstrations=prompts.generator.demonstrations,
+        history=prompts.history,
+    )
+    if report.is_withheld:
+        report.notes.append(
+            "What was learned did not hold up on these examples, so the result is the prompt that you started with."
+        )
+    return report

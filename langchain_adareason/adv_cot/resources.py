@@ -2,29 +2,18 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
-from langchain_core.messages import AIMessage
-
 from langchain_adareason.adv_cot.prompts import Prompts
-from langchain_adareason.adv_cot.runnable import reason, reply_text
 from langchain_adareason.adv_cot.settings import Role
-from langchain_adareason.evaluation.probe import probe_program
-from langchain_adareason.evaluation.program import (
+from langchain_adareason.models.budget import Spend
+from langchain_adareason.models.names import cached_model
+from langchain_adareason.models.structure import AnyRunnable
+from langchain_adareason.models.wrapper import require_chat_model
+from langchain_adareason.runs.inputs import (
     Inputs,
     ProgramFactory,
-    build_program,
-    infer_inputs,
 )
-from langchain_adareason.models.budget import Spend
-from langchain_adareason.models.call import Call, Plan
-from langchain_adareason.models.messages import question_text
-from langchain_adareason.models.names import cached_model
-from langchain_adareason.models.request import Request
-from langchain_adareason.models.scope import require_scope
-from langchain_adareason.models.structure import AnyRunnable
-from langchain_adareason.models.wrapper import ChatModelWrapper, require_chat_model
 from langchain_adareason.tasks.rewards.prepare import RewardLike
 
 
@@ -47,30 +36,3 @@ class Resources:
         loaded: Any = cached_model(model) if isinstance(model, str) else model
         require_chat_model(loaded)
         return loaded  # type: ignore[no-any-return]
-
-    @cached_property
-    def probe(self) -> AnyRunnable:
-        return probe_program(self.program, self.model("generator"))
-
-    @cached_property
-    def example_input(self) -> Inputs:
-        return self.inputs or infer_inputs(self.probe)
-
-    @cached_property
-    def trainee(self) -> AnyRunnable:
-        """The user's program, around a model that takes its prompts from each episode."""
-        return build_program(self.program, _Trainee(model=self.model("generator")))
-
-
-class _Trainee(ChatModelWrapper):
-    """`AdvCoT`, with the prompts taken from the episode."""
-
-    def _plan(self, request: Request) -> Plan[AIMessage]:
-        notes = require_scope().notes
-        if "scripted_reply" in notes:
-            reply = AIMessage(notes["scripted_reply"])
-        else:
-            work = reason(request, notes["prompts"], notes["verifier"], notes["variables"])
-            reply = (yield [work])[0] if isinstance(work, Call) else (yield from work)
-        notes["exchange"] = (question_text(request.messages), reply_text(reply))
-        return reply

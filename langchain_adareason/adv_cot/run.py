@@ -1,21 +1,34 @@
 """What stays fixed through a run: its settings, examples and split."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, Self
 
 from langchain_adareason.adv_cot import wording
-from langchain_adareason.adv_cot.prompts import PLACEHOLDER, Prompt, Prompts
+from langchain_adareason.adv_cot.checks import placeholders
+from langchain_adareason.adv_cot.prompts import Prompt, Prompts
 from langchain_adareason.adv_cot.resources import Resources
 from langchain_adareason.adv_cot.settings import Role, Settings
+from langchain_adareason.adv_cot.wording import Part
+from langchain_adareason.digest import digest
 from langchain_adareason.errors import UsageError
-from langchain_adareason.evaluation.identity import program_identity
-from langchain_adareason.evaluation.task import Task, budget_identity, checked_budget
-from langchain_adareason.evaluation.verdict import FEWEST_PAIRS
-from langchain_adareason.models.budget import Budget
+from langchain_adareason.models.budget import Budget, Spend
 from langchain_adareason.models.introspect import model_identity
+from langchain_adareason.prompting.template import NAME_IN_BRACES
+from langchain_adareason.prompting.vote import Strategy
+from langchain_adareason.runs.estimate import PROMPT_TOKENS, Estimate, typical_call
+from langchain_adareason.runs.journal import Journal
+from langchain_adareason.runs.preview import Preview
+from langchain_adareason.runs.program import Program, Trial
+from langchain_adareason.runs.session import Session
+from langchain_adareason.runs.task import Task
+from langchain_adareason.runs.verdict import FEWEST_PAIRS
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.forms import infer_forms
+from langchain_adareason.tasks.splits import Examples
+
+if TYPE_CHECKING:
+    from langchain_adareason.adv_cot.objectives.base import Objective
 
 _VERDICT_EXAMPLES = 0.35
 _STUDY_EXAMPLES = 0.15
@@ -31,15 +44,82 @@ class Run:
 
     resources: Resources
     settings: Settings
+    objective: "Objective"
     task: Task
 
-    @cached_property
-    def budget(self) -> Budget:
-        return checked_budget(self.settings.budget)
+    @classmethod
+    def of(
+        cls,
+        resources: Resources,
+        settings: Settings,
+        objective: "Objective",
+        examples: Examples,
+        tests: Examples | None,
+    ) -> Self:
+        """Check everything that can be checked without a call."""
+        generator, verifier = resources.model("generator"), resources.model("discriminator")
+        program = Program.around(generator, resources.program, resources.inputs, verifier)
+        options = {name: getattr(settings, name) for name in ("budget", "seed", "margin", "max_concurrency")}
+        options |= {name: getattr(resources, name) for name in ("reward", "allow_tools", "on_progress")}
+        return cls(
+            resources,
+            settings,
+            objective,
+            Task.prepare(program, examples, {**options, "test_examples": tests}),
+        )
 
-    @cached_property
+    def opened(self, journal: Journal, thread: str = "run") -> tuple[Self, Session]:
+        """The run with its examples in the order that the journal has, and its session."""
+        _ = self.estimate  # It stops a program whose tools may not be run.
+        identities = [self.identity, self.identity | self.task.stated_identity]
+        session = Session.find(self.task, journal, identities, self.baseline_trials, thread)
+        return replace(self, task=session.task), session
+
+    @property
+    def budget(self) -> Budget:
+        return self.task.budget
+
+    @property
     def examples(self) -> list[Example]:
-        return [*self.task.training, *self.task.held_out]
+        return self.task.examples
+
+    @property
+    def batch_size(self) -> int:
+        return self.settings.batch_size or self.objective.batch_size
+
+    @property
+    def demonstrations(self) -> int:
+        return (
+            self.objective.demonstrations
+            if self.settings.demonstrations is None
+            else self.settings.demonstrations
+        )
+
+    @property
+    def changing_parts(self) -> list[Part]:
+        parts: list[Part] = ["instruction", "demonstrations"] if self.demonstrations else ["instruction"]
+        return [part for part in parts if self.settings.parts in {"both", part}]
+
+    @property
+    def strategy(self) -> Strategy:
+        """How answers are picked, unless a study of the verifier says otherwise."""
+        return self.objective.strategy if self.settings.verifier else "single"
+
+    def trial(self, prompts: Prompts, index: int, sample: int = 0, reply: str | None = None) -> Trial:
+        fields = (
+            {"generator", "temperature"}
+            if prompts.strategy == "single"
+            else set(Prompts.model_fields) - {"history"}
+        )
+        source, example = (
+            digest([prompts.model_dump(include=fields, exclude_defaults=True), reply]),
+            self.examples[index],
+        )
+        return Trial(self.task.program, example, prompts.edit(example.variables), source, sample, reply)
+
+    @property
+    def baseline_trials(self) -> list[Trial]:
+        return [self.trial(self.baseline, index) for index in range(len(self.examples))]
 
     @cached_property
     def verdict_examples(self) -> range:
@@ -64,8 +144,8 @@ class Run:
     @property
     def calls_per_pair(self) -> int:
         """Of the verdict, for a program that makes one call."""
-        verifies = self.settings.as_published and self.settings.verifier
-        return 1 + (2 * self.settings.paths if verifies else 1) + 2 * self.task.reward.calls_per_grade
+        answers = 1 if self.strategy == "single" else 2 * self.settings.paths
+        return 1 + answers + 2 * self.task.reward.calls_per_grade
 
     def budget_before_verdict(self, calls_per_episode: float = 1.0) -> Budget:
         return self.budget.part(1 - self._verdict_share(calls_per_episode))
@@ -79,26 +159,12 @@ class Run:
     @cached_property
     def baseline(self) -> Prompts:
         """What the user started with: one path, and no demonstrations."""
-        settings = self.settings
-        instruction = settings.instruction
-        if instruction is None:
-            plain = f"{wording.STEP_BY_STEP} {wording.ANSWER_LINE}"
-            instruction = (
-                "" if self.resources.program else wording.STEP_BY_STEP if settings.as_published else plain
-            )
+        first = self.objective.first_prompts(has_program=self.resources.program is not None)
+        instruction = first.instruction if self.settings.instruction is None else self.settings.instruction
         forms = set(infer_forms(self.task.training))
-        return Prompts(
-            generator=Prompt(instruction=instruction),
-            discriminator=Prompt(
-                instruction=wording.PAPER_DISCRIMINATOR if settings.as_published else wording.DISCRIMINATOR
-            ),
-            options=wording.PAPER_OPTIONS if settings.as_published else wording.OPTIONS,
-            discriminator_reasons=settings.objective != "adv-icl",
-            variables=self._variables(instruction),
-            paths=settings.paths,
-            temperature=0.6 if settings.as_published else None,
-            answer_form=next((form for form in forms if len(forms) == 1 and form.kind != "choice"), None),
-        )
+        form = next((form for form in forms if len(forms) == 1 and form.kind != "choice"), None)
+        changes = {"generator": Prompt(instruction=instruction), "variables": self._variables(instruction)}
+        return first.model_copy(update={**changes, "paths": self.settings.paths, "answer_form": form})
 
     @property
     def frozen(self) -> list[str]:
@@ -118,14 +184,37 @@ class Run:
             "model": model_identity(self.resources.model("generator")),
             **{f"{role}'s model": model_identity(self.resources.model(role)) for role in roles},
             **self.task.identity,
-            **program_identity(self.resources.probe),
-            "budget": budget_identity(self.budget),
+            "budget": self.task.budget_identity,
             **self.settings.model_dump(exclude={"budget", "max_concurrency", "review"}),
         }
 
+    @cached_property
+    def estimate(self) -> Estimate:
+        tokens = Preview.of(self.task).input_tokens + PROMPT_TOKENS
+        each = typical_call(self.resources.model("generator"), tokens, self.budget)
+        budgets = (self.budget, self.budget_before_verdict(), self.budget_for_learning())
+        calls, before_verdict, learning = (budget.affordable(Spend(), each) for budget in budgets)
+        # A round's batch, its judgements, and one candidate tried to the end.
+        needed, warnings = 6 * self.batch_size, []
+        if learning < needed:
+            warnings.append(
+                f"The budget is too small to learn much: it leaves {learning} calls for learning, and one round "
+                f"takes about {needed}."
+            )
+        if unknown := sorted(
+            placeholders(self.baseline.instruction) - {"question", *self.baseline.variables}
+        ):
+            warnings.append(
+                f"The instruction's {{{unknown[0]}}} is no variable of the examples, so it is sent as it stands."
+            )
+        checks = min(len(self.verdict_examples), -((before_verdict - calls) // self.calls_per_pair))
+        return Estimate.of(
+            self.task, each * calls, checks, warnings, ["The run ends under budget if its rounds need less."]
+        )
+
     def _variables(self, instruction: str) -> list[str]:
         offered = {name for example in self.examples for name in example.variables} - {"question"}
-        names = sorted(offered & set(PLACEHOLDER.findall(instruction)))
+        names = sorted(offered & set(NAME_IN_BRACES.findall(instruction)))
         for example in self.examples:
             if absent := [name for name in names if name not in example.variables]:
                 raise UsageError(

@@ -4,11 +4,10 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from langchain_adareason.adv_cot.wording import Part
 from langchain_adareason.errors import UsageError, first_problem
-from langchain_adareason.evaluation.verdict import DEFAULT_MARGIN
 from langchain_adareason.models.budget import Budget
 from langchain_adareason.models.gate import DEFAULT_CONCURRENCY
+from langchain_adareason.runs.verdict import DEFAULT_MARGIN
 from langchain_adareason.tasks.example import Example
 
 Role = Literal["generator", "discriminator", "proposer", "modifier"]
@@ -83,23 +82,6 @@ class Settings(BaseModel):
         if self.max_length and len(self.instruction or "") > self.max_length:
             raise ValueError(f"the instruction is already longer than max_length={self.max_length}")
         return self
-
-    @property
-    def as_published(self) -> bool:
-        return self.objective != "default"
-
-    @property
-    def examples_per_round(self) -> int:
-        return self.batch_size or (5 if self.as_published else 10)
-
-    @property
-    def demonstration_count(self) -> int:
-        return (5 if self.as_published else 3) if self.demonstrations is None else self.demonstrations
-
-    @property
-    def changing_parts(self) -> list[Part]:
-        parts: list[Part] = ["instruction", "demonstrations"] if self.demonstration_count else ["instruction"]
-        return [part for part in parts if self.parts in {"both", part}]
 
 
 class GraphInput(Settings):

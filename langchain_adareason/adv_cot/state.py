@@ -1,15 +1,19 @@
 """The graph's state: plain JSON, with ids, prompts and scores. Examples and replies are in the journal."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, PrivateAttr
 from typing_extensions import TypedDict
 
 from langchain_adareason.adv_cot.prompts import Prompt, Prompts, Proposal
 from langchain_adareason.adv_cot.wording import Part, Side
+from langchain_adareason.digest import digest
 from langchain_adareason.models.budget import Spend
+from langchain_adareason.runs.journal import Journal
 
 Node = Literal["generator", "discriminator", "proposer", "modifier", "review", "verifier"]
+Turn = tuple[Side, Part]
+_GROWING = ("history", "losses", "real_ratings", "fake_ratings")
 
 
 class Candidate(BaseModel):
@@ -22,6 +26,10 @@ class Candidate(BaseModel):
     differences: list[float] = Field(default_factory=list)
     """Its score less the incumbent's, on each example of the race so far."""
     raced: int = 0
+
+    def amend(self, **changes: Any) -> None:
+        """Add to what is known of the proposal."""
+        self.proposal = self.proposal.model_copy(update=changes)
 
 
 class Progress(BaseModel):
@@ -38,7 +46,7 @@ class Progress(BaseModel):
     """The next training example that no round has used."""
     is_scored: bool = False
     """Whether the discriminator has seen this round's batch."""
-    turns: list[tuple[Side, Part]] = Field(default_factory=list)
+    turns: list[Turn] = Field(default_factory=list)
     """What is left to do in this round. The first is under way."""
     attempts: int = 0
     feedback: str | None = None
@@ -55,9 +63,33 @@ class Progress(BaseModel):
     is_out_of_budget: bool = False
     spend: Spend = Spend()
     notes: list[str] = Field(default_factory=list)
+    past: str | None = None
+    """The journal's latest addition to the lists that only grow, which would swell every checkpoint."""
+    _in_past: dict[str, int] = PrivateAttr(default_factory=dict)
+
+    @classmethod
+    def restored(cls, state: dict[str, Any], journal: Journal) -> Self:
+        additions = [{**state, "history": state["prompts"]["history"]}]
+        while past := additions[-1].get("past"):
+            additions.append(journal.section("past").get(past))
+        lists = {name: [item for each in reversed(additions) for item in each[name]] for name in _GROWING}
+        progress = cls(**{**state, **lists, "prompts": {**state["prompts"], "history": lists["history"]}})
+        progress._in_past = {name: len(lists[name]) - len(additions[0][name]) for name in _GROWING}
+        return progress
+
+    def stored(self, journal: Journal) -> dict[str, Any]:
+        state = self.model_dump(mode="json")
+        holders = {name: state["prompts"] if name == "history" else state for name in _GROWING}
+        addition = {name: holder[name][self._in_past.get(name, 0) :] for name, holder in holders.items()}
+        if any(addition.values()):
+            state["past"] = digest([self.past, addition])
+            journal.section("past").put(state["past"], {**addition, "past": self.past})
+        for name, holder in holders.items():
+            holder[name] = []
+        return state
 
     @property
-    def turn(self) -> tuple[Side, Part]:
+    def turn(self) -> Turn:
         return self.turns[0]
 
     def with_candidate(self) -> Prompts:

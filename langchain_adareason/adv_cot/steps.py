@@ -11,28 +11,30 @@ from langgraph.runtime import Runtime
 from langgraph.store.base import BaseStore
 from langgraph.store.memory import InMemoryStore
 
-from langchain_adareason.adv_cot.estimate import estimate_run
-from langchain_adareason.adv_cot.nodes.verifier import verifier
+from langchain_adareason.adv_cot import nodes
+from langchain_adareason.adv_cot.objectives import OBJECTIVES
 from langchain_adareason.adv_cot.resources import Resources
 from langchain_adareason.adv_cot.run import Run
 from langchain_adareason.adv_cot.settings import GraphInput, ModelNames, Settings
-from langchain_adareason.adv_cot.state import Progress, State
+from langchain_adareason.adv_cot.state import Node, Progress, State
 from langchain_adareason.adv_cot.workspace import Workspace
 from langchain_adareason.digest import digest
 from langchain_adareason.errors import BudgetExceededError, UsageError
-from langchain_adareason.evaluation.task import Task
 from langchain_adareason.models.budget import Budget
-from langchain_adareason.models.journal import Journal
-from langchain_adareason.models.stores import store_beside
+from langchain_adareason.runs.journal import Journal
+from langchain_adareason.runs.migrations import upgrade_graph_run
+from langchain_adareason.runs.session import Session
+from langchain_adareason.runs.stores import store_beside
 from langchain_adareason.tasks.demo import demo_examples
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.files import load_examples
 from langchain_adareason.tasks.rewards.judge import JudgeReward
-from langchain_adareason.tasks.rewards.prepare import RewardLike, prepare_reward
 
 _DEMO_EXAMPLES = 40
 _DEMO_BUDGET = Budget(calls=120)
 _DATASET_KEYS = ("examples", "test_examples")
+_OPEN_RUNS = 16
+_Runtime = Runtime[ModelNames]
 
 
 @dataclass
@@ -41,68 +43,50 @@ class Steps:
 
     resources: Resources
     checkpointer: Any = None
-    given: Run | None = None
-    """A run that the caller has prepared, so that its examples never enter the state."""
+    given: tuple[Run, Session] | None = None
+    """A run that the caller has opened, so that its examples never enter the state."""
     _memory: BaseStore = field(default_factory=InMemoryStore)
-    _latest: tuple[str, Run] | None = None
+    _open: dict[str, tuple[Run, Session]] = field(default_factory=dict)
 
-    def prepare(self, state: dict[str, Any], runtime: Runtime[ModelNames]) -> dict[str, Any]:
+    def prepare(self, state: dict[str, Any], runtime: _Runtime) -> dict[str, Any]:
         """Check the input, and move the examples from the state into the journal."""
-        names = ModelNames.model_validate(runtime.context or {}).model_dump(exclude_none=True)
-        given = {name: state[name] for name in GraphInput.model_fields if state.get(name) is not None}
-        run = self.given or self._run_from_input(given, names)
-        estimate = estimate_run(run)
-        for warning in estimate.warnings:
+        run, session = self.given or self._begin(state, runtime)
+        for warning in run.estimate.warnings:
             warnings.warn(warning, stacklevel=1)
             runtime.stream_writer({"node": "prepare", "round": 0, "calls": 0, "warning": warning})
-        # The same input on the same thread finds its journal again, and pays for nothing twice.
-        thread = get_config().get("configurable", {}).get("thread_id") or uuid4().hex
-        run_id = digest([str(thread), run.identity])
-        journal = self._journal(run_id, runtime)
-        journal.claim(run.identity)
-        task = {"training": run.task.training, "held_out": run.task.held_out, "notes": run.task.notes}
-        journal.put("run", {"settings": run.settings, "models": names, "reward": given.get("reward"), **task})
-        journal.put("save to", given.get("save_to"))
-        self._latest = (run_id, run)
-        progress = Progress(run_id=run_id, prompts=run.baseline)
-        return {
-            "progress": progress.model_dump(mode="json"),
-            "finished": False,
-            "prompts": {},
-            "report": {},
-        }
+        progress = Progress(run_id=session.run_id, prompts=run.baseline)
+        return {"progress": progress.stored(session.journal), "finished": False, "prompts": {}, "report": {}}
 
-    def learning(self, node: Callable[[Workspace], None]) -> Callable[[State, Runtime[ModelNames]], State]:
+    def learning(self, node: Callable[[Workspace], Node]) -> Callable[[State, _Runtime], State]:
         """A graph node that runs `node` within the part of the budget that learning may use."""
 
-        def step(state: State, runtime: Runtime[ModelNames]) -> State:
+        def step(state: State, runtime: _Runtime) -> State:
             work = self._workspace(state, runtime, node.__name__)
             progress = work.progress
             try:
                 with work.phase("learning", work.run.budget_for_learning(progress.calls_per_episode)):
-                    node(work)
+                    progress.next = node(work)
             except BudgetExceededError:
-                progress.is_out_of_budget, progress.next = True, "discriminator"
-                if node.__name__ == "discriminator":
-                    progress.next = "verifier"
+                progress.is_out_of_budget = True
+                progress.next = "verifier" if node is nodes.discriminator else "discriminator"
             progress.step += 1
             work.announce({})
-            return {"progress": progress.model_dump(mode="json")}
+            return {"progress": progress.stored(work.session.journal)}
 
         return step
 
-    def verifier(self, state: State, runtime: Runtime[ModelNames]) -> State:
+    def verifier(self, state: State, runtime: _Runtime) -> State:
         work = self._workspace(state, runtime, "verifier")
-        report = verifier(work)
-        learned = work.progress.prompts
-        first = work.run.baseline.model_copy(update={"history": learned.history})
-        prompts = first if report.is_withheld else learned
-        work.journal.put("report", report)
-        if path := work.journal.get("save to"):
+        report, learned, journal = nodes.verifier(work), work.progress.prompts, work.session.journal
+        prompts = (
+            work.baseline.model_copy(update={"history": learned.history}) if report.is_withheld else learned
+        )
+        journal.put("report", report)
+        if path := journal.get("save to"):
             prompts.save(path)
         work.announce({"verdict": report.verdict})
         return {
-            "progress": work.progress.model_dump(mode="json"),
+            "progress": work.progress.model_dump(mode="json", exclude={"past"}),
             "prompts": prompts.model_dump(mode="json"),
             "report": {
                 "summary": str(report),
@@ -111,46 +95,25 @@ class Steps:
             "finished": True,
         }
 
-    def _workspace(self, state: State, runtime: Runtime[ModelNames], node: str) -> Workspace:
-        progress = Progress(**state["progress"])
-        journal = self._journal(progress.run_id, runtime)
+    def _workspace(self, state: State, runtime: _Runtime, node: str) -> Workspace:
+        run_id = state["progress"]["run_id"]
+        run, session = self.given or self._open.get(run_id) or self._resume(run_id, self._journal(runtime))
+        progress = Progress.restored(state["progress"], session.journal)
 
         def announce(event: dict[str, object]) -> None:
             runtime.stream_writer(
                 {"node": node, "round": progress.round, "calls": progress.spend.calls, **event}
             )
 
-        return Workspace(self._run(progress.run_id, journal), progress, journal, announce)
+        return Workspace(run, session, progress, announce)
 
-    def _journal(self, run_id: str, runtime: Runtime[ModelNames]) -> Journal:
-        store = runtime.store or (store_beside(self.checkpointer) if self.checkpointer else self._memory)
-        return Journal(store).section(run_id)
+    def _journal(self, runtime: _Runtime) -> Journal:
+        return Journal(
+            runtime.store or (store_beside(self.checkpointer) if self.checkpointer else self._memory)
+        )
 
-    def _run(self, run_id: str, journal: Journal) -> Run:
-        """The run, rebuilt from its journal if another process began it."""
-        latest = self._latest
-        if latest and latest[0] == run_id:
-            return latest[1]
-        run = self.given
-        if run is None:
-            if (record := journal.get("run")) is None:
-                raise UsageError(
-                    "This run's journal is not in the graph's store. Resume it with the same store."
-                )
-            resources = self._named(record["models"])
-            training, held_out = (
-                [Example(**row) for row in record[name]] for name in ("training", "held_out")
-            )
-            reward = prepare_reward(_reward(resources, record["reward"]), [*training, *held_out])
-            run = Run(
-                resources, Settings(**record["settings"]), Task(training, held_out, reward, record["notes"])
-            )
-        journal.claim(run.identity)
-        self._latest = (run_id, run)
-        return run
-
-    def _run_from_input(self, given: dict[str, Any], names: dict[str, str]) -> Run:
-        resources = self._named(names)
+    def _begin(self, state: dict[str, Any], runtime: _Runtime) -> tuple[Run, Session]:
+        given = {name: state[name] for name in GraphInput.model_fields if state.get(name) is not None}
         form = GraphInput.checked({name: value for name, value in given.items() if name not in _DATASET_KEYS})
         settings = Settings(**form.model_dump(include=set(Settings.model_fields)))
         if given.get("examples") and form.data_file:
@@ -159,21 +122,62 @@ class Steps:
         if not examples:
             if not isinstance(self.resources.models["generator"], str):
                 raise UsageError("The graph's input needs `examples` or a `data_file`.")
-            examples = demo_examples(_DEMO_EXAMPLES)
-            settings.budget = settings.budget or _DEMO_BUDGET
-        reward = _reward(resources, form.reward)
-        task = Task.prepare(
-            examples, given.get("test_examples") or None, reward, resources.example_input, form.seed
+            examples, settings.budget = demo_examples(_DEMO_EXAMPLES), settings.budget or _DEMO_BUDGET
+        names = ModelNames.model_validate(runtime.context or {}).model_dump(exclude_none=True)
+        record = {"settings": settings, "models": names, "reward": form.reward}
+        run = self._run({**record, "training": examples, "held_out": given.get("test_examples")})
+        journal, thread = self._journal(runtime), _thread()
+        if earlier := state.get("progress"):
+            upgrade_graph_run(journal, earlier["run_id"], thread)
+        # The same input on the same thread finds its run again, and pays for nothing twice.
+        run, session = run.opened(journal, thread)
+        task = {"training": run.task.training, "held_out": run.task.held_out, "notes": run.task.notes}
+        session.journal.put("run", record | task)
+        session.journal.put("save to", form.save_to)
+        return self._keep_open(run, session)
+
+    def _resume(self, run_id: str, journal: Journal) -> tuple[Run, Session]:
+        """A run that another process began. Its checkpoints cannot follow a change, as a folder's run can."""
+        upgrade_graph_run(journal, run_id, _thread())
+        if (record := journal.section(run_id).get("run")) is None:
+            raise UsageError("This run's journal is not in the graph's store. Resume it with the same store.")
+        parts = {part: [Example(**row) for row in record[part]] for part in ("training", "held_out")}
+        run, before = self._run(record | parts), journal.section(run_id).get("identity")
+        changes = [
+            name for name, value in run.identity.items() if digest(value) != digest(before.get(name, value))
+        ]
+        session = Session(replace(run.task, notes=record["notes"]), journal, run_id)
+        if not changes and (example := session.first_change(run.baseline_trials)):
+            changes = [f"program or reward, as example {example.label} shows"]
+        if changes:
+            raise UsageError(
+                f"This run was started with a different {'; '.join(changes)}. Restore that to resume it, or give "
+                "the thread its input again: that starts a new run, which reuses what it can."
+            )
+        return self._keep_open(replace(run, task=session.task), session)
+
+    def _run(self, record: dict[str, Any]) -> Run:
+        chosen: Any = {
+            "generator" if role == "model" else role: name for role, name in record["models"].items() if name
+        }
+        resources = replace(self.resources, models={**self.resources.models, **chosen})
+        if name := record["reward"]:
+            resources = replace(
+                resources, reward=JudgeReward(resources.model("discriminator")) if name == "judge" else name
+            )
+        settings = Settings.model_validate(record["settings"])
+        return Run.of(
+            resources,
+            settings,
+            OBJECTIVES[settings.objective],
+            record["training"],
+            record["held_out"] or None,
         )
-        return Run(resources, settings, task)
 
-    def _named(self, names: dict[str, str]) -> Resources:
-        """The resources, with the models that the context names."""
-        chosen: Any = {"generator" if role == "model" else role: name for role, name in names.items() if name}
-        return (
-            replace(self.resources, models={**self.resources.models, **chosen}) if chosen else self.resources
-        )
+    def _keep_open(self, run: Run, session: Session) -> tuple[Run, Session]:
+        self._open = dict([*self._open.items(), (session.run_id, (run, session))][-_OPEN_RUNS:])
+        return run, session
 
 
-def _reward(resources: Resources, name: str | None) -> RewardLike:
-    return JudgeReward(resources.model("discriminator")) if name == "judge" else name or resources.reward
+def _thread() -> str:
+    return str(get_config().get("configurable", {}).get("thread_id") or uuid4().hex)

@@ -1,25 +1,23 @@
-"""What a node works with: the run, its progress, and the gate for this step's calls."""
+"""What a node works with: the run, its progress, and the session that makes this step's calls."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Literal
 
 from langchain_core.messages import AIMessage, HumanMessage
 
-from langchain_adareason.adv_cot.judging import Judgement, judge
-from langchain_adareason.adv_cot.prompts import Prompts
+from langchain_adareason.adv_cot.prompts import Demonstration, Prompts, Proposal
 from langchain_adareason.adv_cot.run import Run
 from langchain_adareason.adv_cot.settings import Role
-from langchain_adareason.adv_cot.state import Progress
+from langchain_adareason.adv_cot.state import Candidate, Progress
 from langchain_adareason.digest import digest
-from langchain_adareason.evaluation.episodes import Episode, Runner
-from langchain_adareason.evaluation.outcome import Outcome
 from langchain_adareason.models.budget import Budget
 from langchain_adareason.models.call import Call, Plan
-from langchain_adareason.models.gate import Gate
-from langchain_adareason.models.journal import Journal
+from langchain_adareason.prompting.judging import Judgement
+from langchain_adareason.runs.session import Session
+from langchain_adareason.tasks.rewards.base import RIGHT
 
-_GENERATOR_FIELDS = {"generator", "temperature"}
 _DISCRIMINATOR_FIELDS = {"discriminator", "options", "discriminator_reasons"}
 
 
@@ -32,21 +30,29 @@ class Case:
     answer: str
     is_real: bool
 
+    def demonstration(self, decision: str | None = None) -> Demonstration:
+        return Demonstration(input=self.question, output=self.answer, decision=decision, source=self.example)
+
+
+def ratings(cases: Sequence[Case], judgements: Sequence[Judgement | None]) -> tuple[list[float], list[float]]:
+    """D on the real cases and on the fake ones. A case with no readable verdict is left out."""
+    rated = [(case.is_real, j.probability) for case, j in zip(cases, judgements, strict=True) if j]
+    return [p for is_real, p in rated if is_real], [p for is_real, p in rated if not is_real]
+
 
 class Workspace:
     """Replies are journaled by what was asked, so asking again for one, in any later node, costs nothing."""
 
-    runner: Runner
-    """Set within a `phase`."""
-
     def __init__(
-        self, run: Run, progress: Progress, journal: Journal, announce: Callable[[dict[str, object]], None]
+        self, run: Run, session: Session, progress: Progress, announce: Callable[[dict[str, object]], None]
     ) -> None:
-        self.run = run
-        self.settings = run.settings
+        self.run, self.settings, self.objective = run, run.settings, run.objective
+        self.session = session
         self.progress = progress
-        self.journal = journal
         self.announce = announce
+        # A later release may word the first prompts differently.
+        self.baseline = session.journal.fact("baseline", Prompts, lambda: run.baseline)
+        self.trial = run.trial
         self._step = digest(progress)
 
     @contextmanager
@@ -55,55 +61,73 @@ class Workspace:
 
         A step counts its own calls on top of its checkpoint's, so a fork has the budget left at that point.
         """
-        gate = Gate(
-            budget,
-            self.journal.section("calls").section(f"{self._step}-{name}"),
-            max_concurrency=self.settings.max_concurrency,
-            already_spent=self.progress.spend,
-            on_spend=self.run.resources.on_progress,
-        )
-        self.runner = Runner(gate, self.journal.section("episodes"), self.run.task.reward)
+        self.session = self.session.part(f"{self._step}-{name}", budget, self.progress.spend)
         try:
             yield
         finally:
-            self.progress.spend = gate.spend
+            self.progress.spend = self.session.gate.spend
 
-    def episode(
-        self, prompts: Prompts, index: int, sample: int = 0, scripted_reply: str | None = None
-    ) -> Episode:
-        example = self.run.examples[index]
-        fields = (
-            _GENERATOR_FIELDS if prompts.strategy == "single" else set(Prompts.model_fields) - {"history"}
+    def unused(self, barred: set[int]) -> list[int]:
+        """Training examples from the cursor on, round again, less any that a demonstration shows."""
+        progress, count = self.progress, len(self.run.learning_examples)
+        sides = (
+            progress.prompts.generator,
+            progress.with_candidate().generator,
+            progress.prompts.discriminator,
         )
-        notes = {"prompts": prompts, "verifier": self.run.resources.model("discriminator")}
-        if scripted_reply is not None:
-            notes["scripted_reply"] = scripted_reply
-        key = f"{index}/{digest([prompts.model_dump(include=fields, exclude_defaults=True), scripted_reply])}/{sample}"
-        return Episode(
-            key, self.run.resources.trainee, example, self.run.resources.example_input(example), notes
+        used = barred | {shown.source for side in sides for shown in side.demonstrations}
+        return [index for step in range(count) if (index := (progress.cursor + step) % count) not in used]
+
+    def take(self, count: int) -> list[int]:
+        """The next unused examples."""
+        if taken := self.unused(set())[:count]:
+            self.progress.cursor = taken[-1] + 1
+        return taken
+
+    def answers(self, prompts: Prompts, indices: Sequence[int], sample: int = 0) -> list[Case]:
+        """What the generator answers inside the user's program. A right answer counts as real."""
+        outcomes = self.session.play([self.trial(prompts, index, sample) for index in indices])
+        return [
+            Case(index, *outcome.exchange, is_real=outcome.score >= RIGHT)
+            for index, outcome in zip(indices, outcomes, strict=True)
+            if outcome.exchange and outcome.status != "failed"
+        ]
+
+    def reference(self, beside: Case) -> Case:
+        """The labelled answer to the same question."""
+        return Case(
+            beside.example, beside.question, self.run.examples[beside.example].worked_answer, is_real=True
         )
 
-    def generate(self, prompts: Prompts, indices: Sequence[int]) -> list[Outcome]:
-        """Run the user's program on these examples."""
-        return self.runner.run_once_each([self.episode(prompts, index) for index in indices])
+    def rationales(self, beside: Sequence[Case]) -> list[Case]:
+        """The labelled answers to the same questions, where they come with their reasoning."""
+        return [self.reference(case) for case in beside if self.run.examples[case.example].rationale]
 
     def judge(self, prompts: Prompts, cases: Sequence[Case]) -> list[Judgement | None]:
         """The discriminator's judgement of each case, or None where it gave none."""
-        kept = self.journal.section("judgements")
+        kept = self.session.journal.section("judgements")
         shown = prompts.model_dump(include=_DISCRIMINATOR_FIELDS, exclude_defaults=True)
         keys = [digest([shown, case.question, case.answer]) for case in cases]
         known = {key: kept.get(key) for key in keys}
         model = self.run.resources.model("discriminator")
         plans = {
-            key: judge(model, prompts, [(case.question, case.answer)])
+            key: prompts.judge.rate(model, [(case.question, case.answer)])
             for key, case in zip(keys, cases, strict=True)
             if known[key] is None
         }
-        for key, result in zip(plans, self.runner.run_plans(plans), strict=True):
+        for key, result in zip(plans, self.session.ask(plans), strict=True):
             judgement = result[0][0] if result else None
             known[key] = judgement.model_dump() if judgement else {}
             kept.put(key, known[key])
         return [Judgement(**known[key]) if known[key] else None for key in keys]
+
+    def right_judgements(self, cases: Sequence[Case]) -> list[Demonstration]:
+        """The discriminator's own judgements, of one real case and one fake, that reached the right verdict."""
+        shown: dict[bool, Demonstration] = {}
+        for case, judgement in zip(cases, self.judge(self.progress.prompts, cases), strict=True):
+            if judgement and (judgement.probability > 0.5) == case.is_real:  # noqa: PLR2004
+                shown.setdefault(case.is_real, case.demonstration(judgement.text))
+        return list(shown.values())
 
     def write(self, role: Role, prompt: str) -> AIMessage | None:
         """One reply of the proposer or the modifier, or None if the provider rejected the request."""
@@ -115,9 +139,19 @@ class Workspace:
             ]
             return reply
 
-        return self.runner.run_plans({role: plan()})[0]
+        return self.session.ask({role: plan()}, sample=self.progress.step)[0]
 
-    def results(self) -> list[tuple[int, Outcome]]:
-        """Every episode of the run so far, with its example."""
-        records = sorted(self.journal.section("episodes").records().items())
-        return [(int(key.partition("/")[0]), Outcome(**record)) for key, record in records]
+    def record(self, proposal: Proposal) -> None:
+        """Add a settled proposal to the history."""
+        prompts = self.progress.prompts
+        self.progress.prompts = prompts.model_copy(update={"history": [*prompts.history, proposal]})
+        self.announce({"proposal": proposal.model_dump()})
+
+    def settle(self, candidate: Candidate, status: Literal["kept", "dropped"], reason: str) -> None:
+        """Keep or drop the candidate. The first one to be kept ends its turn."""
+        progress = self.progress
+        if status == "kept":
+            progress.prompts, progress.attempts = progress.with_candidate(), self.settings.candidates
+        candidate.amend(status=status, reason=reason)
+        self.record(candidate.proposal)
+        progress.candidate = None

@@ -1,8 +1,7 @@
 """What the baselines share."""
 
-from collections.abc import Callable, Iterable, Sequence
-from pathlib import Path
-from typing import Any, TypedDict
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 from langchain_core.language_models import LanguageModelInput
 from langchain_core.runnables import RunnableConfig
@@ -12,32 +11,17 @@ from langchain_adareason.adv_cot import wording
 from langchain_adareason.adv_cot.prompts import Demonstration, Prompt, Prompts
 from langchain_adareason.adv_cot.runnable import AdvCoT
 from langchain_adareason.errors import UsageError
-from langchain_adareason.evaluation.evaluate import EVALUATED
-from langchain_adareason.evaluation.program import Inputs, ProgramFactory
-from langchain_adareason.evaluation.splits import question_key
-from langchain_adareason.models.budget import Budget, Spend
+from langchain_adareason.models.budget import Spend
 from langchain_adareason.models.request import Request
-from langchain_adareason.models.scope import current_scope
 from langchain_adareason.models.wrapper import ChatModelWrapper
+from langchain_adareason.runs.program import current_trial
 from langchain_adareason.tasks.example import Example
+from langchain_adareason.tasks.splits import question_key
 
 METADATA_KEY = "baseline"
 SAMPLING_TEMPERATURE = 0.7
 
 whole_question = question_key(lambda example: {**example.variables, "question": example.text})
-
-
-class LearningOptions(TypedDict, total=False):
-    """The keyword arguments of a baseline that calls a model to learn. Each is as in `train_policy`."""
-
-    program: ProgramFactory | None
-    inputs: Inputs | None
-    budget: Budget | None
-    seed: int
-    run_dir: str | Path | None
-    max_concurrency: int
-    allow_tools: bool
-    on_progress: Callable[[Spend], None] | None
 
 
 class Baseline(ChatModelWrapper):
@@ -53,8 +37,8 @@ class Baseline(ChatModelWrapper):
     def _request(
         self, input: LanguageModelInput, config: RunnableConfig | None, kwargs: dict[str, Any]
     ) -> Request:
-        scope = current_scope.get() if self.learned_from else None
-        if scope and (example := scope.notes.get(EVALUATED)) and whole_question(example) in self.learned_from:
+        scope = current_trial() if self.learned_from else None
+        if scope and not scope.asked and whole_question(example := scope.trial.example) in self.learned_from:
             with scope.watching():
                 raise UsageError(
                     f"A baseline learned from example {example.label}, so its score there would mean "

@@ -9,30 +9,22 @@ import numpy as np
 from langchain_core.embeddings import Embeddings
 
 from langchain_adareason.adv_cot.prompts import Demonstration
-from langchain_adareason.adv_cot.resources import Resources
-from langchain_adareason.baselines.base import (
-    Baseline,
-    LearningOptions,
-    Prompted,
-    check_counts,
-    fingerprints,
-    plain_prompts,
-)
-from langchain_adareason.digest import digest
+from langchain_adareason.baselines.base import Baseline, Prompted, check_counts, fingerprints, plain_prompts
 from langchain_adareason.errors import BudgetExceededError, check_keywords
-from langchain_adareason.evaluation.episodes import Episode, Runner
-from langchain_adareason.evaluation.identity import program_identity
-from langchain_adareason.evaluation.probe import dry_requests
-from langchain_adareason.evaluation.task import Examples, Task, checked_budget
 from langchain_adareason.models.async_caller import run_for_async_caller
 from langchain_adareason.models.introspect import model_identity
-from langchain_adareason.models.journal import open_journal
 from langchain_adareason.models.structure import AnyRunnable
-from langchain_adareason.policy.embedding import LocalEmbeddings, embedder_name
-from langchain_adareason.policy.policy import text_to_embed
-from langchain_adareason.policy.questions import unit_rows
+from langchain_adareason.policy.features.embedding import LocalEmbeddings, embedder_name
+from langchain_adareason.policy.features.question_rule import text_to_embed
+from langchain_adareason.policy.features.questions import unit_rows
+from langchain_adareason.runs.options import LearningOptions
+from langchain_adareason.runs.preview import Preview
+from langchain_adareason.runs.program import Program, Trial
+from langchain_adareason.runs.session import Session, open_folder
+from langchain_adareason.runs.task import Task
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.forms import read_any
+from langchain_adareason.tasks.splits import Examples
 
 _SHOTS = 8
 _TRIES_PER_CLUSTER = 3
@@ -62,41 +54,26 @@ def auto_cot(
     """
     check_keywords(options, LearningOptions)
     check_counts(shots=shots)
-    seed, budget = options.get("seed", 0), checked_budget(options.get("budget"))
     embeddings = embeddings or LocalEmbeddings()
-    parts = Resources(
-        models={"generator": model}, program=options.get("program"), inputs=options.get("inputs")
-    )
-    task = Task.prepare(examples, None, _has_answer, parts.example_input, seed)
-    dry_requests(
-        parts.probe, parts.example_input, task.training[:1], allow_tools=options.get("allow_tools", False)
-    )
-    prompts_with = partial(plain_prompts, answer_format=parts.program is None)
-    notes = {"prompts": prompts_with(), "verifier": model, "variables": {}}
-    with open_journal(options.get("run_dir")) as journal:
-        journal.claim(
-            {
-                "optimiser": "auto_cot",
-                "model": model_identity(model),
-                **program_identity(parts.probe),
-                "embedder": embedder_name(embeddings),
-                "seed": seed,
-                "shots": shots,
-                **task.identity,
-            }
-        )
+    program = Program.around(model, options.get("program"), options.get("inputs"))
+    task = Task.prepare(program, examples, {**options, "reward": _has_answer})
+    Preview.of(task, 1)
+    prompts_with = partial(plain_prompts, answer_format=options.get("program") is None)
+    trial, seed = partial(Trial, program, edit=prompts_with().edit({})), task.options["seed"]
+    identity: dict[str, Any] = {
+        "optimiser": "auto_cot",
+        "model": model_identity(model),
+        "embedder": embedder_name(embeddings),
+    }
+    identity |= {"seed": seed, "shots": shots, **task.identity}
+    with open_folder(options.get("run_dir")) as journal:
+        session = Session.find(task, journal, [identity], list(map(trial, task.training)))
         # Journaled, since a hosted embedder may answer otherwise when the run is resumed.
-        if journal.get("clusters") is None:
-            journal.put("clusters", _clusters(task.training, embeddings, shots, seed))
+        cluster = partial(_clusters, task.training, embeddings, shots, seed)
         queues = [
-            [
-                Episode(digest(example), parts.trainee, example, parts.example_input(example), notes)
-                for example in map(Example.model_validate, cluster)
-            ]
-            for cluster in journal.get("clusters")
+            list(map(trial, each)) for each in session.journal.fact("clusters", list[list[Example]], cluster)
         ]
-        runner = Runner.on(journal, budget, task.reward, options)
-        shown, is_out_of_budget = _demonstrations(runner, queues)
+        shown, is_out_of_budget = _demonstrations(session, queues)
     coverage = f"has demonstrations for {len(shown)} of its {len(queues)} clusters"
     if len(shown) < len(queues):
         cause = "the budget ran out" if is_out_of_budget else "the other replies held no answer"
@@ -104,7 +81,7 @@ def auto_cot(
     return Prompted(
         model=model,
         prompts=prompts_with(demonstrations=shown),
-        spend=runner.gate.spend,
+        spend=session.gate.spend,
         summary=f"it {coverage}",
         learned_from=fingerprints(task.training),
     )
@@ -144,17 +121,17 @@ def _clusters(
     ]
 
 
-def _demonstrations(runner: Runner, queues: list[list[Episode]]) -> tuple[list[Demonstration], bool]:
+def _demonstrations(session: Session, queues: list[list[Trial]]) -> tuple[list[Demonstration], bool]:
     """The first reply with an answer in each queue, and whether the budget ran out first."""
 
-    def found(queue: list[Episode]) -> tuple[str, str] | None:
-        outcomes = (runner.recorded(episode.key) for episode in queue)
+    def found(queue: list[Trial]) -> tuple[str, str] | None:
+        outcomes = map(session.recorded, queue)
         return next((o.exchange for o in outcomes if o and o.status == "graded"), None)
 
     is_out_of_budget = False
     try:
         for rank in range(_TRIES_PER_CLUSTER):
-            runner.run([queue[rank] for queue in queues if rank < len(queue) and not found(queue)])
+            session.play([queue[rank] for queue in queues if rank < len(queue) and not found(queue)])
     except BudgetExceededError:
         is_out_of_budget = True
     exchanges = filter(None, map(found, queues))

@@ -1,32 +1,29 @@
 """Baselines that are this library's own optimisers, with a part taken away."""
 
-from dataclasses import fields, replace
+from dataclasses import fields
 from functools import partial
 from pathlib import Path
-from typing import Literal, Unpack
+from typing import Unpack
 
 from langchain_adareason.adv_cot.optimize import optimize_prompt
 from langchain_adareason.baselines.base import (
     Baseline,
-    LearningOptions,
     Prompted,
     fingerprints,
 )
 from langchain_adareason.errors import check_keywords
-from langchain_adareason.evaluation.splits import as_examples
-from langchain_adareason.evaluation.task import Examples
 from langchain_adareason.models.async_caller import run_for_async_caller
 from langchain_adareason.models.structure import AnyRunnable
-from langchain_adareason.policy.embedding import NoEmbeddings
-from langchain_adareason.policy.options import DEFAULT_COST_WEIGHT
-from langchain_adareason.policy.policy import Policy
-from langchain_adareason.policy.runnable import AdaReasoner
-from langchain_adareason.policy.selectors import Forecast, RewardModelSelector
-from langchain_adareason.policy.space import ActionSpace, space_of
+from langchain_adareason.policy.actions.space import space_of
+from langchain_adareason.policy.features.embedding import NoEmbeddings
+from langchain_adareason.policy.learners.selectors import Forecast, RewardModelSelector
+from langchain_adareason.policy.serving.policy import Policy
+from langchain_adareason.policy.serving.runnable import AdaReasoner
+from langchain_adareason.policy.setup import DEFAULT_COST_WEIGHT, Space
 from langchain_adareason.policy.training import train_policy
+from langchain_adareason.runs.options import LearningOptions
 from langchain_adareason.tasks.rewards.prepare import RewardLike
-
-_Space = ActionSpace | Literal["default", "extended", "paper"] | None
+from langchain_adareason.tasks.splits import Examples, as_examples
 
 
 def adv_icl(
@@ -60,7 +57,7 @@ def best_action(
     model: AnyRunnable,
     examples: Examples,
     *,
-    space: _Space = None,
+    space: Space = None,
     reward: RewardLike = None,
     cost_weight: float = DEFAULT_COST_WEIGHT,
     **options: Unpack[LearningOptions],
@@ -99,7 +96,7 @@ async def abest_action(
     model: AnyRunnable,
     examples: Examples,
     *,
-    space: _Space = None,
+    space: Space = None,
     reward: RewardLike = None,
     cost_weight: float = DEFAULT_COST_WEIGHT,
     **options: Unpack[LearningOptions],
@@ -120,7 +117,4 @@ def _fixed(policy: Policy) -> Policy:
         return policy
     forecast = selector.forecast(selector.seen)
     mean = Forecast(*(getattr(forecast, f.name).mean(axis=0, keepdims=True) for f in fields(forecast)))
-    space = space_of(selector.actions[selector.best(mean)[0]])
-    return Policy(
-        space, replace(policy.learned, selector=None), embeddings=policy.embeddings, model=policy.model
-    )
+    return policy.without_choice(space_of(selector.actions[selector.best(mean)[0]]))

@@ -2,10 +2,15 @@
 
 from langchain_adareason.adv_cot.prompts import Demonstration
 from langchain_adareason.baselines.base import Baseline, Prompted, check_counts, fingerprints, plain_prompts
-from langchain_adareason.evaluation.splits import as_examples, question_key, stratified_order, without_repeats
-from langchain_adareason.evaluation.task import Examples
 from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.tasks.example import Example
+from langchain_adareason.tasks.splits import (
+    Examples,
+    as_examples,
+    question_key,
+    stratified_order,
+    without_repeats,
+)
 
 _SHORT = "Do not dwell on it: think for a moment, and keep your reply very short."
 

@@ -2,14 +2,12 @@
 
 from langchain_core.messages import AIMessage
 
-from langchain_adareason.adv_cot.runnable import reply_text
 from langchain_adareason.baselines.base import METADATA_KEY, Baseline, Prompted, check_counts, plain_prompts
-from langchain_adareason.models.call import Plan, with_total_usage
-from langchain_adareason.models.leaf import annotated
-from langchain_adareason.models.messages import question_text
+from langchain_adareason.models.call import Call, Plan
 from langchain_adareason.models.request import Request
 from langchain_adareason.models.structure import AnyRunnable
-from langchain_adareason.tasks.vote import vote
+from langchain_adareason.prompting.apply import apply
+from langchain_adareason.prompting.edit import Procedure
 
 
 def best_of_n(
@@ -36,14 +34,7 @@ class SelfConsistency(Prompted):
     def calls_per_question(self) -> int:
         return self.paths
 
-    def _plan(self, request: Request) -> Plan[AIMessage]:
-        messages = self.prompts.messages(request.messages, {})
-        sample = request.call(messages, {"temperature": self.prompts.path_temperature}, fresh=True)
-        # An agent's turn may be a tool call, which is no answer to vote on.
-        replies = (yield [sample]) if request.has_tools else []
-        if replies and replies[0].tool_calls:
-            return replies[0]
-        replies = [*replies, *(yield [sample] * (self.paths - len(replies)))]
-        answers = [self.prompts.read(question_text(request.messages), reply_text(reply)) for reply in replies]
-        chosen = annotated(replies[vote(answers)], {METADATA_KEY: {"answers": answers}})
-        return with_total_usage(chosen, replies)
+    def _plan(self, request: Request) -> Call | Plan[AIMessage]:
+        procedure = Procedure(samples=self.paths, at_once=self.paths, form=self.prompts.answer_form)
+        changes = {"procedure": procedure, "settings": {"temperature": self.prompts.path_temperature}}
+        return apply(self.prompts.edit({}).model_copy(update=changes), request, {METADATA_KEY: {}})

@@ -5,23 +5,21 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
 
-from langchain_adareason.adv_cot.judging import judge
-from langchain_adareason.adv_cot.prompts import Prompt, Prompts
 from langchain_adareason.baselines.base import METADATA_KEY, Baseline, Prompted, check_counts, plain_prompts
-from langchain_adareason.models.call import Plan, with_total_usage
+from langchain_adareason.models.call import Plan, as_plan, with_total_usage
 from langchain_adareason.models.leaf import annotated
 from langchain_adareason.models.messages import fenced, question_text, surround_question
 from langchain_adareason.models.request import Request
 from langchain_adareason.models.structure import AnyRunnable
+from langchain_adareason.prompting.apply import apply
+from langchain_adareason.prompting.judging import Judge
 
 _BRANCHES = 2
 _NEXT_STEP = "Write step {number} of {depth} towards the answer, in a sentence or two, and then stop."
 _CONCLUDE = "Use that reasoning to answer the question."
-_SCORER = Prompts(
-    discriminator=Prompt(
-        instruction="What is shown as the answer is reasoning that may be unfinished. Decide whether its "
-        "steps are sound and lead towards the right answer."
-    ),
+_SCORER = Judge(
+    instruction="What is shown as the answer is reasoning that may be unfinished. Decide whether its "
+    "steps are sound and lead towards the right answer.",
     options=("the steps are sound", "a step is wrong or leads nowhere"),
 )
 
@@ -79,12 +77,12 @@ class TreeOfThought(Prompted):
             chains = list(dict.fromkeys(grown))
             if len(chains) > (kept := self.beam if number < self.depth else 1):
                 cases = [(question_text(request.messages), "\n".join(chain)) for chain in chains]
-                judgements, ratings = yield from judge(unbound, _SCORER, cases)
+                judgements, ratings = yield from _SCORER.rate(unbound, cases)
                 paid += ratings
                 worth = {c: j.probability if j else 0.0 for c, j in zip(chains, judgements, strict=True)}
                 chains = sorted(chains, key=worth.__getitem__, reverse=True)[:kept]
-        messages = self.prompts.messages(_with_steps(request, chains[0]), {})
-        [reply] = yield [request.call(messages, {"temperature": self.prompts.temperature})]
+        concluding = replace(request, messages=_with_steps(request, chains[0]))
+        reply = yield from as_plan(apply(self.prompts.edit({}), concluding))
         return with_total_usage(annotated(reply, {METADATA_KEY: {"steps": list(chains[0])}}), [*paid, reply])
 
 

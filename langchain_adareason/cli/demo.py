@@ -17,15 +17,16 @@ from langchain_adareason.adv_cot.prompts import Prompts
 from langchain_adareason.adv_cot.runnable import AdvCoT
 from langchain_adareason.cli import options as o
 from langchain_adareason.cli.output import errors, progress, show
-from langchain_adareason.evaluation.evaluate import evaluate
-from langchain_adareason.evaluation.verdict import explain
+from langchain_adareason.cli.views import evaluation_view, history_view, report_view, table
 from langchain_adareason.models.budget import Budget
-from langchain_adareason.policy.description import usual_choices
-from langchain_adareason.policy.policy import Policy
-from langchain_adareason.policy.runnable import AdaReasoner
-from langchain_adareason.policy.space import ActionSpace
+from langchain_adareason.policy.actions.space import ActionSpace
+from langchain_adareason.policy.serving.description import usual_choices
+from langchain_adareason.policy.serving.policy import Policy
+from langchain_adareason.policy.serving.reader import Decision
+from langchain_adareason.policy.serving.runnable import AdaReasoner
 from langchain_adareason.policy.training import train_policy
-from langchain_adareason.reports.terminal import evaluation_view, history_view, report_view, table
+from langchain_adareason.runs.evaluate import evaluate
+from langchain_adareason.runs.verdict import explain
 from langchain_adareason.tasks.demo import demo_examples
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.forms import infer_forms
@@ -98,7 +99,7 @@ def _step_by_step(model: BaseChatModel, examples: list[Example]) -> Any:
     """The default space's own preset, told each answer's true form, which the policy has to guess."""
     action = ActionSpace.default().action("step_by_step")
     forms = {example.text: form for example, form in zip(examples, infer_forms(examples), strict=True)}
-    return RunnableLambda(lambda text: str(text).join(action.around(text, forms[text].description))) | model
+    return RunnableLambda(lambda text: Decision(action, forms[text]).prompt(text)) | model
 
 
 def _adv_cot(

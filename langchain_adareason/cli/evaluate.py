@@ -10,16 +10,18 @@ from langchain_adareason.cli.forecast import Comparing
 from langchain_adareason.cli.methods import LEARNING, NAMES, PAYING, Learning, without_paying
 from langchain_adareason.cli.options import RunOptions, with_run_options
 from langchain_adareason.cli.output import errors, progress, show
+from langchain_adareason.cli.views import evaluation_view
 from langchain_adareason.digest import digest
 from langchain_adareason.errors import UsageError
-from langchain_adareason.evaluation.evaluate import evaluate_prepared
-from langchain_adareason.evaluation.probe import dry_requests, probe_program
-from langchain_adareason.evaluation.program import build_program, infer_inputs
-from langchain_adareason.evaluation.splits import question_key, stratified_order, without_repeats
 from langchain_adareason.models.budget import Budget
-from langchain_adareason.reports.terminal import evaluation_view
+from langchain_adareason.runs.evaluate import evaluate_learned
+from langchain_adareason.runs.inputs import build_program
+from langchain_adareason.runs.preview import Preview
+from langchain_adareason.runs.program import Program
+from langchain_adareason.runs.task import Task
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.rewards.prepare import prepare_reward
+from langchain_adareason.tasks.splits import question_key, stratified_order, without_repeats
 
 _DEFAULT_METHODS = ("bare", "cot", "think_short", "few_shot", "self_consistency")
 _DEFAULT_BUDGET = Budget(calls=2000)
@@ -49,16 +51,21 @@ def evaluate(
     names = list(dict.fromkeys(method or _DEFAULT_METHODS))
     examples, budget, folder = options.examples(), options.budget(_DEFAULT_BUDGET), options.folder("evaluate")
     chat, factory = options.chat_model(), options.program_factory()
-    probe = probe_program(factory, chat)
-    inputs = infer_inputs(probe)
-    dry_requests(probe, inputs, examples[:1], allow_tools=options.allow_tools)
+    program = Program.around(chat, factory)
     training: list[Example] = []
     if set(names) & set(LEARNING):
         offered = options.examples(train_data) if train_data else None
-        training, examples = _split(examples, offered, question_key(inputs), options.seed)
+        training, examples = _split(examples, offered, question_key(program.inputs), options.seed)
     grader = options.grader()
     # Every mistake must show before learning is paid for.
-    reward = prepare_reward(grader, examples)
+    task = Task(
+        program,
+        [],
+        examples,
+        prepare_reward(grader, examples),
+        {"budget": budget, "allow_tools": options.allow_tools},
+    )
+    Preview.of(task, 1)
     models = {
         name: without_paying(name, chat, training, options, samples) for name in names if name not in PAYING
     }
@@ -72,18 +79,16 @@ def evaluate(
     paying = [name for name in names if name in PAYING]
     learning = Learning(chat, training, budget, folder, arguments)
     allowances = [learning.share(name, len(paying), train_calls) for name in paying]
-    plan = Comparing(
-        [models.get(name, chat) for name in names], factory, examples, reward, budget, allowances
-    )
+    plan = Comparing([models.get(name, chat) for name in names], factory, task, allowances)
     plan.check_room(sum(learning.most_calls(name, train_calls) for name in paying), is_shared=not train_calls)
     if options.dry_run:
         forecast = plan.estimate()
         show(str(forecast), forecast, as_json=options.as_json)
         return
-    learned, spent, notes = learning.run(paying, train_calls, is_split=bool(training) and not train_data)
+    learned, spent, notes = learning.run(paying, train_calls)
     models |= learned
     with progress("evaluate", budget.calls) as on_progress:
-        results = evaluate_prepared(
+        results = evaluate_learned(
             {name: build_program(factory, models[name]) for name in names},
             examples,
             spent,

@@ -1,22 +1,21 @@
 """What `adareason evaluate` would cost, found without calling a model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from langchain_adareason.adv_cot.estimate import PROMPT_TOKENS
 from langchain_adareason.adv_cot.runnable import AdvCoT
 from langchain_adareason.baselines.sampling import SelfConsistency
 from langchain_adareason.errors import UsageError
-from langchain_adareason.evaluation.estimate import Estimate, typical_call
-from langchain_adareason.evaluation.probe import dry_requests, mean_input_tokens, probe_program
-from langchain_adareason.evaluation.program import ProgramFactory, build_program, infer_inputs
-from langchain_adareason.evaluation.verdict import FEWEST_PAIRS
 from langchain_adareason.models.budget import Budget, Spend
 from langchain_adareason.models.introspect import innermost
 from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.models.wrapper import ChatModelWrapper
-from langchain_adareason.tasks.example import Example
-from langchain_adareason.tasks.rewards.base import Reward
+from langchain_adareason.runs.estimate import PROMPT_TOKENS, Estimate, typical_call
+from langchain_adareason.runs.inputs import ProgramFactory, build_program
+from langchain_adareason.runs.preview import Preview
+from langchain_adareason.runs.program import Program
+from langchain_adareason.runs.task import Task
+from langchain_adareason.runs.verdict import FEWEST_PAIRS
 
 _NOTE = (
     "Assumes that the program calls its model once, that learning spends its whole share, and that nothing of "
@@ -30,9 +29,7 @@ class Comparing:
 
     methods: Sequence[AnyRunnable]
     program: ProgramFactory | None
-    examples: Sequence[Example]
-    reward: Reward
-    budget: Budget
+    task: Task
     allowances: Sequence[Budget]
     """Of the methods that pay to learn."""
 
@@ -42,9 +39,9 @@ class Comparing:
         Where learning `is_shared`, it takes up to half of a higher cap, as far as `most_learning`.
         """
         learning = sum(allowance.calls or 0 for allowance in self.allowances)
-        row = sum(_calls(method) + self.reward.calls_per_grade for method in self.methods)
-        if self.budget.calls and self.budget.calls < learning + row:
-            answers = row * len(self.examples)
+        row = sum(_calls(method) + self.task.reward.calls_per_grade for method in self.methods)
+        if self.task.budget.calls and self.task.budget.calls < learning + row:
+            answers = row * len(self.task.examples)
             needed = answers + (min(most_learning, answers) if is_shared else most_learning)
             raise UsageError(
                 f"The budget leaves nothing to compare on: learning takes {learning} calls, and each example "
@@ -54,18 +51,18 @@ class Comparing:
     def estimate(self) -> Estimate:
         model = innermost(self.methods[0])
         # A rating, a grade or a call for learning holds an instruction and a reply besides the question.
-        longer = typical_call(model, self._first_request_tokens(model) + PROMPT_TOKENS, self.budget)
+        longer = typical_call(model, self._first_request_tokens(model) + PROMPT_TOKENS, self.task.budget)
         row = Spend()
         for method in self.methods:
-            first = typical_call(model, self._first_request_tokens(method), self.budget)
+            first = typical_call(model, self._first_request_tokens(method), self.task.budget)
             answers = _calls(method) if isinstance(method, SelfConsistency) else 1
-            row += first * answers + longer * (_calls(method) - answers + self.reward.calls_per_grade)
+            row += first * answers + longer * (_calls(method) - answers + self.task.reward.calls_per_grade)
         learning = longer * sum(allowance.affordable(Spend(), longer) for allowance in self.allowances)
-        rows = min(len(self.examples), self.budget.affordable(learning, row))
-        short = f"The budget covers about {rows} of the {len(self.examples)} examples."
-        warnings = [short] if rows < len(self.examples) else []
+        rows = min(len(self.task.examples), self.task.budget.affordable(learning, row))
+        short = f"The budget covers about {rows} of the {len(self.task.examples)} examples."
+        warnings = [short] if rows < len(self.task.examples) else []
         return Estimate.of(
-            learning + row * rows, self.budget, rows if rows >= FEWEST_PAIRS else 0, [_NOTE], warnings
+            self.task, learning + row * rows, rows if rows >= FEWEST_PAIRS else 0, warnings, [_NOTE]
         )
 
     def _first_request_tokens(self, method: AnyRunnable) -> float:
@@ -74,8 +71,7 @@ class Comparing:
                 stand_in = method.model_copy(update={"model": stand_in})
             return build_program(self.program, stand_in)
 
-        probe = probe_program(around, innermost(method))
-        return mean_input_tokens(dry_requests(probe, infer_inputs(probe), self.examples, allow_tools=True))
+        return Preview.of(replace(self.task, program=Program.around(innermost(method), around))).input_tokens
 
 
 def _calls(method: AnyRunnable) -> int:

@@ -9,13 +9,13 @@ from typer import Option
 from langchain_adareason.adv_cot.optimize import PromptRun, estimate_optimization, optimize_prompt
 from langchain_adareason.cli.options import RunOptions, model_from, with_run_options
 from langchain_adareason.cli.output import errors, progress, show
-from langchain_adareason.evaluation.estimate import Estimate
-from langchain_adareason.evaluation.verdict import DEFAULT_MARGIN
-from langchain_adareason.policy.options import DEFAULT_COST_WEIGHT
-from langchain_adareason.policy.policy import Policy
-from langchain_adareason.policy.space import ActionSpace
+from langchain_adareason.cli.views import report_view
+from langchain_adareason.policy.actions.space import ActionSpace
+from langchain_adareason.policy.serving.policy import Policy
+from langchain_adareason.policy.setup import DEFAULT_COST_WEIGHT
 from langchain_adareason.policy.training import PolicyRun, estimate_training, train_policy
-from langchain_adareason.reports.terminal import report_view
+from langchain_adareason.runs.estimate import Estimate
+from langchain_adareason.runs.verdict import DEFAULT_MARGIN
 
 TestData = Annotated[Path | None, Option(help="Take the verdict on these examples.")]
 Margin = Annotated[float, Option(help='The loss of accuracy that "cheaper" must rule out.')]

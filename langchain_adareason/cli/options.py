@@ -12,12 +12,12 @@ from langchain_core.language_models import BaseChatModel
 from typer import Argument, Option
 
 from langchain_adareason.errors import UsageError
-from langchain_adareason.evaluation.program import ProgramFactory
-from langchain_adareason.evaluation.task import DEFAULT_BUDGET
 from langchain_adareason.models.budget import Budget, Prices
 from langchain_adareason.models.faults import describe
 from langchain_adareason.models.gate import DEFAULT_CONCURRENCY
 from langchain_adareason.models.names import default_model_name, load_model
+from langchain_adareason.runs.inputs import ProgramFactory
+from langchain_adareason.runs.task import DEFAULT_BUDGET
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.files import load_examples
 from langchain_adareason.tasks.rewards.judge import JudgeReward

@@ -12,12 +12,12 @@ from langchain_adareason.adv_cot.prompts import Prompts
 from langchain_adareason.adv_cot.runnable import AdvCoT
 from langchain_adareason.cli import options as o
 from langchain_adareason.cli.output import errors, show
+from langchain_adareason.cli.views import history_view, table
 from langchain_adareason.errors import AdaReasonError
 from langchain_adareason.models.faults import describe
-from langchain_adareason.policy.description import describe_action, usual_choices
-from langchain_adareason.policy.policy import Policy
-from langchain_adareason.policy.runnable import AdaReasoner
-from langchain_adareason.reports.terminal import history_view, table
+from langchain_adareason.policy.serving.description import describe_action, usual_choices
+from langchain_adareason.policy.serving.policy import Policy
+from langchain_adareason.policy.serving.runnable import AdaReasoner
 
 Saved = Annotated[Path, Argument(help="A run's folder, a saved policy, or a prompts.json.")]
 CostWeight = Annotated[float | None, Option(help="Turn the policy's trade of accuracy against cost.")]
@@ -109,7 +109,7 @@ def _policy(policy: Policy, question: str | None) -> tuple[RenderableType, dict[
 
 def _prompts(prompts: Prompts, question: str | None) -> tuple[RenderableType, dict[str, Any]]:
     placeholders = {name: f"{{{name}}}" for name in prompts.variables}
-    messages = prompts.messages([HumanMessage(question or "{question}")], placeholders)
+    messages = prompts.edit(placeholders).rewrite([HumanMessage(question or "{question}")])
     sent = "\n\n".join(f"[{message.type}]\n{message.text}" for message in messages)
     view = Group(
         history_view(prompts), Text(f"Answers are picked by: {prompts.strategy}. It sends:\n\n{sent}")

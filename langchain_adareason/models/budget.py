@@ -40,10 +40,24 @@ class Spend(BaseModel):
     """Calls that were in flight when an earlier process died."""
     estimated_calls: int = 0
     """Calls whose provider reported no usage, so that their tokens are estimated from their length."""
+    reused_calls: int = 0
+    """Those of `calls` that another run in the same folder had paid for, so that they were not sent again."""
 
     @property
     def tokens(self) -> int:
         return self.input_tokens + self.output_tokens
+
+    @property
+    def sentence(self) -> str:
+        parts = [
+            f"{self.calls:,} calls",
+            f"{self.input_tokens:,} input tokens",
+            f"{self.output_tokens:,} output tokens",
+        ]
+        parts += [f"${self.dollars:.4f}"] if self.dollars else []
+        parts += [f"{self.retries} retries"] if self.retries else []
+        parts += [f"{self.lost_calls} calls lost when a process died"] if self.lost_calls else []
+        return f"Spent {', '.join(parts)}."
 
     def __add__(self, other: "Spend") -> "Spend":
         return Spend(**{name: value + getattr(other, name) for name, value in self})

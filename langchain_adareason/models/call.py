@@ -1,7 +1,7 @@
 """One request to a model, and plans that make several. A plan serves sync and async callers alike."""
 
 import asyncio
-from collections.abc import AsyncIterator, Generator, Iterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial, reduce
 from typing import Any, TypeVar
@@ -13,9 +13,16 @@ from langchain_core.runnables.config import ContextThreadPoolExecutor, ensure_co
 from langgraph.constants import TAG_NOSTREAM
 
 from langchain_adareason.models.async_caller import in_thread, wait_for
+from langchain_adareason.models.gate import gated_call
 from langchain_adareason.models.leaf import SETTINGS_KEY, Leaf, Settings, annotated
-from langchain_adareason.models.scope import CallScope, current_scope, gated_call
-from langchain_adareason.models.structure import AnyRunnable, bare_model, bound_kwargs, map_models
+from langchain_adareason.models.scope import CallScope, current_scope
+from langchain_adareason.models.structure import (
+    AnyRunnable,
+    bare_model,
+    bound_kwargs,
+    map_models,
+    own_arguments,
+)
 
 _T = TypeVar("_T")
 
@@ -44,9 +51,7 @@ class Call:
         runnable, config, kwargs = self._prepare(config)
         send = partial(runnable.invoke, self.messages, config, **kwargs)
         scope = self._scope()
-        return self._annotate(
-            scope.call(self.role, self.messages, self._arguments(), send) if scope else send()
-        )
+        return self._annotate(self._gated(scope, send) if scope else send())
 
     async def ainvoke(self, config: RunnableConfig | None = None) -> AIMessage:
         runnable, config, kwargs = self._prepare(config)
@@ -55,10 +60,7 @@ class Call:
             return self._annotate(await send())
         loop = asyncio.get_running_loop()
         # The gate blocks, so it waits in a thread while the request itself runs on this loop.
-        gated = partial(
-            scope.call, self.role, self.messages, self._arguments(), lambda: wait_for(send(), loop)
-        )
-        return self._annotate(await in_thread(gated))
+        return self._annotate(await in_thread(partial(self._gated, scope, lambda: wait_for(send(), loop))))
 
     def stream(self, config: RunnableConfig | None = None) -> Iterator[AIMessage]:
         runnable, config, kwargs = self._prepare(config)
@@ -73,8 +75,9 @@ class Call:
             yield self._annotate(chunk) if first else chunk
             first = False
 
-    def _arguments(self) -> dict[str, Any]:
-        return {**bound_kwargs(self.model), **self.kwargs, **self.settings}
+    def _gated(self, scope: CallScope, send: Callable[[], AIMessage]) -> AIMessage:
+        arguments = {**bound_kwargs(self.model), **self.kwargs, **self.settings}
+        return scope.call(self.role, self.messages, arguments, own_arguments(self.model), send)
 
     def _scope(self) -> CallScope | None:
         passes_on = isinstance(bare_model(self.model), Delegating) or gated_call.get() is not None
@@ -90,7 +93,7 @@ class Call:
     def _annotate(self, reply: AIMessage) -> AIMessage:
         applied = reply.response_metadata.get(SETTINGS_KEY, {})
         if scope := current_scope.get():
-            scope.notes.setdefault("not_applied", set()).update(applied.get("not_applied", ()))
+            scope.not_applied.update(applied.get("not_applied", ()))
         return annotated(reply, {name: {**note, **applied} for name, note in self.notes.items()})
 
 
@@ -135,6 +138,11 @@ def answer(work: Call | Plan[AIMessage], config: RunnableConfig | None = None) -
 async def aanswer(work: Call | Plan[AIMessage], config: RunnableConfig | None = None) -> AIMessage:
     """The async twin of `answer`."""
     return await (work.ainvoke(config) if isinstance(work, Call) else arun_plan(work, config))
+
+
+def as_plan(work: Call | Plan[AIMessage]) -> Plan[AIMessage]:
+    """For use inside another plan."""
+    return (yield [work])[0] if isinstance(work, Call) else (yield from work)
 
 
 def with_total_usage(chosen: AIMessage, replies: Sequence[AIMessage]) -> AIMessage:

@@ -3,7 +3,8 @@
 import random
 import threading
 from collections.abc import Callable
-from typing import Any, Literal, TypeVar
+from contextvars import ContextVar
+from typing import Any, Literal, Protocol, TypeVar
 
 from langchain_core.exceptions import OutputParserException
 from langchain_core.messages import AIMessage, BaseMessage
@@ -19,7 +20,6 @@ from langchain_adareason.errors import (
 from langchain_adareason.models.async_caller import async_caller
 from langchain_adareason.models.budget import Budget, Spend
 from langchain_adareason.models.faults import Fault, classify, describe, retry_after, unparsed_reply
-from langchain_adareason.models.journal import Journal
 
 _T = TypeVar("_T")
 
@@ -28,34 +28,62 @@ MAX_ATTEMPTS = 8
 _FIRST_WAIT = 0.25
 _LONGEST_WAIT = 300.0
 
+gated_call: ContextVar[tuple["Gate", str] | None] = ContextVar("adareason_gated_call", default=None)
+"""The gate and key of the call being sent, if it was admitted already."""
 
-class _Record(BaseModel):
-    """One logical call in the journal."""
 
-    state: Literal["in_flight", "unanswered", "answered"] = "unanswered"
-    spend: Spend = Spend()
+class Records(Protocol):
+    """Durable JSON records by key."""
+
+    def get(self, key: str) -> Any: ...
+    def put(self, key: str, record: Any) -> None: ...
+    def records(self) -> dict[str, Any]: ...
+
+
+class Reply(BaseModel):
+    """What a provider answered, as far as its client could parse it."""
+
     reply: dict[str, Any] | None = None
     parse_error: str | None = None
 
+    @property
+    def message(self) -> AIMessage:
+        return AIMessage(**self.reply) if self.reply else AIMessage("")
+
+    def result(self) -> AIMessage:
+        """Raises as the client did."""
+        if self.parse_error:
+            raise OutputParserException(self.parse_error)
+        return self.message
+
+
+class _Record(Reply):
+    """One logical call in a run's ledger. Only a record from run format 1 holds its own reply."""
+
+    state: Literal["in_flight", "unanswered", "answered"] = "unanswered"
+    spend: Spend = Spend()
+
 
 class Gate:
-    """Admits model calls while the budget lasts, and replays those that the journal holds."""
+    """Admits model calls while the budget lasts, and sends none whose reply is known."""
 
     def __init__(
         self,
         budget: Budget | None,
-        journal: Journal,
+        ledger: Records,
+        replies: Records,
         *,
         max_concurrency: int = DEFAULT_CONCURRENCY,
         already_spent: Spend | None = None,
         on_spend: Callable[[Spend], None] | None = None,
     ) -> None:
-        """Open a gate on the calls in `journal`, which add to `already_spent`."""
+        """`ledger` holds this run's calls, which add to `already_spent`. Runs may share their `replies`."""
         if max_concurrency < 1:
             raise UsageError(f"max_concurrency must be at least 1, not {max_concurrency}.")
         self.budget = budget
         self.max_concurrency = max_concurrency
-        self._journal = journal
+        self._ledger = ledger
+        self._replies = replies
         self._on_spend = on_spend
         self._slots = threading.Semaphore(max_concurrency)
         self._lock = threading.Lock()
@@ -63,72 +91,88 @@ class Gate:
         self._stopped = caller.cancelled if caller else threading.Event()
         self._stop_reason: BaseException = RunStoppedError("The run was cancelled.")
         self._in_flight = 0
-        self._records = {key: _Record(**record) for key, record in journal.records().items()}
+        self._records = {key: _Record(**record) for key, record in ledger.records().items()}
         for record in self._records.values():
             if record.state == "in_flight":
                 record.state, record.spend = "unanswered", record.spend + Spend(lost_calls=1)
         self.spend = sum((record.spend for record in self._records.values()), already_spent or Spend())
 
+    def recall(self, request: str, recipient: str) -> Reply | None:
+        """The known reply to a request, if any. Run format 1 did not record the recipient."""
+        if (record := self._records.get(request)) and (record.reply or record.parse_error):
+            return record
+        known = self._replies.get(f"{request}/{recipient}") or self._replies.get(request)
+        return Reply(**known) if known else None
+
     def call(
-        self, key: str, role: str, messages: list[BaseMessage], send: Callable[[], AIMessage]
-    ) -> tuple[AIMessage | OutputParserException, Spend]:
-        """The reply to the logical call `key`, or why the client could not parse it, and its cost."""
-        record = self._records.get(key)
-        if record is None or record.state != "answered":
-            with self._slots:
-                self.admit(key)
-                try:
-                    reply = self.retrying(send, key)
-                except Exception as error:
+        self,
+        request: str,
+        recipient: str,
+        role: str,
+        messages: list[BaseMessage],
+        send: Callable[[], AIMessage],
+    ) -> tuple[Reply | AIMessage, Spend]:
+        """The reply to one logical call, and its cost. A known reply counts too, so that plans stay the same."""
+        key = request if request in self._records else f"{request}/{recipient}"
+        if known := self.recall(request, recipient):
+            self.charge(key, self._cost(role, messages, known.message))
+            return known, self._records[key].spend
+        with self._slots:
+            self.admit(key)
+            token = gated_call.set((self, key))
+            parse_error = None
+            try:
+                reply = self.retrying(send, key)
+            except Exception as error:
+                if (fault := classify(error)) is not Fault.UNPARSABLE:
                     self.fail(key, role, messages, error)
-                    fault = classify(error)
                     if isinstance(error, AdaReasonError):
                         raise
-                    if fault is Fault.REJECTED:
-                        raise CallFailedError(describe(error)) from error
-                    if fault is not Fault.UNPARSABLE:
-                        raise self.stop(error) from error
-                else:
-                    return reply, self.settle(key, role, messages, reply)
-            record = self._records[key]
-        if record.reply is None:
-            return OutputParserException(record.parse_error), record.spend
-        return AIMessage(**record.reply), record.spend
+                    raise (
+                        CallFailedError(describe(error)) if fault is Fault.REJECTED else self.stop(error)
+                    ) from error
+                reply, parse_error = unparsed_reply(error), describe(error)
+            finally:
+                gated_call.reset(token)
+            known = Reply(reply=reply.model_dump(serialize_as_any=True), parse_error=parse_error)
+            self._write(self._replies, f"{request}/{recipient}", known)
+            return known if parse_error else reply, self.settle(key, role, messages, reply)
 
-    def admit(self, key: str) -> None:
-        """Count a call as in flight, or raise if it may not be sent."""
+    def admit(self, key: str, calls: int = 1) -> None:
+        """Count calls as in flight, or raise if they may not be sent."""
         self.raise_if_stopped()
         with self._lock:
             record = self._records.setdefault(key, _Record())
             if self.budget:
                 # A call that was counted before, and rejected, is not counted again.
-                committed = self.spend + Spend(calls=self._in_flight - record.spend.calls)
+                committed = self.spend + Spend(calls=self._in_flight - record.spend.calls + calls - 1)
                 for name, cap in self.budget.caps.items():
                     if getattr(committed, name) >= cap:
                         raise BudgetExceededError(f"The budget of {cap:g} {name} is spent.")
             if record.spend.lost_calls:
                 self._check_retry_cap(0, "a call that was lost when an earlier process died")
-            self._in_flight += 1
+            self._in_flight += calls
             record.state = "in_flight"
         self._save(key)
 
+    def charge(self, key: str, cost: Spend) -> None:
+        """Count, once, what another run paid for."""
+        if cost.calls and ((record := self._records.get(key)) is None or record.state != "answered"):
+            self.admit(key, cost.calls)
+            self._close(key, "answered", cost + Spend(reused_calls=cost.calls), cost.calls)
+
     def settle(self, key: str, role: str, messages: list[BaseMessage], reply: AIMessage) -> Spend:
-        """Record the reply to an admitted call, and return what it cost."""
+        """Record that an admitted call was answered, and return what it cost."""
         cost = self._cost(role, messages, reply)
-        record = self._records[key]
-        record.reply = reply.model_dump(serialize_as_any=True)
         self._close(key, "answered", cost)
         return cost
 
     def fail(self, key: str, role: str, messages: list[BaseMessage], error: BaseException) -> Spend:
         """Record that an admitted call raised, and return what it cost."""
-        fault = classify(error)
-        if fault is Fault.UNPARSABLE:
-            self._records[key].parse_error = describe(error)
-            cost = self._cost(role, messages, unparsed_reply(error))
-        else:
-            cost = Spend(calls=int(fault is Fault.REJECTED))
-        self._close(key, "answered" if fault is Fault.UNPARSABLE else "unanswered", cost)
+        if (fault := classify(error)) is Fault.UNPARSABLE:
+            return self.settle(key, role, messages, unparsed_reply(error))
+        cost = Spend(calls=int(fault is Fault.REJECTED))
+        self._close(key, "unanswered", cost)
         return cost
 
     def retrying(self, send: Callable[[], _T], key: str) -> _T:
@@ -186,21 +230,24 @@ class Gate:
                 )
             )
 
-    def _close(self, key: str, state: Literal["unanswered", "answered"], cost: Spend) -> None:
+    def _close(self, key: str, state: Literal["unanswered", "answered"], cost: Spend, calls: int = 1) -> None:
         with self._lock:
             record = self._records[key]
             if record.spend.calls:
                 cost = cost.model_copy(update={"calls": 0})
             record.state, record.spend = state, record.spend + cost
             self.spend += cost
-            self._in_flight -= 1
+            self._in_flight -= calls
         self._save(key)
         if self._on_spend:
             self._on_spend(self.spend)
 
     def _save(self, key: str) -> None:
+        self._write(self._ledger, key, self._records[key])
+
+    def _write(self, records: Records, key: str, record: BaseModel) -> None:
         try:
-            self._journal.put(key, dict(self._records[key]))
+            records.put(key, record)
         except RunStoppedError as error:
             self.stop(error)
             raise

@@ -10,9 +10,9 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import Runnable, RunnableConfig
 
 from langchain_adareason.models.faults import is_bad_argument
+from langchain_adareason.models.gate import gated_call
 from langchain_adareason.models.providers import translate
 from langchain_adareason.models.refusals import Refusals, blame, refusals_of, refused_in
-from langchain_adareason.models.scope import gated_call
 from langchain_adareason.models.structure import bare_model, bound_kwargs, configured, map_models
 
 SETTINGS_KEY = "adareason_settings"

@@ -1,5 +1,6 @@
 """Reading and rewriting messages, and quoting text safely."""
 
+import json
 import re
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -47,6 +48,13 @@ def surround_question(messages: Sequence[BaseMessage], before: str, after: str) 
         messages[index].model_copy(update={"content": content}),
         *messages[index + 1 :],
     ]
+
+
+def reply_text(reply: AIMessage) -> str:
+    """A reply's text or, where a tool call carries structured output, its arguments."""
+    if reply.tool_calls and not reply.text:
+        return json.dumps(reply.tool_calls[0]["args"], ensure_ascii=False)
+    return str(reply.text)
 
 
 def was_cut_off(reply: AIMessage) -> bool:

@@ -1,21 +1,19 @@
 """Tying the model calls inside a user's program to the run that started it."""
 
-import logging
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import Any
-from uuid import UUID
+from dataclasses import dataclass, field
+from typing import Any, Self
 
-from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.exceptions import OutputParserException
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
-from langchain_core.outputs import LLMResult
+from langchain_core.messages import AIMessage, BaseMessage
+from langgraph.errors import GraphBubbleUp
 
 from langchain_adareason.digest import digest
-from langchain_adareason.errors import AdaReasonError, CallFailedError, UsageError
+from langchain_adareason.errors import AdaReasonError, CallFailedError
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.models.gate import Gate
 from langchain_adareason.models.messages import was_cut_off
@@ -24,29 +22,44 @@ MAX_CALLS_PER_SCOPE = 64
 """Ends an agent that loops, before it takes the whole budget."""
 
 current_scope: ContextVar["CallScope | None"] = ContextVar("adareason_scope", default=None)
-gated_call: ContextVar[tuple[Gate, str] | None] = ContextVar("adareason_gated_call", default=None)
-"""The gate and key of the call being sent, if it was admitted already."""
 
 
+class SeenEnough(GraphBubbleUp):
+    """Ends a program that is only being watched. LangGraph and its retrying middleware let this through."""
+
+
+@dataclass
 class CallScope:
-    """One piece of a run, such as an episode. Calls made inside it go through the run's gate."""
+    """One piece of a run, such as a trial. Calls made inside it go through the run's gate."""
 
-    def __init__(self, gate: Gate, key: str) -> None:
-        """`key` names the piece, and must be the same whenever the run is replayed."""
-        self.gate = gate
-        self.key = key
-        self.spend = Spend()
-        self.was_cut_off = False
-        """Whether the token limit ended any of the program's replies. A verifier's are not among them."""
-        self.errors: list[AdaReasonError] = []
-        """What the gate raised, which the user's program may have swallowed."""
-        self.notes: dict[str, Any] = {}
-        """What wrappers want to tell the run, such as their decision."""
-        self._seen: Counter[str] = Counter()
-        self._lock = threading.Lock()
+    gate: Gate
+    key: str
+    """Names the piece by its content."""
+    sample: int = 0
+    """Tells apart pieces with one key that must not share their replies."""
+    is_rehearsal: bool = False
+    """Answer from known replies alone, and end the program at the first step that would be live."""
+
+    spend: Spend = field(default_factory=Spend)
+    requests: set[str] = field(default_factory=set)
+    """A digest of each request that was made."""
+    was_cut_off: bool = False
+    """Whether the token limit ended any of the program's replies. A verifier's are not among them."""
+    not_applied: set[str] = field(default_factory=set)
+    errors: list[AdaReasonError] = field(default_factory=list)
+    """What the gate raised, which the user's program may have swallowed."""
+    model_error: BaseException | None = None
+    """The last error of a model that the program holds itself."""
+    tool_error: BaseException | None = None
+    lacks_reply: bool = False
+    """A rehearsal ended at a request that was never made before."""
+    met_live_step: bool = False
+    """A rehearsal ended at a tool, or at a model that the program holds itself."""
+    _repeats: Counter[str] = field(default_factory=Counter)
+    _lock: threading.Lock = field(default_factory=threading.Lock)
 
     @contextmanager
-    def entered(self) -> Iterator["CallScope"]:
+    def entered(self) -> Iterator[Self]:
         token = current_scope.set(self)
         try:
             yield self
@@ -54,31 +67,38 @@ class CallScope:
             current_scope.reset(token)
 
     def call(
-        self, role: str, messages: list[BaseMessage], arguments: Any, send: Callable[[], AIMessage]
+        self,
+        role: str,
+        messages: list[BaseMessage],
+        arguments: Mapping[str, Any],
+        model: Mapping[str, Any],
+        send: Callable[[], AIMessage],
     ) -> AIMessage:
-        """Make, or replay, one logical call."""
+        """Make, or replay, one logical call to the `model` that is so described."""
         self.check_not_looping()
-        turns = [
-            (message.type, message.content, getattr(message, "tool_calls", None)) for message in messages
-        ]
-        request = digest([role, arguments, turns])
+        request, recipient = (
+            request_digest(role, arguments, messages),
+            digest([describing(model), self.sample]),
+        )
         with self._lock:
-            self._seen[request] += 1
-            key = f"{self.key}/{request}/{self._seen[request]}"
-        token = gated_call.set((self.gate, key))
+            self.requests.add(digest([request, recipient]))
+            self._repeats[request] += 1
+            key = f"{self.key}/{request}/{self._repeats[request]}"
+        if self.is_rehearsal:
+            if (known := self.gate.recall(key, recipient)) is None:
+                self.lacks_reply = True
+                raise SeenEnough
+            self.add(Spend(calls=1))
+            return known.result()
         try:
             with self.watching():
-                reply, cost = self.gate.call(key, role, messages, send)
+                outcome, cost = self.gate.call(key, recipient, role, messages, send)
         except CallFailedError:
             self.add(Spend(calls=1))
             raise
-        finally:
-            gated_call.reset(token)
         self.add(cost)
-        if isinstance(reply, OutputParserException):
-            raise reply
-        if role == "program" and was_cut_off(reply):
-            self.was_cut_off = True
+        reply = outcome if isinstance(outcome, AIMessage) else outcome.result()
+        self.was_cut_off |= role == "program" and was_cut_off(reply)
         return reply
 
     def check_not_looping(self) -> None:
@@ -86,9 +106,9 @@ class CallScope:
             raise OutputParserException(f"No answer after {MAX_CALLS_PER_SCOPE} model calls.")
 
     def add(self, cost: Spend) -> None:
-        # Faults are the run's matter: what a piece cost must not depend on them.
+        # Faults and reuse are the run's matter: what a piece cost must not depend on them.
         with self._lock:
-            self.spend += cost.model_copy(update={"retries": 0, "lost_calls": 0})
+            self.spend += cost.model_copy(update={"retries": 0, "lost_calls": 0, "reused_calls": 0})
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -99,65 +119,13 @@ class CallScope:
             raise
 
 
-def require_scope() -> CallScope:
-    """The scope of the current episode."""
-    if (scope := current_scope.get()) is None:
-        raise UsageError(
-            "The program called its model outside a run's episode: while it was being built, or from a thread "
-            "of its own. Use LangChain's ContextThreadPoolExecutor, so that the call can be counted."
-        )
-    return scope
+def request_digest(role: str, arguments: Mapping[str, Any], messages: list[BaseMessage]) -> str:
+    """Names a request by what it says. Part of the journal's format."""
+    turns = [(message.type, message.content, getattr(message, "tool_calls", None)) for message in messages]
+    return digest([role, arguments, turns])
 
 
-class Meter(BaseCallbackHandler):
-    """Counts and caps the calls of models that a program holds unwrapped.
-
-    A callback cannot replay or retry such a call, so that is done for the whole episode instead.
-    """
-
-    raise_error = True
-
-    def __init__(self, scope: CallScope) -> None:
-        self._scope = scope
-        self._open: dict[UUID, list[BaseMessage]] = {}
-
-    def on_chat_model_start(
-        self,
-        serialized: Any,  # noqa: ARG002
-        messages: list[list[BaseMessage]],
-        *,
-        run_id: UUID,
-        **_: Any,
-    ) -> None:
-        if gated_call.get() is None:
-            self._scope.check_not_looping()
-            with self._scope.watching():
-                self._scope.gate.admit(str(run_id))
-            self._open[run_id] = messages[0]
-
-    def on_llm_start(self, serialized: Any, prompts: list[str], *, run_id: UUID, **_: Any) -> None:
-        self.on_chat_model_start(serialized, [[HumanMessage(prompts[0])]], run_id=run_id)
-
-    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
-        if (messages := self._open.pop(run_id, None)) is not None:
-            generation = response.generations[0][0]
-            reply = getattr(generation, "message", None) or AIMessage(generation.text)
-            self._scope.add(self._scope.gate.settle(str(run_id), "program", messages, reply))
-            if was_cut_off(reply):
-                self._scope.was_cut_off = True
-
-    def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
-        if (messages := self._open.pop(run_id, None)) is not None:
-            self._scope.notes["model_error"] = error
-            self._scope.add(self._scope.gate.fail(str(run_id), "program", messages, error))
-
-    def on_tool_error(self, error: BaseException, **_: Any) -> None:
-        self._scope.notes["tool_error"] = error
-
-    on_retriever_error = on_tool_error
-
-
-# LangChain logs whatever a callback raises, and the meter raises on purpose, to stop a call.
-logging.getLogger("langchain_core.callbacks.manager").addFilter(
-    lambda record: not record.getMessage().startswith("Error in Meter.on_")
-)
+def describing(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a model's parameters that can change its reply, unlike its address or how the reply travels."""
+    idle = ("stream", "url", "endpoint", "timeout", "retries", "ls_integration")
+    return {k: v for k, v in parameters.items() if v is not None and not any(word in k for word in idle)}

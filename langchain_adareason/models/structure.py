@@ -100,3 +100,10 @@ def model_name(model: Any) -> str:
     """A bare model's name as its client reports it, or nothing."""
     params = model._get_ls_params() if isinstance(model, BaseChatModel) else {}  # noqa: SLF001
     return params.get("ls_model_name") or ""
+
+
+def own_arguments(runnable: AnyRunnable) -> dict[str, Any]:
+    """What a model adds to every request by itself, such as its name and the stop words of its constructor."""
+    model = bare_model(configured(runnable))
+    stated = {**getattr(model, "_identifying_params", {}), "class": type(model).__name__}
+    return stated | (model._get_ls_params() if isinstance(model, BaseChatModel) else {})  # noqa: SLF001

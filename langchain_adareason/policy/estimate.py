@@ -3,32 +3,44 @@
 import math
 from statistics import fmean
 
-from langchain_adareason.evaluation.estimate import Estimate, typical_call
-from langchain_adareason.evaluation.probe import FirstRequest, mean_input_tokens, text_tokens
 from langchain_adareason.models.budget import Spend
-from langchain_adareason.policy.schedule import planned_checks
+from langchain_adareason.policy.actions.space import ActionSpace
 from langchain_adareason.policy.setup import Setup
-from langchain_adareason.policy.space import ActionSpace
+from langchain_adareason.runs.estimate import Estimate, typical_call
+from langchain_adareason.runs.preview import Preview, text_tokens
+from langchain_adareason.runs.verdict import FEWEST_PAIRS
 
 _TRIALS_TO_LEARN_A_VALUE = 6
-_FEWEST_EXAMPLES = 12
+_UNCHECKED_SHARE = 0.3
+"""Of the examples: those that the learner starts on, which the verdict cannot use."""
+_CHECKING_SHARE = 0.5
+"""Of the trials: the most that the verdict's pairs may take."""
 
 
-def episode_cost(setup: Setup, requests: list[FirstRequest]) -> Spend:
+def planned_checks(trials: int, training: int, held_out: int | None) -> int:
+    """How many examples the verdict will rest on."""
+    usable = training - math.ceil(_UNCHECKED_SHARE * training) if held_out is None else held_out
+    checks = min(usable, int(_CHECKING_SHARE * trials) // 2)
+    return checks if checks >= FEWEST_PAIRS else 0
+
+
+def trial_cost(setup: Setup, preview: Preview) -> Spend:
     """A guess, for a program that calls its model once."""
-    call = typical_call(setup.model, mean_input_tokens(requests) + _added_tokens(setup.space), setup.budget)
+    call = typical_call(setup.model, preview.input_tokens + _added_tokens(setup.space), setup.task.budget)
     return call * (1 + setup.task.reward.calls_per_grade + setup.calls_ahead)
 
 
-def estimate_run(setup: Setup, requests: list[FirstRequest]) -> Estimate:
+def estimate_run(setup: Setup, preview: Preview) -> Estimate:
     """From the first requests of some examples."""
-    each = episode_cost(setup, requests)
-    episodes = setup.budget.affordable(Spend(calls=len(setup.examples) * setup.calls_ahead), each)
-    training, held_out = len(setup.task.training), len(setup.task.held_out)
-    checks = planned_checks(episodes, training, held_out or None) if setup.options.get("measure", True) else 0
-    return Estimate.of(
-        each * episodes, setup.budget, checks, setup.task.notes, _warnings(setup, episodes, each)
+    task, each = setup.task, trial_cost(setup, preview)
+    trials = task.budget.affordable(Spend(calls=len(task.examples) * setup.calls_ahead), each)
+    checks = planned_checks(trials, len(task.training), len(task.held_out) or None) * setup.options["measure"]
+    needed = 2 * _TRIALS_TO_LEARN_A_VALUE * setup.space.breadth
+    warning = (
+        f"The budget is too small to learn much: it covers about {trials} trials, and this action "
+        f"space needs about {needed} ({needed * each.calls} calls)."
     )
+    return Estimate.of(task, each * trials, checks, [warning] if trials < needed else [])
 
 
 def _added_tokens(space: ActionSpace) -> float:
@@ -41,18 +53,3 @@ def _added_tokens(space: ActionSpace) -> float:
         )
         added.append(text_tokens(space.template) + sum(axes))
     return fmean(added)
-
-
-def _warnings(setup: Setup, episodes: int, each: Spend) -> list[str]:
-    needed = 2 * _TRIALS_TO_LEARN_A_VALUE * setup.space.breadth
-    warnings = []
-    if episodes < needed:
-        warnings.append(
-            f"The budget is too small to learn much: it covers about {episodes} episodes, and this action "
-            f"space needs about {needed} ({math.ceil(needed * each.calls)} calls)."
-        )
-    if len(setup.task.training) < _FEWEST_EXAMPLES:
-        warnings.append(
-            f"{len(setup.task.training)} examples are too few to learn from; about 100 are usual."
-        )
-    return warnings

@@ -3,35 +3,21 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
-from langchain_adareason.evaluation.health import cut_off_notes, health_notes, sides
-from langchain_adareason.evaluation.verdict import Pair, Report
-from langchain_adareason.models.budget import Spend
-from langchain_adareason.policy.questions import KINDS, Questions
+from langchain_adareason.policy.features.questions import KINDS, Questions
+from langchain_adareason.policy.learners.selectors import RewardModelSelector, Selector
 from langchain_adareason.policy.schedule import Schedule
-from langchain_adareason.policy.selectors import RewardModelSelector, Selector
-from langchain_adareason.policy.setup import Setup
+from langchain_adareason.runs.report import Report
+from langchain_adareason.runs.verdict import Pair
+from langchain_adareason.runs.views import plots
+from langchain_adareason.runs.views.plots import FrontierPoint
 
 _COST_WEIGHTS = (0.0, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.5, 1.0, 3.0)
 _CURVE_POINTS = 10
-
-
-class FrontierPoint(BaseModel):
-    """What the policy is expected to do at one `cost_weight`, per question.
-
-    These are the reward model's forecasts on its own training questions, so they lean high.
-    """
-
-    model_config = ConfigDict(frozen=True)
-
-    cost_weight: float
-    accuracy: float
-    input_tokens: float
-    output_tokens: float
-    dollars: float | None
 
 
 class PolicyReport(Report):
@@ -43,54 +29,48 @@ class PolicyReport(Report):
     learning_curve: list[tuple[int, float]] = Field(default_factory=list)
     """Episodes so far, and the mean score of the latest stretch of them, exploration included."""
 
+    def _page(self) -> tuple[str, dict[str, Any]]:
+        curve = plots.learning_curve(self.learning_curve, self.before.accuracy.value if self.before else None)
+        return "policy", {"cost": plots.report_cost(self, self.frontier), "curve": curve}
 
-def policy_report(setup: Setup, schedule: Schedule, selector: Selector, spend: Spend) -> PolicyReport:
+
+def policy_report(schedule: Schedule, selector: Selector) -> PolicyReport:
     """Judge the schedule's checks, and describe the final selector."""
-    examples = setup.examples
-    questions = schedule.questions[schedule.training]
+    session, survey = schedule.waves.session, schedule.waves.survey
+    task, baseline = session.task, survey.space.baseline_action
+    questions = survey.reading.questions[: len(task.training)]
     selections = selector.select(questions)
     choices: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for example, kind, selection in zip(setup.task.training, questions.kinds, selections, strict=True):
+    for example, kind, selection in zip(task.training, questions.kinds, selections, strict=True):
         choices[example.task or KINDS[kind]][selection.action.name] += 1
-    results = [(examples[trial.question], outcome) for trial, outcome in schedule.results]
-    notes = [*setup.task.notes, *filter(None, [schedule.stopped]), *health_notes(results, spend)]
-    if setup.task.held_out and len(schedule.checks) < len(setup.task.held_out) and not schedule.stopped:
-        notes.append(
-            f"The budget covered {len(schedule.checks)} of the {len(setup.task.held_out)} test examples."
-        )
-    if keeps_baseline := all(selection.action == schedule.baseline for selection in selections):
+    checks = [] if schedule.stopped else schedule.checks
+    checked = [check.action.fingerprint != baseline.fingerprint for check in checks]
+    served = np.mean([selection.action.fingerprint != baseline.fingerprint for selection in selections])
+    notes = [schedule.stopped] if schedule.stopped else []
+    if len(checks) < len(task.held_out) and not schedule.stopped:
+        notes.append(f"The budget covered {len(checks)} of the {len(task.held_out)} test examples.")
+    if keeps_baseline := all(selection.action == baseline for selection in selections):
         notes.append("No action showed itself better, so the policy keeps to the baseline.")
-        if any(check.action.fingerprint != schedule.baseline.fingerprint for check in schedule.checks):
+        if any(checked):
             notes.append("The figures are of earlier policies of this run, which tried other actions.")
-    if setup.space.offers("worked_examples"):
+    if survey.space.offers("worked_examples"):
         notes.append("This policy shows worked examples, so it stores training questions and their answers.")
-    pairs = [
-        Pair(
-            question=examples[c.question].text,
-            reference=examples[c.question].answer,
-            before=c.before,
-            after=c.after,
-        )
-        for c in ([] if schedule.stopped else schedule.checks)
-    ]
-    baseline = schedule.baseline.fingerprint
-    margin = setup.margin
-    if pairs and not setup.task.held_out:
-        # Early policies often keep to the baseline, which dilutes a loss. The margin shrinks to match.
-        checked = np.mean([check.action.fingerprint != baseline for check in schedule.checks])
-        served = np.mean([selection.action.fingerprint != baseline for selection in selections])
-        margin *= min(1.0, float(checked / served)) if served else 1.0
-    report = PolicyReport.of(
-        pairs,
-        margin,
-        method="held_out" if setup.task.held_out else "prequential",
-        spend=spend,
-        notes=[*notes, *cut_off_notes(sides(pairs))],
+    # Early policies often keep to the baseline, which dilutes a loss. The margin shrinks to match.
+    dilution = min(1.0, float(np.mean(checked) / served)) if checks and served and not task.held_out else 1.0
+    report = PolicyReport.on(
+        session,
+        [Pair.on(task.examples[check.question], check.before, check.after) for check in checks],
+        session.gate.spend,
+        notes,
+        margin=task.options["margin"] * dilution,
+        method="held_out" if task.held_out else "prequential",
         frontier=frontier(selector, questions)
-        if isinstance(selector, RewardModelSelector) and results
+        if isinstance(selector, RewardModelSelector) and schedule.results
         else [],
         choices={group: dict(counts.most_common()) for group, counts in sorted(choices.items())},
-        learning_curve=_curve([outcome.score for _, outcome in results if outcome.status != "failed"]),
+        learning_curve=_curve(
+            [outcome.score for _, outcome in schedule.results if outcome.status != "failed"]
+        ),
     )
     if keeps_baseline and report.verdict in {"improved", "cheaper"}:
         # That was earned by earlier policies, and the one returned changes nothing.

@@ -2,37 +2,51 @@
 
 from dataclasses import asdict, dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal, Self
 
 from langchain_core.embeddings import Embeddings
 
 from langchain_adareason.digest import digest
 from langchain_adareason.errors import UsageError, check_keywords
-from langchain_adareason.evaluation.identity import program_identity
-from langchain_adareason.evaluation.probe import (
-    FirstRequest,
-    dry_requests,
-    first_request,
-    probe_program,
-    require_tool_consent,
-)
-from langchain_adareason.evaluation.program import Inputs, infer_inputs
-from langchain_adareason.evaluation.task import Examples, Task, budget_identity, checked_budget
-from langchain_adareason.evaluation.verdict import DEFAULT_MARGIN, check_margin
-from langchain_adareason.models.budget import Budget
-from langchain_adareason.models.gate import Gate
-from langchain_adareason.models.introspect import model_identity
+from langchain_adareason.models.introspect import model_identity, model_label
 from langchain_adareason.models.structure import AnyRunnable
-from langchain_adareason.models.wrapper import require_chat_model
-from langchain_adareason.policy.embedding import BERT, MINILM, LocalEmbeddings, embedder_name
-from langchain_adareason.policy.learners.reinforce import Reinforce
-from langchain_adareason.policy.options import DEFAULT_COST_WEIGHT, TrainingOptions
-from langchain_adareason.policy.policy import check_cost_weight
-from langchain_adareason.policy.selectors import NetworkSelector, Selector
-from langchain_adareason.policy.space import ActionSpace
-from langchain_adareason.tasks.example import Example
+from langchain_adareason.policy.actions.space import ActionSpace
+from langchain_adareason.policy.features.embedding import BERT, MINILM, LocalEmbeddings, embedder_name
+from langchain_adareason.policy.features.questions import Questions
+from langchain_adareason.policy.learners.base import Learner
+from langchain_adareason.policy.learners.bayesian import BayesianLearner
+from langchain_adareason.policy.learners.reinforce import Reinforce, ReinforceLearner
+from langchain_adareason.policy.learners.selectors import NetworkSelector, RewardModelSelector, Selector
+from langchain_adareason.policy.serving.policy import Policy, check_cost_weight
+from langchain_adareason.runs.options import JudgedOptions
+from langchain_adareason.runs.preview import Preview
+from langchain_adareason.runs.program import Program, Trial
+from langchain_adareason.runs.task import Task
+from langchain_adareason.tasks.splits import Examples
+
+DEFAULT_COST_WEIGHT = 0.1
+Space = ActionSpace | Literal["default", "extended", "paper"] | None
 
 _PROBING_SHARE = 0.2
+_WEIGHT_OF_ANOTHER_MODELS_TRIAL = 0.2
+
+
+class TrainingOptions(JudgedOptions, total=False):
+    """The keyword arguments of `train_policy`, `atrain_policy` and `estimate_training`."""
+
+    space: Space
+    """A built-in space by name is fitted to the model and the program. Your own is used as written."""
+    learner: Literal["bayesian", "reinforce"] | Reinforce
+    embeddings: Embeddings | None
+    """all-MiniLM-L6-v2 by default, and BERT for "reinforce"."""
+    cost_weight: float
+    """The accuracy, from 0 to 1, to give up for saving the cost of one typical trial."""
+    measure: bool
+    """False spends the whole budget on learning, and gives no verdict."""
+    visible_reasoning: bool
+    """False keeps a built-in space from asking for reasoning in the reply."""
+    start_from: Policy | None
+    """Go on from this policy's trials, also with another model."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,89 +56,74 @@ class Setup:
     model: AnyRunnable
     options: TrainingOptions
     task: Task
-    budget: Budget
     space: ActionSpace
     reinforce: Reinforce | None
     embeddings: Embeddings
-    probe: AnyRunnable
-    inputs: Inputs
     earlier: Selector | None
     calls_ahead: bool
     """Whether the program calls another model before the one in training."""
 
-    @property
-    def seed(self) -> int:
-        return self.options.get("seed", 0)
+    @classmethod
+    def of(cls, model: AnyRunnable, examples: Examples, given: TrainingOptions) -> Self:
+        """Check everything that can be checked without a call."""
+        check_keywords(given, TrainingOptions)
+        options: TrainingOptions = {"cost_weight": DEFAULT_COST_WEIGHT, "measure": True, **given}
+        check_cost_weight(options["cost_weight"])
+        program = Program.around(model, options.get("program"), options.get("inputs"))
+        reinforce = _reinforce(options.get("learner", "bayesian"))
+        earlier, embeddings = _earlier(options, reinforce), _embeddings(options, reinforce)
+        space, task = _space(model, options, reinforce), Task.prepare(program, examples, options)
+        calls_ahead = Preview.of(task, 1).calls_ahead
+        if task.budget.calls:
+            task = _within(task, task.budget.calls, probing_costs=calls_ahead)
+        return cls(model, options, task, space, reinforce, embeddings, earlier, calls_ahead)
 
     @property
-    def cost_weight(self) -> float:
-        return self.options.get("cost_weight", DEFAULT_COST_WEIGHT)
-
-    @property
-    def margin(self) -> float:
-        return self.options.get("margin", DEFAULT_MARGIN)
-
-    @property
-    def examples(self) -> list[Example]:
-        return [*self.task.training, *self.task.held_out]
-
-    def first_request(self, example: Example, gate: Gate) -> FirstRequest:
-        request = first_request(self.probe, self.inputs(example), example, gate)
-        require_tool_consent(self.probe, [request], allowed=self.options.get("allow_tools", False))
-        return request
-
-    @property
-    def identity(self) -> dict[str, Any]:
-        """What must stay the same for the run to be resumed."""
-        return {
+    def identities(self) -> list[dict[str, Any]]:
+        """What the run is: by the examples and the space that it uses, and as the caller stated them."""
+        used = {
             "optimiser": "train_policy",
             "model": model_identity(self.model),
-            "seed": self.seed,
+            "seed": self.task.options["seed"],
             **self.task.identity,
-            "budget": budget_identity(self.budget),
+            "budget": self.task.budget_identity,
             "space": digest(self.space),
             "learner": asdict(self.reinforce) if self.reinforce else "bayesian",
             "embedder": embedder_name(self.embeddings),
-            **program_identity(self.probe),
-            "cost_weight": self.cost_weight,
-            "measure": self.options.get("measure", True),
+            "cost_weight": self.options["cost_weight"],
+            "measure": self.options["measure"],
             "start_from": self.earlier.fingerprint if self.earlier else None,
         }
+        named = [self.options.get(name) for name in ("space", "visible_reasoning")]
+        return [
+            used,
+            {**used, **self.task.stated_identity, "space": [*named, not self.options.get("program")]},
+        ]
 
+    @property
+    def baseline_trials(self) -> list[Trial]:
+        action = self.space.baseline_action
+        examples = [] if action.needs_reader else self.task.examples
+        return [Trial(self.task.program, example, action.edit(), action.fingerprint) for example in examples]
 
-def set_up(model: AnyRunnable, examples: Examples, options: TrainingOptions) -> Setup:
-    """Check everything that can be checked without running the program."""
-    check_keywords(options, TrainingOptions)
-    require_chat_model(model)
-    budget = checked_budget(options.get("budget"))
-    probe = probe_program(options.get("program"), model)
-    inputs = options.get("inputs") or infer_inputs(probe)
-    reinforce = _reinforce(options.get("learner", "bayesian"))
-    earlier = _earlier(options, reinforce)
-    embeddings = _embeddings(options, reinforce)
-    space = _space(model, options, reinforce)
-    task = Task.prepare(
-        examples, options.get("test_examples"), options.get("reward"), inputs, options.get("seed", 0)
-    )
-    [first] = dry_requests(probe, inputs, task.training[:1], allow_tools=options.get("allow_tools", False))
-    if budget.calls:
-        task = _within(task, budget.calls, probing_costs=first.follows_another_model)
-    setup = Setup(
-        model,
-        options,
-        task,
-        budget,
-        space,
-        reinforce,
-        embeddings,
-        probe,
-        inputs,
-        earlier,
-        first.follows_another_model,
-    )
-    check_cost_weight(setup.cost_weight)
-    check_margin(setup.margin)
-    return setup
+    def learner(self, space: ActionSpace, questions: Questions) -> Learner:
+        seed, earlier, start = self.task.options["seed"], self.earlier, self.options.get("start_from")
+        if self.reinforce:
+            network = earlier if isinstance(earlier, NetworkSelector) else None
+            return ReinforceLearner(space, questions, self.reinforce, seed=seed, earlier=network)
+        history = earlier.history if isinstance(earlier, RewardModelSelector) else None
+        if history and start and start.model != model_label(self.model):
+            history = history.discounted(_WEIGHT_OF_ANOTHER_MODELS_TRIAL)
+        weight, prices = self.options["cost_weight"], self.task.budget.prices
+        return BayesianLearner(
+            space, questions, seed=seed, cost_weight=weight, prices=prices, earlier=history
+        )
+
+    def checkable(self, questions: Questions) -> list[int]:
+        """Those of the `questions` that the verdict may use."""
+        rows = range(len(self.task.training) if self.task.held_out else 0, len(questions))
+        used = questions.among(self.earlier.seen) if self.earlier else None
+        return [row for row in rows if self.options["measure"] and (used is None or not used[row])]
 
 
 def _within(task: Task, calls: int, *, probing_costs: bool) -> Task:

@@ -3,22 +3,21 @@
 import base64
 import warnings
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from pydantic import BaseModel
 
-from langchain_adareason.evaluation.episodes import Runner
 from langchain_adareason.models.budget import Spend
-from langchain_adareason.models.journal import Journal
 from langchain_adareason.models.messages import question_text
-from langchain_adareason.policy.estimate import episode_cost, estimate_run
-from langchain_adareason.policy.form_guesser import FormGuesser
-from langchain_adareason.policy.policy import text_to_embed
-from langchain_adareason.policy.question_rule import QuestionRule
-from langchain_adareason.policy.reader import Reader, Reading
+from langchain_adareason.policy.actions.space import ActionSpace
+from langchain_adareason.policy.estimate import estimate_run, trial_cost
+from langchain_adareason.policy.features.form_guesser import FormGuesser
+from langchain_adareason.policy.features.question_rule import QuestionRule, text_to_embed
+from langchain_adareason.policy.features.worked_examples import WorkedExamples
+from langchain_adareason.policy.serving.reader import Reader, Reading
 from langchain_adareason.policy.setup import Setup
-from langchain_adareason.policy.worked_examples import WorkedExamples
+from langchain_adareason.runs.preview import Preview
+from langchain_adareason.runs.session import Session
 from langchain_adareason.tasks.forms import infer_forms
 
 
@@ -26,9 +25,11 @@ from langchain_adareason.tasks.forms import infer_forms
 class Survey:
     """The training questions, and then the held-out ones, as a policy sees them."""
 
+    space: ActionSpace
     reader: Reader
     reading: Reading
-    episode_cost: Spend
+    trial_cost: Spend
+    """What a trial is taken to cost until one has been seen."""
     spend: Spend
     """On other models that the program calls ahead of the one in training."""
 
@@ -44,34 +45,34 @@ class _Record(BaseModel):
     spend: Spend
 
 
-def survey(setup: Setup, journal: Journal, runner: Runner) -> Survey:
-    """Claim the journal for this run, and read the questions or take them from it."""
-    journal.claim(setup.identity)
-    recorded = journal.get("survey")
-    record = _Record(**recorded) if recorded else _record(setup, runner)
-    if recorded is None:
-        # The run itself is handed its examples again. This copy says what the episodes' numbers refer to.
-        journal.put("examples", setup.examples)
-        journal.put("survey", record)
+def survey(setup: Setup, session: Session) -> Survey:
+    """Read the questions, or take them from the journal."""
+    if not (setup.calls_ahead or session.results()):
+        session.journal.put("survey", None)  # No trial vouches that the program is still the same.
+    record = session.journal.fact("survey", _Record, lambda: _record(setup, session))
+    # A later release may word a built-in space differently.
+    space = session.journal.fact("space", ActionSpace, lambda: setup.space)
     embeddings = (
         np.frombuffer(base64.b64decode(record.embeddings), "<f4")
         .reshape(len(record.messages), -1)
         .astype(float)
     )
-    training = setup.task.training
+    training = session.task.training
     known = embeddings[: len(training)]
-    shown = WorkedExamples.of(training, known) if setup.space.offers("worked_examples") else None
+    shown = WorkedExamples.of(training, known) if space.offers("worked_examples") else None
     reader = Reader(record.rule, FormGuesser.fit(known, infer_forms(training)), shown)
     reading = reader.read(record.messages, record.questions, embeddings)
-    return Survey(reader, reading, record.episode_cost, record.spend)
+    return Survey(space, reader, reading, record.episode_cost, record.spend)
 
 
-def _record(setup: Setup, runner: Runner) -> _Record:
-    requests = runner.side_by_side([partial(setup.first_request, e, runner.gate) for e in setup.examples])
-    for warning in estimate_run(setup, requests).warnings:
-        warnings.warn(warning, stacklevel=5)
+def _record(setup: Setup, session: Session) -> _Record:
+    examples = session.task.examples
+    requests = session.first_requests(examples)
+    preview = Preview.seen(session.task, requests)
+    for warning in estimate_run(setup, preview).warnings:
+        warnings.warn(warning, stacklevel=6)
     messages = [question_text(request.messages) for request in requests]
-    rule = QuestionRule.fit(messages, [example.text for example in setup.examples])
+    rule = QuestionRule.fit(messages, [example.text for example in examples])
     questions = [
         r.named_question or rule.question(message) for r, message in zip(requests, messages, strict=True)
     ]
@@ -81,6 +82,6 @@ def _record(setup: Setup, runner: Runner) -> _Record:
         questions=questions,
         rule=rule,
         embeddings=base64.b64encode(np.array(vectors, "<f4").tobytes()).decode(),
-        episode_cost=episode_cost(setup, requests),
-        spend=runner.gate.spend,
+        episode_cost=trial_cost(setup, preview),
+        spend=session.gate.spend if setup.calls_ahead else Spend(),
     )

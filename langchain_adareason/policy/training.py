@@ -1,50 +1,34 @@
 """Training a policy on the user's own program."""
 
+import base64
 import contextlib
 import warnings
-from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Unpack
 
-from langchain_core.messages import AIMessage
+from pydantic import BaseModel
 from threadpoolctl import threadpool_limits
 
 from langchain_adareason.errors import RunInterrupted, RunStoppedError, UsageError
-from langchain_adareason.evaluation.episodes import Episode, Runner
-from langchain_adareason.evaluation.estimate import Estimate
-from langchain_adareason.evaluation.outcome import Outcome
-from langchain_adareason.evaluation.probe import dry_requests
-from langchain_adareason.evaluation.program import build_program
-from langchain_adareason.evaluation.task import Examples
 from langchain_adareason.models.async_caller import run_for_async_caller
-from langchain_adareason.models.call import Call, Plan
 from langchain_adareason.models.introspect import model_label
-from langchain_adareason.models.journal import Journal, open_journal
-from langchain_adareason.models.messages import question_text
-from langchain_adareason.models.request import Request
-from langchain_adareason.models.scope import require_scope
 from langchain_adareason.models.structure import AnyRunnable
-from langchain_adareason.models.wrapper import ChatModelWrapper
-from langchain_adareason.policy.embedding import LocalEmbeddings, embedder_name
 from langchain_adareason.policy.estimate import estimate_run
-from langchain_adareason.policy.learners.base import Learner, Trial
-from langchain_adareason.policy.learners.bayesian import BayesianLearner
-from langchain_adareason.policy.learners.reinforce import ReinforceLearner
-from langchain_adareason.policy.options import TrainingOptions
-from langchain_adareason.policy.policy import Policy
-from langchain_adareason.policy.questions import Questions
-from langchain_adareason.policy.reader import Learned
+from langchain_adareason.policy.features.embedding import LocalEmbeddings, embedder_name
+from langchain_adareason.policy.learners.selectors import Selector
 from langchain_adareason.policy.report import PolicyReport, policy_report
-from langchain_adareason.policy.runnable import carry_out
 from langchain_adareason.policy.schedule import Schedule
-from langchain_adareason.policy.selectors import NetworkSelector, RewardModelSelector, Selection, Selector
-from langchain_adareason.policy.setup import Setup, set_up
-from langchain_adareason.policy.survey import survey
-
-_WEIGHT_OF_ANOTHER_MODELS_TRIAL = 0.2
+from langchain_adareason.policy.serving.policy import Policy
+from langchain_adareason.policy.serving.reader import Learned
+from langchain_adareason.policy.setup import Setup, TrainingOptions
+from langchain_adareason.policy.survey import Survey, survey
+from langchain_adareason.policy.waves import Waves
+from langchain_adareason.runs.estimate import Estimate
+from langchain_adareason.runs.preview import Preview
+from langchain_adareason.runs.session import Session, open_folder
+from langchain_adareason.tasks.splits import Examples
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +45,15 @@ class PolicyRun:
         return self.report._repr_html_()
 
 
+class _Result(BaseModel):
+    """Journaled, since a later release might learn another policy than the one that was judged."""
+
+    report: PolicyReport
+    learned: dict[str, str]
+    """The policy's files, in base64."""
+    is_hopeless: bool = False
+
+
 def train_policy(model: AnyRunnable, examples: Examples, **options: Unpack[TrainingOptions]) -> PolicyRun:
     """Learn how to ask `model` each question, and judge the result, all within one budget.
 
@@ -73,9 +66,19 @@ def train_policy(model: AnyRunnable, examples: Examples, **options: Unpack[Train
         UsageError: Before any call, for a mistake in the arguments.
         RunStoppedError: The provider failed for good. With a `run_dir`, the same call resumes the run.
     """
-    setup = set_up(model, examples, options)
-    with open_journal(options.get("run_dir")) as journal:
-        return _Training(setup, journal, Runner.on(journal, setup.budget, setup.task.reward, options)).run()
+    setup, run_dir = Setup.of(model, examples, options), options.get("run_dir")
+    with open_folder(run_dir) as journal:
+        session = Session.find(setup.task, journal, setup.identities, setup.baseline_trials)
+        key = f"result at {float(setup.task.options['margin'])}"
+        result = session.journal.fact(key, _Result, partial(_train, setup, session))
+        learned = Policy.from_files(lambda name: base64.b64decode(result.learned[name]), setup.embeddings)
+        policy = (
+            learned.without_choice() if result.report.verdict == "worse" or result.is_hopeless else learned
+        )
+        if run_dir:
+            policy.save(Path(run_dir, "policy"))
+            result.report.save(run_dir)
+    return PolicyRun(policy, result.report, learned)
 
 
 async def atrain_policy(
@@ -87,115 +90,40 @@ async def atrain_policy(
 
 def estimate_training(model: AnyRunnable, examples: Examples, **options: Unpack[TrainingOptions]) -> Estimate:
     """What `train_policy` would spend with these arguments, and what it could settle. Calls no model."""
-    setup = set_up(model, examples, options)
-    allowed = options.get("allow_tools", False)
-    return estimate_run(setup, dry_requests(setup.probe, setup.inputs, setup.examples, allow_tools=allowed))
+    setup = Setup.of(model, examples, options)
+    return estimate_run(setup, Preview.of(setup.task))
 
 
-class _Trainee(ChatModelWrapper):
-    """`AdaReasoner`, with the decision taken from the episode rather than from a policy."""
+def _train(setup: Setup, session: Session) -> _Result:
+    read = survey(setup, session)
+    questions, training = read.reading.questions, len(session.task.training)
+    # Small matrices gain nothing from threads, and one thread gives the same sums everywhere.
+    with threadpool_limits(1, user_api="blas"):
+        learner = setup.learner(read.space, questions[:training])
+        schedule = Schedule(learner, Waves(session, read), setup.checkable(questions))
+        try:
+            schedule.run()
+        except (KeyboardInterrupt, RunStoppedError) as error:
+            stop = error if isinstance(error, RunStoppedError) else RunInterrupted()
+            stop.best = _policy(setup, read, learner.selector())
+            if not schedule.results:
+                stop.best = stop.best.without_choice()
+            elif run_dir := setup.options.get("run_dir"):
+                # On a full disk, the reason for stopping matters more than this copy.
+                with contextlib.suppress(UsageError):
+                    stop.best.save(Path(run_dir, "policy"))
+            raise stop from error.__cause__
+        selector = learner.selector()
+        report = policy_report(schedule, selector)
+    if schedule.stopped:
+        warnings.warn(schedule.stopped, stacklevel=4)
+    files = {
+        name: base64.b64encode(data).decode() for name, data in _policy(setup, read, selector).files().items()
+    }
+    return _Result(report=report, learned=files, is_hopeless=bool(schedule.stopped))
 
-    def _plan(self, request: Request) -> Call | Plan[AIMessage]:
-        notes = require_scope().notes
-        notes.setdefault("questions", set()).add(request.named_question or question_text(request.messages))
-        return carry_out(request, notes["decision"])
 
-
-class _Training:
-    def __init__(self, setup: Setup, journal: Journal, runner: Runner) -> None:
-        self._setup = setup
-        self._runner = runner
-        self._examples = setup.examples
-        self._program = build_program(setup.options.get("program"), _Trainee(model=setup.model))
-        self._repeats: Counter[str] = Counter()
-        self._survey = survey(setup, journal, runner)
-
-    def run(self) -> PolicyRun:
-        setup, questions = self._setup, self._survey.reading.questions
-        training = list(range(len(setup.task.training)))
-        checkable = list(range(len(training), len(questions))) or training
-        if setup.earlier:
-            used = questions.among(setup.earlier.seen)
-            checkable = [question for question in checkable if not used[question]]
-        # Small matrices gain nothing from threads, and one thread gives the same sums everywhere.
-        with threadpool_limits(1, user_api="blas"):
-            learner = self._learner(questions[training])
-            schedule = Schedule(
-                learner,
-                questions,
-                setup.space.baseline_action,
-                setup.budget,
-                self._play,
-                training,
-                checkable if setup.options.get("measure", True) else [],
-                self._survey.episode_cost,
-                patience=setup.space.breadth,
-                spent=self._survey.spend,
-            )
-            try:
-                schedule.run()
-            except (KeyboardInterrupt, RunStoppedError) as error:
-                stop = error if isinstance(error, RunStoppedError) else RunInterrupted()
-                stop.best = self._best_so_far(schedule)
-                raise stop from error.__cause__
-            selector = learner.selector()
-            report = policy_report(setup, schedule, selector, self._runner.gate.spend)
-        if schedule.stopped:
-            warnings.warn(schedule.stopped, stacklevel=3)
-        learned = self._policy(selector)
-        policy = self._policy(None) if report.verdict == "worse" or schedule.stopped else learned
-        if run_dir := setup.options.get("run_dir"):
-            policy.save(Path(run_dir, "policy"))
-            report.save(run_dir)
-        return PolicyRun(policy, report, learned)
-
-    def _learner(self, questions: Questions) -> Learner:
-        setup, earlier = self._setup, self._setup.earlier
-        if setup.reinforce:
-            network = earlier if isinstance(earlier, NetworkSelector) else None
-            return ReinforceLearner(setup.space, questions, setup.reinforce, seed=setup.seed, earlier=network)
-        history = earlier.history if isinstance(earlier, RewardModelSelector) else None
-        start = setup.options.get("start_from")
-        if history and start and start.model != model_label(setup.model):
-            history = history.discounted(_WEIGHT_OF_ANOTHER_MODELS_TRIAL)
-        return BayesianLearner(
-            setup.space,
-            questions,
-            seed=setup.seed,
-            cost_weight=setup.cost_weight,
-            prices=setup.budget.prices,
-            earlier=history,
-        )
-
-    def _play(self, trials: Sequence[Trial]) -> list[Outcome]:
-        episodes = []
-        for trial in trials:
-            example = self._examples[trial.question]
-            key = f"{trial.question}/{trial.action.fingerprint}"
-            self._repeats[key] += 1
-            decision = self._survey.reader.decide(
-                self._survey.reading, trial.question, Selection(trial.action)
-            )
-            input = self._setup.inputs(example)
-            episodes.append(
-                Episode(f"{key}/{self._repeats[key]}", self._program, example, input, {"decision": decision})
-            )
-        return self._runner.run(episodes)
-
-    def _policy(self, selector: Selector | None) -> Policy:
-        setup = self._setup
-        label = model_label(setup.model)
-        baseline = setup.space.baseline_action
-        if selector is None and not (baseline.needs_form or baseline.procedure("worked_examples")):
-            return Policy(setup.space, model=label)
-        is_local = isinstance(setup.embeddings, LocalEmbeddings)
-        learned = Learned(self._survey.reader, selector, embedder_name(setup.embeddings), is_local)
-        return Policy(setup.space, learned, embeddings=setup.embeddings, model=label)
-
-    def _best_so_far(self, schedule: Schedule) -> Policy:
-        best = self._policy(schedule.learner.selector() if schedule.results else None)
-        if (run_dir := self._setup.options.get("run_dir")) and schedule.results:
-            # On a full disk, the reason for stopping matters more than this copy.
-            with contextlib.suppress(UsageError):
-                best.save(Path(run_dir, "policy"))
-        return best
+def _policy(setup: Setup, read: Survey, selector: Selector) -> Policy:
+    is_local = isinstance(setup.embeddings, LocalEmbeddings)
+    learned = Learned(read.reader, selector, embedder_name(setup.embeddings), is_local)
+    return Policy(read.space, learned, embeddings=setup.embeddings, model=model_label(setup.model))

@@ -164,3 +164,11 @@ def test_new_input_on_a_finished_thread_starts_afresh():
 def test_bad_input_is_named(given, message):
     with pytest.raises(ValueError, match=message):
         create_adv_cot_graph(advice_world()).invoke(given)
+
+
+def test_a_checkpoint_does_not_grow_with_the_history():
+    graph = create_adv_cot_graph(advice_world(with_advice=0.35), checkpointer=InMemorySaver())
+    given = {**INPUT, "rounds": 12, "parts": "instruction", "budget": {"calls": 1500}}
+    history = graph.invoke(given, CONFIG)["prompts"]["history"]
+    _, *steps = (state.values.get("progress") for state in graph.get_state_history(CONFIG))
+    assert max(len(json.dumps(step)) for step in steps) < len(json.dumps(history)) / 2

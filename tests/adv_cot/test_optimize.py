@@ -1,6 +1,5 @@
 import json
 import re
-import sqlite3
 from collections import Counter
 
 import pytest
@@ -20,7 +19,7 @@ from langchain_adareason import (
     train_policy,
 )
 from langchain_adareason.errors import UsageError
-from langchain_adareason.evaluation.statistics import paired_gain
+from langchain_adareason.runs.statistics import paired_gain
 from tests.support.advice_world import advice_reply, advice_world, role_of
 from tests.support.world import FunctionModel, WordEmbeddings, topic_examples
 
@@ -382,10 +381,8 @@ def test_checkpoints_hold_no_dataset_and_stay_small(tmp_path):
     examples = topic_examples(1000)
     optimize_prompt(advice_world(), examples, objective="paper", budget=Budget(calls=900), run_dir=tmp_path)
     stored = (tmp_path / "checkpoints.sqlite").read_bytes()
-    assert len(stored) < 10_000_000
+    assert len(stored) < 1_000_000
     assert sum(example.question.encode() in stored for example in examples) < 20
-    with sqlite3.connect(tmp_path / "checkpoints.sqlite") as database:
-        assert database.execute("SELECT count(*) FROM checkpoints").fetchone()[0] > 30
 
 
 def test_both_papers_work_in_one_chain_and_every_inner_call_counts():

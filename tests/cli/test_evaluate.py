@@ -103,24 +103,21 @@ def test_one_cap_covers_learning_and_evaluating_across_restarts(command, server)
     assert second["spend"]["calls"] == len(server.requests) == sum(learning.values()) + 36
 
 
-def test_a_stopped_learner_still_counts_and_a_late_one_must_fit(command, server):
+def test_a_stopped_learner_goes_on_after_another_method_was_tried(command, server):
     server.respond = lambda body: error(401) if len(server.requests) == 4 else respond(body)
     options = "--train-data train.jsonl --max-calls 12 --max-concurrency 1 --json"
     code, _, err = command(f"{options} --method best_action")
     assert code == 1
     assert "Run the same command again" in err
     _, result, _ = command(f"{options} --method bare")
-    assert (result["spend"]["calls"], result["examples"], len(server.requests)) == (12, 9, 13)
-    code, _, err = command(f"{options} --method best_action")
-    assert (code, len(server.requests)) == (2, 13)
-    assert "Raise --max-calls to 15" in err
+    assert (result["spend"]["calls"], result["examples"], len(server.requests)) == (12, 12, 4 + 12)
+    _, result, _ = command(f"{options} --method best_action")
+    assert (result["spend"]["calls"], len(server.requests)) == (12, 12 + 12 + 1)
 
 
-def test_a_changed_method_is_refused_by_name(command):
-    assert command("--method self_consistency --samples 1 --out run")[0] == 0
-    code, _, err = command("--method self_consistency --samples 2 --out run")
-    assert code == 2
-    assert "method 'self_consistency'" in err
+def test_a_changed_method_is_measured_as_it_now_is(command):
+    results = [command(f"--method self_consistency --samples {n} --out run --json")[1] for n in (1, 2)]
+    assert [result["methods"]["self_consistency"]["overall"]["calls"] for result in results] == [1, 2]
 
 
 @pytest.mark.parametrize(
@@ -187,16 +184,16 @@ def test_auto_cot_is_allowed_no_more_than_it_can_use(command):
     assert command(options)[1]["notes"] == ["auto_cot: it has demonstrations for 8 of its 8 clusters."]
 
 
-def test_the_notes_say_what_was_learned_and_that_a_later_allowance_has_no_effect(command, server, tmp_path):
+def test_the_notes_say_what_was_learned_and_that_a_higher_cap_does_not_learn_it_anew(
+    command, server, tmp_path
+):
     options = "--train-data train.jsonl --method cot --method best_action --method adv_icl --json"
     chosen, changed = command(f"{options} --train-calls 60")[1]["notes"]
     assert re.fullmatch(r"best_action: it chose '.*step.*'\.", chosen)
     assert re.fullmatch(r"adv_icl: none of its \d+ proposals changed the first prompt\.", changed)
     paid = len(server.requests)
-    notes = command(f"{options} --train-calls 80")[1]["notes"]
-    assert (
-        "best_action keeps the 60 calls that it began with. To learn it with 80, give another --out." in notes
-    )
+    notes = command(f"{options} --max-calls 3000")[1]["notes"]
+    assert "best_action keeps the 60 calls that it began with. --train-calls sets others." in notes
     assert len(server.requests) == paid
     page = (tmp_path / "runs/evaluate-data/report.html").read_text()
     assert page.index("Most accurate on these 12 examples: cot.") < page.index("best_action against cot")
@@ -211,8 +208,7 @@ def test_the_best_action_that_was_saved_is_served_as_it_was_evaluated(command, s
     assert Policy.load("first/best_action").space.size == 1
 
 
-def test_adding_the_first_method_that_learns_names_the_split_and_pays_for_nothing(command, server):
+def test_adding_the_first_method_that_learns_pays_for_no_other_again(command, server):
     command("--method bare")
-    code, _, err = command("--method bare --method best_action")
-    assert (code, len(server.requests)) == (2, 12)
-    assert "which --train-data avoids (was none, is a third)" in err
+    _, result, _ = command("--method bare --method few_shot --json")
+    assert (result["examples"], result["spend"]["reused_calls"], len(server.requests)) == (8, 8, 12 + 8)

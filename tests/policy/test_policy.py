@@ -6,6 +6,7 @@ from langchain_core.embeddings import DeterministicFakeEmbedding
 
 from langchain_adareason import ActionSpace, AdaReasoner, Budget, Policy, train_policy
 from langchain_adareason.errors import UsageError
+from langchain_adareason.policy.actions.space import space_of
 from tests.support.world import WordEmbeddings, opposite_needs, strategy_space, topic_examples, world
 
 QUESTIONS = [example.text for example in topic_examples(20, start=100)]
@@ -118,7 +119,10 @@ def test_a_space_file_keeps_text_as_text_and_sends_other_axes_as_arguments(tmp_p
     (tmp_path / "space.json").write_text(json.dumps(fields), encoding="utf-8-sig")
     space = ActionSpace.load(tmp_path / "space.json")
     action = space.action({"style": "use {x}", "max_tokens": "64"})
-    assert (action.around("Q", ""), action.settings) == (("{json} use {x}: ", ""), {"max_tokens": 64})
+    assert (Policy(space_of(action)).choose("Q").prompt("Q"), action.settings) == (
+        "{json} use {x}: Q",
+        {"max_tokens": 64},
+    )
     space.save(tmp_path / "copy.json")
     assert ActionSpace.load(tmp_path / "copy.json") == space
 

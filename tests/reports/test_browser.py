@@ -7,11 +7,11 @@ from playwright.sync_api import sync_playwright
 from langchain_adareason import Example
 from langchain_adareason.adv_cot.prompts import Demonstration, Proposal
 from langchain_adareason.adv_cot.report import PromptReport
-from langchain_adareason.evaluation.outcome import Outcome
-from langchain_adareason.evaluation.results import Evaluation, Row
-from langchain_adareason.evaluation.verdict import Pair
 from langchain_adareason.policy.report import PolicyReport
 from langchain_adareason.results import Spend
+from langchain_adareason.runs.evaluation import Evaluation, Row
+from langchain_adareason.runs.outcome import Outcome
+from langchain_adareason.runs.verdict import Pair
 
 HOSTILE = (
     """'"></title></svg></style><script>ran=1</script><img src=http://127.0.0.1/ onerror=ran=1>{{7*7}}"""

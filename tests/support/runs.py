@@ -46,7 +46,7 @@ def result_of(finished):
     """What must not depend on faults, kills or timing."""
     learned = finished.learned
     report = finished.report.model_dump(
-        mode="json", exclude={"pairs": True, "spend": {"retries", "lost_calls"}}
+        mode="json", exclude={"pairs": True, "spend": {"retries", "lost_calls", "reused_calls"}}
     )
     return [getattr(learned, "fingerprint", None) or learned.model_dump(mode="json"), report]
 

@@ -6,9 +6,9 @@ from dataclasses import KW_ONLY, dataclass
 
 import numpy as np
 
-from langchain_adareason.policy.action import Action
-from langchain_adareason.policy.questions import Floats
-from langchain_adareason.policy.space import MOST_VALUES_PER_AXIS, ActionSpace
+from langchain_adareason.policy.actions.action import Action
+from langchain_adareason.policy.actions.space import MOST_VALUES_PER_AXIS, ActionSpace
+from langchain_adareason.policy.features.questions import Floats
 
 _MOST_VALUES_BY_QUESTION = 16
 _MOST_CANDIDATES = 600

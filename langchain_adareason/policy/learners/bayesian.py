@@ -6,16 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from langchain_adareason.evaluation.outcome import Outcome
 from langchain_adareason.models.budget import Prices
 from langchain_adareason.models.providers import SAMPLING_SETTINGS
-from langchain_adareason.policy.action import Action
+from langchain_adareason.policy.actions.action import Action
+from langchain_adareason.policy.actions.space import ActionSpace
+from langchain_adareason.policy.features.questions import Floats, Questions
 from langchain_adareason.policy.learners.action_features import ActionFeatures
-from langchain_adareason.policy.learners.base import Trial
+from langchain_adareason.policy.learners.base import Results, Suggestion
 from langchain_adareason.policy.learners.reward_model import RewardModel
-from langchain_adareason.policy.questions import Floats, Questions
-from langchain_adareason.policy.selectors import History, RewardModelSelector, relative_cost
-from langchain_adareason.policy.space import ActionSpace
+from langchain_adareason.policy.learners.selectors import History, RewardModelSelector, relative_cost
 
 _MOST_SERVED_ACTIONS = 48
 _MOST_REPEATS = 3
@@ -61,7 +60,7 @@ class BayesianLearner:
             self._rows = [[row[0] + len(questions), *row[1:]] for row in earlier.rows.tolist()]
             self._model.fit(self._history())
 
-    def ask(self, count: int, available: Sequence[int], progress: float) -> list[Trial]:
+    def ask(self, count: int, available: Sequence[int], progress: float) -> list[Suggestion]:
         if self._rows and self._space.grid_size + len(self._space.preset_actions) > len(self._candidates):
             self._candidates = self._features.candidates(self._promising(self._candidates, 6))
         hopeful = progress < _CAUTIOUS_FROM and not self._grid_is_far_behind()
@@ -69,7 +68,7 @@ class BayesianLearner:
         boldness = np.interp(progress, [0, _CAUTIOUS_FROM], _BOLDNESS)
         doubts = self._model.doubts(self._candidates, self._rng, count, hopeful=hopeful)
         features = self._model.question_features
-        trials: list[Trial] = []
+        trials: list[Suggestion] = []
         # A question that is too long, or refused, would only fail again.
         usable = [question for question in available if self._failures[question] < _MOST_FAILURES]
         open_questions = [usable[index] for index in self._rng.permutation(len(usable))]
@@ -82,13 +81,15 @@ class BayesianLearner:
                 open_questions.remove(question)
             else:
                 self._tried[question][action.fingerprint] += 1
-                trials.append(Trial(question, action))
+                trials.append(Suggestion(question, action))
+        # They count as tried only once they are told.
+        for trial in trials:
+            self._tried[trial.question] -= Counter([trial.action.fingerprint])
         return trials
 
-    def tell(self, asked: Sequence[tuple[Trial, Outcome]], checked: Sequence[tuple[Trial, Outcome]]) -> None:
-        for trial, _ in checked:
-            self._tried[trial.question][trial.action.fingerprint] += 1
+    def tell(self, asked: Results, checked: Results) -> None:
         for trial, outcome in (*checked, *asked):
+            self._tried[trial.question][trial.action.fingerprint] += 1
             self._note_refusals(trial.action, outcome.not_applied)
             if outcome.status == "failed":
                 self._failures[trial.question] += 1

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy import linalg
 
-from langchain_adareason.policy.questions import Floats, Ints
+from langchain_adareason.policy.features.questions import Floats, Ints
 
 _SCALES = np.geomspace(0.25, 40, 32) ** 2
 """What a group's starting variance may be multiplied by."""

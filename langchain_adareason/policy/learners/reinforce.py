@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 
 from langchain_adareason.errors import UsageError
-from langchain_adareason.evaluation.outcome import Outcome
-from langchain_adareason.policy.learners.base import Trial
-from langchain_adareason.policy.questions import Questions
-from langchain_adareason.policy.selectors import NetworkSelector
-from langchain_adareason.policy.space import ActionSpace
+from langchain_adareason.policy.actions.space import ActionSpace
+from langchain_adareason.policy.features.questions import Questions
+from langchain_adareason.policy.learners.base import Results, Suggestion
+from langchain_adareason.policy.learners.selectors import NetworkSelector
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -24,7 +23,7 @@ class Reinforce:
     """T, the trials of a question in a row."""
     tau: float = 1.0
     anneal: float = 0.9
-    """Trial t explores at the Boltzmann temperature `tau * anneal**t`."""
+    """Suggestion t explores at the Boltzmann temperature `tau * anneal**t`."""
     width: int = 128
     """Of the hidden layers. The paper does not give it."""
     reward_shift: float = 0.0
@@ -69,7 +68,7 @@ class ReinforceLearner:
             self._network.load_state_dict({name: torch.tensor(v) for name, v in earlier.parameters.items()})
         self._optimizer = torch.optim.SGD(self._network.parameters(), lr=settings.learning_rate)
 
-    def ask(self, count: int, available: Sequence[int], progress: float) -> list[Trial]:  # noqa: ARG002
+    def ask(self, count: int, available: Sequence[int], progress: float) -> list[Suggestion]:  # noqa: ARG002
         trials = []
         for _ in range(count):
             # The first question that has not had its T trials in this pass.
@@ -83,10 +82,10 @@ class ReinforceLearner:
                 # Adding Gumbel noise and taking the argmax samples from the softmax of equation 3.
                 noisy = log_policy.detach().numpy() / tau + self._rng.gumbel(size=len(log_policy))
                 cell[axis] = list(self._space.values[axis])[noisy.argmax()]
-            trials.append(Trial(question, self._space.action(cell)))
+            trials.append(Suggestion(question, self._space.action(cell)))
         return trials
 
-    def tell(self, asked: Sequence[tuple[Trial, Outcome]], checked: Sequence[tuple[Trial, Outcome]]) -> None:  # noqa: ARG002
+    def tell(self, asked: Results, checked: Results) -> None:  # noqa: ARG002
         """Equations 4 and 5. Trials run for the verdict were not sampled from the policy, so they teach nothing."""
         for trial, outcome in asked:
             terms = [

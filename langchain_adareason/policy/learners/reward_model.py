@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from langchain_adareason.policy.action import Action
+from langchain_adareason.policy.actions.action import Action
+from langchain_adareason.policy.features.questions import Floats, Projection, Questions
 from langchain_adareason.policy.learners.action_features import ActionFeatures, Feature
 from langchain_adareason.policy.learners.regression import Regression
-from langchain_adareason.policy.questions import Floats, Projection, Questions
-from langchain_adareason.policy.selectors import History
+from langchain_adareason.policy.learners.selectors import History
 
 _MOST_WEIGHTS = 700
 _MOST_DIRECTIONS = 12

@@ -1,0 +1,158 @@
+"""The modifier's work: from feedback to a well-formed candidate."""
+
+from langchain_adareason.adv_cot import checks, wording
+from langchain_adareason.adv_cot.checks import MalformedError
+from langchain_adareason.adv_cot.prompts import Demonstration, Prompt, Proposal
+from langchain_adareason.adv_cot.state import Candidate
+from langchain_adareason.adv_cot.workspace import Workspace
+from langchain_adareason.models.messages import fenced
+from langchain_adareason.prompting.judging import verdict_offset
+from langchain_adareason.stored import whole_characters
+from langchain_adareason.tasks.rewards.base import RIGHT
+
+_LONGEST_DEMONSTRATION = 2500
+_LONGEST_EXCERPT = 300
+_CHARACTERS_PER_WORD = 8
+
+
+class Draft:
+    """One attempt at the turn under way."""
+
+    def __init__(self, work: Workspace) -> None:
+        self._work = work
+        self._side, self._part = work.progress.turn
+        self._incumbent: Prompt = getattr(work.progress.prompts, self._side)
+        self._reply = ""
+
+    def candidate(self) -> Candidate | None:
+        """None where there is nothing to try. A reply that gives no candidate is recorded with the reason."""
+        work, progress, incumbent = self._work, self._work.progress, self._incumbent
+        proposal = Proposal(
+            round=progress.round, side=self._side, part=self._part, feedback=progress.feedback, text=""
+        )
+        made: tuple[Prompt, str] | None = incumbent.model_copy(update={"instruction": ""}), "(no instruction)"
+        if not work.objective.tries_bare_question(work):
+            try:
+                made = self._instruction() if self._part == "instruction" else self._demonstrations()
+                if made and (
+                    made[0] == incumbent or any(p.text == made[1] for p in progress.prompts.history)
+                ):
+                    raise MalformedError("it is not new")  # noqa: TRY301
+            except MalformedError as error:
+                changes = {
+                    "text": self._reply[:_LONGEST_EXCERPT],
+                    "status": "malformed",
+                    "reason": str(error),
+                }
+                work.record(proposal.model_copy(update=changes))
+                made = None
+            is_seeding = self._part == "demonstrations" and not incumbent.demonstrations
+            progress.attempts = work.settings.candidates if is_seeding else progress.attempts + 1
+        return made and Candidate(proposal=proposal.model_copy(update={"text": made[1]}), prompt=made[0])
+
+    def _instruction(self) -> tuple[Prompt, str]:
+        """The changed prompt, and the change as text for the history."""
+        run, is_generator = self._work.run, self._side == "generator"
+        original: str = getattr(self._work.baseline, self._side).instruction
+        frozen = run.frozen if is_generator else []
+        limit = run.max_length if is_generator else len(original) + run.max_length
+        task = wording.MODIFIER[self._side, "instruction"].format(words=limit // _CHARACTERS_PER_WORD)
+        sections = {"Instruction": self._incumbent.instruction or "(none yet)"}
+        if names := sorted(checks.placeholders(original)):
+            task += " " + wording.KEEP_PLACEHOLDERS.format(names=", ".join(f"{{{name}}}" for name in names))
+        if self._work.settings.frozen and is_generator:
+            sections["Parts to keep"] = "\n".join(frozen)
+            task += f" {wording.KEEP_FROZEN}"
+        text = checks.checked_instruction(
+            self._ask(sections, task), original=original, frozen=frozen, max_length=limit
+        )
+        self._work.objective.check_instruction(self._work, text, original)
+        return self._incumbent.model_copy(update={"instruction": text}), text
+
+    def _demonstrations(self) -> tuple[Prompt, str] | None:
+        shown = list(self._incumbent.demonstrations)
+        if shown:
+            progress = self._work.progress
+            place = (progress.round + progress.attempts - 1) % len(shown)
+            shown[place] = self._work.objective.rewrite(self, shown[place])
+            changed = [shown[place]]
+            if not _fits(shown[place]):
+                raise MalformedError(f"it is longer than {_LONGEST_DEMONSTRATION} characters")
+        else:
+            changed = shown = self._first_demonstrations()
+        text = "\n\n".join(
+            "\n".join(filter(None, (each.input, each.output, each.decision))) for each in changed
+        )
+        return (self._incumbent.model_copy(update={"demonstrations": shown}), text) if shown else None
+
+    def _first_demonstrations(self) -> list[Demonstration]:
+        """From the round's own right answers and judgements, or the given rationales, at no cost."""
+        work = self._work
+        if self._side == "discriminator":
+            return list(filter(_fits, work.right_judgements(work.objective.cases(work))))
+        answers = work.answers(work.progress.prompts, work.progress.batch)
+        cases = [case for case in answers if case.is_real] + work.rationales(
+            [c for c in answers if not c.is_real]
+        )
+        return list(filter(_fits, (case.demonstration() for case in cases)))[: work.run.demonstrations]
+
+    def new_example(self, old: Demonstration) -> Demonstration:
+        """A whole new example, whose answer no one checks."""
+        fields = {
+            "input": old.input,
+            "output": old.output,
+            **({"judgement": old.decision} if old.decision else {}),
+        }
+        suffix = checks.tag_suffix(fields.values())
+        example = "\n".join(f"<{name}{suffix}>{text}</{name}{suffix}>" for name, text in fields.items())
+        layout = " ".join(f"<{name}{suffix}>...</{name}{suffix}>" for name in fields)
+        sections = {"Instruction": self._incumbent.instruction, "Example": example}
+        reply = self._ask(sections, wording.MODIFIER[self._side, "demonstrations"].format(layout=layout))
+        new = {name: checks.tagged(reply, name + suffix) for name in fields}
+        if old.decision and _letter(new["judgement"]) is None:
+            raise MalformedError("its judgement ends in no verdict")
+        return Demonstration(
+            input=new["input"], output=new["output"], decision=new.get("judgement"), source=old.source
+        )
+
+    def new_reasoning(self, old: Demonstration) -> Demonstration:
+        """The same question with new reasoning, which must still reach the right answer or verdict."""
+        sections = {
+            "Question": old.input,
+            "Answer": old.output,
+            **({"Judgement": old.decision} if old.decision else {}),
+        }
+        text = self._ask(sections, wording.REWORK[self._side])
+        if old.decision:
+            if _letter(text) != _letter(old.decision):
+                raise MalformedError("its verdict is missing or wrong")
+            return old.model_copy(update={"decision": text})
+        # The user's own parser and reward decide, as if the model had given this reply.
+        trial = self._work.trial(self._work.baseline, old.source or 0, reply=text)
+        if self._work.session.play([trial])[0].score < RIGHT:
+            raise MalformedError("its answer is wrong")
+        return old.model_copy(update={"output": text})
+
+    def _ask(self, sections: dict[str, str], task: str) -> str:
+        progress = self._work.progress
+        if progress.feedback:
+            sections = {**sections, "Advice": progress.feedback}
+        if progress.attempts and progress.prompts.history:
+            # Algorithm 1 hands the modifier J, which the reason states where it was computed.
+            last = progress.prompts.history[-1]
+            sections = {
+                **sections,
+                f"Attempt {progress.attempts}, not kept ({last.reason})": last.text[:_LONGEST_EXCERPT],
+            }
+        reply = self._work.write("modifier", f"{fenced(sections)}\n\n{task}")
+        self._reply = whole_characters(reply.text) if reply else ""
+        return checks.whole_text(reply)
+
+
+def _fits(shown: Demonstration) -> bool:
+    return len(shown.input) + len(shown.output) + len(shown.decision or "") <= _LONGEST_DEMONSTRATION
+
+
+def _letter(judgement: str) -> str | None:
+    offset = verdict_offset(judgement)
+    return None if offset is None else judgement[offset]

@@ -1,1 +1,0 @@
-"""Running a program over examples, and judging the difference between two."""

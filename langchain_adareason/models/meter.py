@@ -1,0 +1,90 @@
+"""Counting and capping the calls of models that a program holds itself."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+from uuid import UUID
+
+from langchain_core.callbacks import BaseCallbackHandler
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langchain_core.outputs import LLMResult
+
+from langchain_adareason.models.gate import gated_call
+from langchain_adareason.models.messages import was_cut_off
+from langchain_adareason.models.scope import CallScope, SeenEnough, describing, request_digest
+
+
+class Meter(BaseCallbackHandler):
+    """A callback can stop a call, but cannot replay or retry it, so that is done for a whole trial instead."""
+
+    raise_error = True
+
+    def __init__(self, scope: CallScope) -> None:
+        self._scope = scope
+        self._open: dict[UUID, list[BaseMessage]] = {}
+
+    def on_chat_model_start(
+        self,
+        serialized: Any,  # noqa: ARG002
+        messages: list[list[BaseMessage]],
+        *,
+        run_id: UUID,
+        **given: Any,
+    ) -> None:
+        if gated_call.get() is not None:
+            return
+        scope = self._scope
+        traced = {
+            name: value for name, value in (given.get("metadata") or {}).items() if name.startswith("ls_")
+        }
+        arguments = {**traced, **(given.get("invocation_params") or {}), **(given.get("options") or {})}
+        scope.requests.add(request_digest("program", describing(arguments), messages[0]))
+        self._end_any_rehearsal()
+        scope.check_not_looping()
+        with scope.watching():
+            scope.gate.admit(str(run_id))
+        self._open[run_id] = messages[0]
+
+    def on_llm_start(self, serialized: Any, prompts: list[str], *, run_id: UUID, **given: Any) -> None:
+        self.on_chat_model_start(serialized, [[HumanMessage(prompts[0])]], run_id=run_id, **given)
+
+    def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
+        if (messages := self._open.pop(run_id, None)) is not None:
+            generation = response.generations[0][0]
+            reply = getattr(generation, "message", None) or AIMessage(generation.text)
+            self._scope.add(self._scope.gate.settle(str(run_id), "program", messages, reply))
+            self._scope.was_cut_off |= was_cut_off(reply)
+
+    def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
+        if (messages := self._open.pop(run_id, None)) is not None:
+            self._scope.model_error = error
+            self._scope.add(self._scope.gate.fail(str(run_id), "program", messages, error))
+
+    def on_tool_start(self, *_: Any, **__: Any) -> None:
+        self._end_any_rehearsal()
+
+    def on_tool_error(self, error: BaseException, **_: Any) -> None:
+        self._scope.tool_error = error
+
+    on_retriever_error = on_tool_error
+
+    def _end_any_rehearsal(self) -> None:
+        if self._scope.is_rehearsal:
+            self._scope.met_live_step = True
+            raise SeenEnough
+
+
+@contextmanager
+def meters_unlogged() -> Iterator[None]:
+    """LangChain logs whatever a callback raises, and a meter raises on purpose."""
+
+    def is_worth_logging(record: logging.LogRecord) -> bool:
+        return not record.getMessage().startswith("Error in Meter.on_")
+
+    logger = logging.getLogger("langchain_core.callbacks.manager")
+    logger.addFilter(is_worth_logging)
+    try:
+        yield
+    finally:
+        logger.removeFilter(is_worth_logging)

@@ -1,0 +1,115 @@
+"""`AdaReasonerMiddleware`: a policy for agents, which keep their own model object."""
+
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import ensure_config, var_child_runnable_config
+
+from langchain_adareason.models.call import Delegating, aanswer, answer
+from langchain_adareason.models.leaf import Leaf, Settings
+from langchain_adareason.models.request import Request
+from langchain_adareason.policy.serving.policy import Policy
+from langchain_adareason.policy.serving.runnable import AdaReasoner, asked_in, carry_out, check_policy
+
+
+class AdaReasonerMiddleware(AgentMiddleware[Any, Any]):
+    """Applies a policy to each model call of an agent, with one decision for all the turns of a question.
+
+    Example:
+        ```python
+        agent = create_agent(model, tools, middleware=[AdaReasonerMiddleware(policy)])
+        ```
+    """
+
+    def __init__(self, policy: Policy) -> None:
+        super().__init__()
+        self.policy = policy
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> ModelResponse[Any]:
+        if not _is_bare(request.model):
+            return handler(request.override(model=AdaReasoner(model=request.model, policy=self.policy)))
+        leaf, ours = self._adapt(request, handler)
+        [decision] = self.policy.decide([asked_in(ours)])
+        return leaf.response_with(answer(carry_out(ours, decision), ours.config))
+
+    async def awrap_model_call(
+        self,
+        request: ModelRequest[Any],
+        handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
+    ) -> ModelResponse[Any]:
+        if not _is_bare(request.model):
+            return await handler(request.override(model=AdaReasoner(model=request.model, policy=self.policy)))
+        leaf, ours = self._adapt(request, handler)
+        [decision] = await self.policy.adecide([asked_in(ours)])
+        return leaf.response_with(await aanswer(carry_out(ours, decision), ours.config))
+
+    def _adapt(self, request: ModelRequest[Any], handler: Any) -> tuple["_HandlerLeaf", Request]:
+        check_policy(self.policy, request.model)
+        leaf = _HandlerLeaf(request, handler)
+        structured = request.response_format is not None
+        ours = Request(
+            leaf, [*request.messages], ensure_config(), request.model_settings, Settings(), structured
+        )
+        return leaf, ours
+
+
+class _HandlerLeaf(Leaf, Delegating):
+    """Sends through the agent's handler, so that later middleware still sees the real model.
+
+    A run counts that model as one that the agent holds itself, since only the handler knows the whole request.
+    """
+
+    def __init__(self, request: ModelRequest[Any], handler: Any) -> None:
+        super().__init__(request.model)
+        self._request = request
+        self._handler = handler
+        self._responses: list[ModelResponse[Any]] = []
+
+    def response_with(self, reply: AIMessage) -> ModelResponse[Any]:
+        """The response that `reply` came from, with the annotated reply in it."""
+        response = next(
+            (each for each in self._responses if each.result[0].id == reply.id), self._responses[-1]
+        )
+        return replace(response, result=[reply, *response.result[1:]])
+
+    def _send(
+        self, model: Any, input: Any, config: RunnableConfig | None, kwargs: dict[str, Any]
+    ) -> AIMessage:
+        with _traced_as(config):
+            return self._keep(
+                self._handler(self._request.override(model=model, messages=input, model_settings=kwargs))
+            )
+
+    async def _asend(
+        self, model: Any, input: Any, config: RunnableConfig | None, kwargs: dict[str, Any]
+    ) -> AIMessage:
+        with _traced_as(config):
+            request = self._request.override(model=model, messages=input, model_settings=kwargs)
+            return self._keep(await self._handler(request))
+
+    def _keep(self, response: Any) -> AIMessage:
+        self._responses.append(response)
+        reply: AIMessage = response.result[0]
+        return reply
+
+
+def _is_bare(model: Any) -> bool:
+    return isinstance(model, BaseChatModel) and not isinstance(model, Delegating)
+
+
+@contextmanager
+def _traced_as(config: RunnableConfig | None) -> Iterator[None]:
+    """The handler takes no config, so the decision reaches the trace through the ambient one."""
+    token = var_child_runnable_config.set(config)
+    try:
+        yield
+    finally:
+        var_child_runnable_config.reset(token)

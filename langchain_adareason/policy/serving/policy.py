@@ -1,0 +1,191 @@
+"""A policy: which action to take for each question."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+from langchain_core.embeddings import Embeddings
+from pydantic import ValidationError
+
+from langchain_adareason import stored
+from langchain_adareason.digest import digest
+from langchain_adareason.errors import UsageError, first_problem
+from langchain_adareason.models.budget import Prices
+from langchain_adareason.policy.actions.action import Action
+from langchain_adareason.policy.actions.space import ActionSpace
+from langchain_adareason.policy.features.embedding import LocalEmbeddings, NoEmbeddings, embedder_name
+from langchain_adareason.policy.features.question_rule import text_to_embed
+from langchain_adareason.policy.learners.selectors import RewardModelSelector
+from langchain_adareason.policy.serving import storage
+from langchain_adareason.policy.serving.reader import Decision, Learned
+from langchain_adareason.prompting.template import followed_by, quoted
+from langchain_adareason.tasks.forms import choice_form
+
+_REMEMBERED_EMBEDDINGS = 512
+
+
+@dataclass(frozen=True, slots=True)
+class Asked:
+    """The text of a last human message, and the question in it if the caller named one."""
+
+    message: str
+    question: str | None = None
+
+
+class Policy:
+    """Chooses an action for each question. Get one from `train_policy`, `Policy.load` or `Policy.fixed`."""
+
+    def __init__(
+        self,
+        space: ActionSpace,
+        learned: Learned | None = None,
+        *,
+        embeddings: Embeddings | None = None,
+        model: str | None = None,
+    ) -> None:
+        """Without `learned`, or without a selector in it, the policy always takes the space's baseline."""
+        self.space = space
+        self.learned = learned
+        self.model = model
+        """The model that it was trained with."""
+        self._embeddings = embeddings
+        # An agent asks about one question on every turn.
+        self._recent: OrderedDict[str, Sequence[float]] = OrderedDict()
+        self._lock = threading.Lock()
+        if learned and embeddings and (name := embedder_name(embeddings)) != learned.embedder:
+            raise UsageError(f"This policy was trained with the embedder {learned.embedder}, not {name}.")
+        if learned and learned.is_local and embeddings is None:
+            self._embeddings = LocalEmbeddings(learned.embedder)
+        elif learned and learned.embedder == NoEmbeddings.model_name:
+            self._embeddings = NoEmbeddings()
+
+    @classmethod
+    def fixed(cls, instruction: str = "", **settings: Any) -> Self:
+        """Always append `instruction` and apply `settings`, such as `temperature`. Loads no embedder."""
+        if settings.get("worked_examples"):
+            raise UsageError("A fixed policy has no examples to show. Train one on ActionSpace.extended().")
+        given = {name: value for name, value in settings.items() if value is not None}
+        preset = {"template": followed_by(quoted(instruction)), **given}
+        try:
+            return cls(ActionSpace(presets={"fixed": preset}, baseline="fixed"))
+        except ValidationError as error:
+            raise UsageError(first_problem(error)) from error
+
+    @classmethod
+    def load(cls, path: str | Path, *, embeddings: Embeddings | None = None) -> Self:
+        """Open a saved policy. Pass `embeddings` if it was trained with an embedder of your own."""
+        folder = storage.folder_of(Path(path))
+        with stored.opening("the policy", folder):
+            space, learned, model = storage.decode(lambda name: (folder / name).read_bytes())
+        return cls(space, learned, embeddings=embeddings, model=model)
+
+    @classmethod
+    def from_files(cls, read: Callable[[str], bytes], embeddings: Embeddings) -> Self:
+        space, learned, model = storage.decode(read)
+        return cls(space, learned, embeddings=embeddings, model=model)
+
+    def files(self) -> dict[str, bytes]:
+        return storage.encode(self.space, self.learned, self.model)
+
+    def save(self, path: str | Path) -> None:
+        """Write JSON and safetensors into the folder `path`. An earlier save stays whole until this one is."""
+        storage.save(Path(path), self.files())
+
+    def without_choice(self, space: ActionSpace | None = None) -> "Policy":
+        """A policy that always takes the baseline of `space`, by default this one's."""
+        space = space or self.space
+        learned = replace(self.learned, selector=None) if self.learned else None
+        is_needed = space.baseline_action.needs_reader
+        return Policy(space, learned if is_needed else None, embeddings=self._embeddings, model=self.model)
+
+    def with_cost_weight(self, cost_weight: float, prices: Prices | None = None) -> "Policy":
+        """This policy with another trade of accuracy against cost. Makes no call.
+
+        Args:
+            cost_weight: The accuracy, from 0 to 1, to give up for saving the cost of one typical episode.
+            prices: Measure cost in dollars at these prices. By default as in training.
+        """
+        check_cost_weight(cost_weight)
+        if self.learned is None or not isinstance(self.learned.selector, RewardModelSelector):
+            raise UsageError("Only a policy from the default learner has a cost weight to turn.")
+        selector = self.learned.selector
+        turned = replace(selector, cost_weight=cost_weight, prices=prices or selector.prices)
+        return Policy(
+            self.space, replace(self.learned, selector=turned), embeddings=self._embeddings, model=self.model
+        )
+
+    def choose(self, message: str) -> Decision:
+        """The decision for a last human message. `choose(text).prompt(text)` is what would be sent."""
+        return self.decide([Asked(message)])[0]
+
+    def decide(self, asked: Sequence[Asked]) -> list[Decision]:
+        """The decisions for a batch, which is embedded at once."""
+        questions, known, new = self._look_up(asked)
+        return self._decide(asked, questions, known, new, self.embeddings.embed_documents(new) if new else [])
+
+    async def adecide(self, asked: Sequence[Asked]) -> list[Decision]:
+        questions, known, new = self._look_up(asked)
+        vectors = await self.embeddings.aembed_documents(new) if new else []
+        return self._decide(asked, questions, known, new, vectors)
+
+    @property
+    def embeddings(self) -> Embeddings:
+        """The embedder. Raises if the policy needs one that it was not given."""
+        if self._embeddings is None:
+            name = self.learned.embedder if self.learned else "none"
+            raise UsageError(
+                f"This policy needs its embedder, {name}: use Policy.load(path, embeddings=...)."
+            )
+        return self._embeddings
+
+    @property
+    def fingerprint(self) -> str:
+        """Differs between policies that may choose differently."""
+        selector = self.learned.selector if self.learned else None
+        return digest([self.space, selector.fingerprint if selector else None])
+
+    def __repr__(self) -> str:
+        return f"Policy({self.learned.embedder if self.learned else self.space.baseline_action.name!r})"
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self
+
+    def _look_up(self, asked: Sequence[Asked]) -> tuple[list[str], dict[str, Sequence[float]], list[str]]:
+        """Each question, the embeddings at hand, and the texts still to embed."""
+        if self.learned is None:
+            return [each.question or each.message for each in asked], {}, []
+        questions = [each.question or self.learned.reader.rule.question(each.message) for each in asked]
+        texts = dict.fromkeys(map(text_to_embed, questions))
+        with self._lock:
+            known = {text: self._recent[text] for text in texts if text in self._recent}
+        return questions, known, [text for text in texts if text not in known]
+
+    def _decide(
+        self,
+        asked: Sequence[Asked],
+        questions: list[str],
+        known: dict[str, Sequence[float]],
+        new: list[str],
+        vectors: Sequence[Sequence[float]],
+    ) -> list[Decision]:
+        baseline: Action = self.space.baseline_action
+        if self.learned is None or not asked:
+            return [Decision(baseline, choice_form(q) if baseline.needs_form else None) for q in questions]
+        fresh = dict(zip(new, vectors, strict=True))
+        with self._lock:
+            self._recent.update(fresh)
+            while len(self._recent) > _REMEMBERED_EMBEDDINGS:
+                self._recent.popitem(last=False)
+        known |= fresh
+        embeddings = np.array([known[text_to_embed(question)] for question in questions], dtype=float)
+        return self.learned.decide([each.message for each in asked], questions, embeddings, baseline)
+
+
+def check_cost_weight(cost_weight: float) -> None:
+    """Raise unless it is a weight."""
+    if not 0 <= cost_weight < float("inf"):
+        raise UsageError(f"`cost_weight` must be a number from 0 up, not {cost_weight}.")

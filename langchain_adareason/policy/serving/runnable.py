@@ -1,0 +1,126 @@
+"""`AdaReasoner`: a chat model that asks another as a policy decides."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any, Self
+
+from langchain_core.language_models import LanguageModelInput
+from langchain_core.messages import AIMessage
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import get_config_list
+from pydantic import model_validator
+
+from langchain_adareason.models.call import Call, Plan
+from langchain_adareason.models.introspect import model_label
+from langchain_adareason.models.messages import last_human_index, question_text
+from langchain_adareason.models.request import Request
+from langchain_adareason.models.structure import AnyRunnable
+from langchain_adareason.models.wrapper import ChatModelWrapper
+from langchain_adareason.policy.actions.action import Action
+from langchain_adareason.policy.serving.policy import Asked, Policy
+from langchain_adareason.policy.serving.reader import Decision
+from langchain_adareason.prompting.apply import apply
+from langchain_adareason.prompting.template import around
+
+_DECIDED = "__adareason_decision"
+_Configs = RunnableConfig | Sequence[RunnableConfig] | None
+
+
+class AdaReasoner(ChatModelWrapper):
+    """Stands where a chat model stood, and picks the instruction and settings for each question.
+
+    The decision, and which of its settings the model really applied, are in the reply's
+    `response_metadata["adareason"]`.
+
+    Example:
+        ```python
+        smart = AdaReasoner(model=model, policy=Policy.load("policy"))
+        chain = prompt | smart | StrOutputParser()
+        ```
+    """
+
+    policy: Policy
+
+    @model_validator(mode="after")
+    def _check_policy(self) -> Self:
+        check_policy(self.policy, self.model)
+        return self
+
+    @property
+    def _identifying_params(self) -> dict[str, Any]:
+        return {"policy": self.policy.fingerprint}
+
+    def _plan(self, request: Request) -> Call | Plan[AIMessage]:
+        decided = request.config.get("configurable", {}).pop(_DECIDED, None)
+        return carry_out(request, decided or self.policy.decide([asked_in(request)])[0])
+
+    async def _aplan(self, request: Request) -> Call | Plan[AIMessage]:
+        decided = request.config.get("configurable", {}).pop(_DECIDED, None)
+        return carry_out(request, decided or (await self.policy.adecide([asked_in(request)]))[0])
+
+    def batch(
+        self, inputs: list[LanguageModelInput], config: _Configs = None, **kwargs: Any
+    ) -> list[AIMessage]:
+        configs, asked = self._read_batch(inputs, config)
+        return super().batch(inputs, _with_decisions(configs, self.policy.decide(asked)), **kwargs)
+
+    async def abatch(
+        self, inputs: list[LanguageModelInput], config: _Configs = None, **kwargs: Any
+    ) -> list[AIMessage]:
+        configs, asked = self._read_batch(inputs, config)
+        return await super().abatch(
+            inputs, _with_decisions(configs, await self.policy.adecide(asked)), **kwargs
+        )
+
+    def _read_batch(
+        self, inputs: list[LanguageModelInput], config: _Configs
+    ) -> tuple[list[RunnableConfig], list[Asked]]:
+        configs = get_config_list(config, len(inputs))
+        asked = []
+        for input, each in zip(inputs, configs, strict=True):
+            try:
+                asked.append(asked_in(self._request(input, each, {})))
+            except (ValueError, NotImplementedError):
+                # A malformed input raises in its own call, where `return_exceptions` can catch it.
+                asked.append(Asked(""))
+        return configs, asked
+
+
+def asked_in(request: Request) -> Asked:
+    """What a policy decides on."""
+    return Asked(question_text(request.messages), request.named_question)
+
+
+def carry_out(request: Request, decision: Decision) -> Call | Plan[AIMessage]:
+    """The calls for a decision. Where no one asked anything, the request goes out untouched."""
+    if last_human_index(request.messages) is None:
+        decision = Decision(Action(preset="untouched"))
+    action, edit = decision.action, decision.edit
+    before, after = around(edit.question, question_text(request.messages))
+    note = {
+        "action": action.name,
+        "choices": dict(action.cell),
+        "instruction": (before.removeprefix(decision.worked_examples) + after).strip(),
+        "settings": dict(action.settings),
+        "unfamiliar": decision.unfamiliar,
+    }
+    return apply(edit, request, {"adareason": note})
+
+
+def check_policy(policy: Policy, model: AnyRunnable) -> None:
+    """Raise if the policy lacks its embedder, and warn if it was trained for another model."""
+    if policy.learned:
+        _ = policy.embeddings
+    if policy.model and policy.model != (label := model_label(model)):
+        warnings.warn(
+            f"This policy was trained with {policy.model} and is used with {label}. Its verdict does not "
+            "carry over; train_policy(..., start_from=policy) adapts it.",
+            stacklevel=2,
+        )
+
+
+def _with_decisions(configs: list[RunnableConfig], decisions: list[Decision]) -> list[RunnableConfig]:
+    return [
+        {**config, "configurable": {**config.get("configurable", {}), _DECIDED: decision}}
+        for config, decision in zip(configs, decisions, strict=True)
+    ]

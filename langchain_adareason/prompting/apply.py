@@ -1,0 +1,86 @@
+"""The one function that applies an edit, in training and in serving alike."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+from langchain_core.messages import AIMessage
+
+from langchain_adareason.models.call import Call, Plan, with_total_usage
+from langchain_adareason.models.leaf import annotated
+from langchain_adareason.models.messages import last_human_index, question_text, reply_text
+from langchain_adareason.models.request import Request
+from langchain_adareason.models.structure import AnyRunnable
+from langchain_adareason.prompting.edit import Edit, Procedure
+from langchain_adareason.prompting.vote import agreed, pick
+
+_RESAMPLING_TEMPERATURE = 0.7
+
+
+def apply(
+    edit: Edit,
+    request: Request,
+    notes: Mapping[str, Mapping[str, Any]] | None = None,
+    verifier: AnyRunnable | None = None,
+) -> Call | Plan[AIMessage]:
+    """The calls that put `request` to the model as `edit` says.
+
+    Args:
+        edit: How to change the request.
+        request: What the caller asked.
+        notes: Metadata for the trace and the reply. Each note is told how a procedure picked its reply.
+        verifier: The model that plays the procedure's judge.
+    """
+    if edit.needs_question and last_human_index(request.messages) is None:
+        edit = Edit()
+    call = request.call(edit.rewrite(request.messages), edit.settings, notes=notes)
+    procedure = edit.procedure
+    if procedure is None or (procedure.skips_schemas and request.has_schema):
+        return call
+    return _ask_and_pick(call, request, procedure, verifier or request.model)
+
+
+def _ask_and_pick(
+    first: Call, request: Request, procedure: Procedure, verifier: AnyRunnable
+) -> Plan[AIMessage]:
+    question = question_text(request.messages)
+    # At temperature 0 the same reply would come back.
+    temperature = first.settings.get("temperature") or _RESAMPLING_TEMPERATURE
+    again = replace(first, settings={**first.settings, "temperature": temperature}, fresh=True)
+    replies: list[AIMessage] = []
+    answers: list[str | None] = []
+    while count := _still_to_draw(procedure, answers):
+        # An agent's turn may be a tool call, which is no answer to compare, so its first reply comes alone.
+        drawn = yield [again] * count if replies else [first] * (1 if request.has_tools else count)
+        replies += drawn
+        if len(drawn) == 1 and drawn[0].tool_calls and (request.has_tools or not request.has_schema):
+            return _noted(drawn[0], first, replies, {"paths": len(replies)})
+        answers += [procedure.read(question, reply_text(reply)) for reply in drawn]
+    facts: dict[str, Any] = {"paths": len(replies), "answers": answers}
+    ratings: list[AIMessage] = []
+    if procedure.judge:
+        judgements, ratings = yield from procedure.judge.rate(
+            verifier, [(question, reply_text(r)) for r in replies]
+        )
+        facts["confidences"] = [judgement.probability if judgement else None for judgement in judgements]
+        facts["confidence_from"] = sorted({judgement.method for judgement in judgements if judgement})
+        if not any(judgements):
+            warnings.warn(
+                "The verifier gave no readable verdict, so a plain vote chose the answer.", stacklevel=2
+            )
+    facts["chosen"] = pick(procedure.strategy, answers, facts.get("confidences", []))
+    return _noted(replies[facts["chosen"]], first, [*replies, *ratings], facts)
+
+
+def _still_to_draw(procedure: Procedure, answers: list[str | None]) -> int:
+    drawn = len(answers)
+    if drawn < procedure.at_once:
+        return procedure.at_once - drawn
+    is_settled = agreed(answers) or (drawn >= procedure.samples and any(answers))
+    return int(not is_settled and drawn < max(procedure.samples, procedure.attempts))
+
+
+def _noted(reply: AIMessage, call: Call, paid: list[AIMessage], facts: Mapping[str, Any]) -> AIMessage:
+    notes = {name: {**reply.response_metadata[name], **facts, "calls": len(paid)} for name in call.notes}
+    return with_total_usage(annotated(reply, notes), paid)

@@ -1,0 +1,89 @@
+"""What a run would cost, and what it could settle, before any model is called."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from langchain_adareason.models.budget import Budget, Spend
+from langchain_adareason.models.introspect import model_identity
+from langchain_adareason.models.structure import AnyRunnable
+from langchain_adareason.runs.statistics import smallest_settled_gain
+from langchain_adareason.runs.task import Task
+
+ASSUMED_OUTPUT_TOKENS = 200
+PROMPT_TOKENS = 250
+"""What a call for rating, grading or learning holds besides the question."""
+_FEWEST_EXAMPLES = 12
+
+
+class Estimate(BaseModel):
+    """A forecast. It rests on the assumptions in `notes`."""
+
+    model_config = ConfigDict(frozen=True)
+
+    calls: int
+    input_tokens: int
+    output_tokens: int
+    dollars: float | None
+    """None where the budget has no prices."""
+    verdict_examples: int
+    smallest_gain: float
+    """The smallest gain in accuracy that the verdict would likely show, from 0 to 1."""
+    notes: list[str] = Field(default_factory=list)
+    warnings: list[str] = Field(default_factory=list)
+    """Reasons not to start this run."""
+
+    @classmethod
+    def of(
+        cls, task: Task, total: Spend, verdict_examples: int, warnings: list[str], notes: Sequence[str] = ()
+    ) -> Self:
+        calls, budget = total.calls or 1, task.budget
+        if 0 < len(task.training) < _FEWEST_EXAMPLES:
+            warnings = [
+                *warnings,
+                f"{len(task.training)} examples are too few to learn from; about 100 are usual.",
+            ]
+        assumed = (
+            f"Assumes {total.input_tokens // calls} input tokens a call (at four characters each) and "
+            f"{total.output_tokens // calls} output tokens. Reasoning models and agents use more."
+        )
+        return cls(
+            calls=total.calls,
+            input_tokens=total.input_tokens,
+            output_tokens=total.output_tokens,
+            dollars=total.dollars if budget.prices else None,
+            verdict_examples=verdict_examples,
+            smallest_gain=smallest_settled_gain(verdict_examples),
+            notes=[*task.notes, *notes, assumed],
+            warnings=warnings,
+        )
+
+    def __str__(self) -> str:
+        price = "" if self.dollars is None else f", about ${self.dollars:,.4f}"
+        cost = (
+            f"{self.calls:,} calls, with about {self.input_tokens:,} input and "
+            f"{self.output_tokens:,} output tokens{price}."
+        )
+        reach = (
+            f"The verdict would rest on about {self.verdict_examples} examples, which can settle a gain of "
+            f"{100 * self.smallest_gain:.0f} points or more."
+        )
+        return "\n".join(
+            [
+                cost,
+                reach if self.verdict_examples else "There would be no verdict.",
+                *self.warnings,
+                *self.notes,
+            ]
+        )
+
+
+def typical_call(model: AnyRunnable, input_tokens: float, budget: Budget) -> Spend:
+    """The assumed cost of one call."""
+    identity: dict[str, Any] = model_identity(model)
+    limit = identity.get("max_tokens") or identity.get("num_predict") or 0
+    output_tokens = limit if 0 < limit < ASSUMED_OUTPUT_TOKENS else ASSUMED_OUTPUT_TOKENS
+    input_tokens = round(input_tokens)
+    dollars = budget.prices.dollars(input_tokens, output_tokens) if budget.prices else 0.0
+    return Spend(calls=1, input_tokens=input_tokens, output_tokens=output_tokens, dollars=dollars)

@@ -1,0 +1,194 @@
+"""What `evaluate` returns."""
+
+import csv
+import io
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from statistics import median
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from langchain_adareason.atomic import write_atomically
+from langchain_adareason.errors import UsageError
+from langchain_adareason.models.budget import Spend
+from langchain_adareason.runs.outcome import Outcome
+from langchain_adareason.runs.verdict import FEWEST_PAIRS, Comparison, Pair, Summary, explain
+from langchain_adareason.runs.views import plots
+from langchain_adareason.runs.views.page import Viewable
+from langchain_adareason.tasks.example import Example
+
+_COLUMNS = (
+    "method", "id", "task", "question", "reference", "status", "score", "answer", "output", "error",
+    "calls", "input_tokens", "output_tokens", "seconds", "cut_off",
+)  # fmt: skip
+
+
+class Row(BaseModel):
+    """Every method's outcome on one example."""
+
+    model_config = ConfigDict(frozen=True)
+
+    example: Example
+    label: str | None
+    """The reference, where it is one of a closed set."""
+    outcomes: dict[str, Outcome]
+
+
+class MethodResult(BaseModel):
+    """One method's results. A summary is None where every episode failed."""
+
+    model_config = ConfigDict(frozen=True)
+
+    overall: Summary | None
+    by_task: dict[str, Summary | None]
+    by_label: dict[str, Summary | None]
+    median_seconds: float | None
+    """Of one scored episode, any wait for a free slot included."""
+    failures: int = 0
+    learning: Spend = Spend()
+    """What it cost to learn the method, where that came out of the same budget."""
+
+
+class Evaluation(Viewable):
+    """Several methods on the same examples."""
+
+    model_config = ConfigDict(frozen=True)
+
+    methods: dict[str, MethodResult]
+    comparisons: dict[str, Comparison]
+    """Each later method against the first. No allowance is made for there being several."""
+    leaders: list[str] = Field(default_factory=list)
+    """The most accurate method, then those not clearly behind it. Empty if too few examples were scored."""
+    spend: Spend
+    notes: list[str]
+    rows: list[Row] = Field(repr=False)
+
+    @classmethod
+    def of(
+        cls,
+        names: Sequence[str],
+        rows: list[Row],
+        spend: Spend,
+        notes: list[str],
+        learning: Mapping[str, Spend] | None = None,
+    ) -> Self:
+        methods = {
+            name: MethodResult(
+                overall=Summary.of([row.outcomes[name] for row in rows]),
+                by_task=_grouped(rows, name, lambda row: row.example.task),
+                by_label=_grouped(rows, name, lambda row: row.label),
+                median_seconds=_median_seconds([row.outcomes[name] for row in rows]),
+                failures=sum(row.outcomes[name].status == "failed" for row in rows),
+                learning=(learning or {}).get(name, Spend()),
+            )
+            for name in names
+        }
+        comparisons = {name: _compare(rows, names[0], name) for name in names[1:]}
+        return cls(
+            methods=methods,
+            comparisons=comparisons,
+            leaders=_leaders(methods, rows),
+            spend=spend,
+            notes=notes,
+            rows=rows,
+        )
+
+    def __str__(self) -> str:
+        lines = [
+            f"{name}: {s.accuracy.value:.1%} right, {s.input_tokens.value + s.output_tokens.value:.0f} tokens each"
+            for name, result in self.methods.items()
+            if (s := result.overall)
+        ]
+        lines += [f"{name} against the first: {explain(each)}" for name, each in self.comparisons.items()]
+        return "\n".join([*lines, *self.notes])
+
+    @property
+    def ranking(self) -> list[str]:
+        """Which method is best, in a few sentences."""
+        if len(self.methods) == 1 or not self.leaders:
+            return []
+        best, *close = self.leaders
+        sentences = [f"Most accurate on these {len(self.rows)} examples: {best}."]
+        if close:
+            tokens = {
+                name: s.input_tokens.value + s.output_tokens.value
+                for name in self.leaders
+                if (s := self.methods[name].overall)
+            }
+            cheapest = min(tokens, key=tokens.__getitem__)
+            sentences += [
+                f"Not clearly behind it: {', '.join(close)}.",
+                f"Fewest tokens among these: {cheapest}.",
+            ]
+        ranked = (
+            name for name, r in self.methods.items() if r.overall and r.overall.examples >= FEWEST_PAIRS
+        )
+        if behind := [name for name in ranked if name not in self.leaders]:
+            sentences.append(f"Clearly behind: {', '.join(behind)}.")
+        return sentences
+
+    def _page(self) -> tuple[str, dict[str, Any]]:
+        summaries = {name: method.overall for name, method in self.methods.items()}
+        cost = plots.accuracy_against_cost(
+            {name: [row.outcomes[name] for row in self.rows] for name in summaries}
+        )
+        return "evaluation", {"ranking": self.ranking, "summaries": summaries, "cost": cost}
+
+    def compare(self, before: str, after: str) -> Comparison:
+        """Any two of the methods, paired by example."""
+        if unknown := [name for name in (before, after) if name not in self.methods]:
+            raise UsageError(f"No method is called {unknown[0]!r}. They are {list(self.methods)}.")
+        return _compare(self.rows, before, after)
+
+    def to_csv(self, path: str | Path) -> None:
+        """Every outcome, in a file that is safe to open in a spreadsheet."""
+        text = io.StringIO()
+        writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
+        writer.writerow(_COLUMNS)
+        for row in self.rows:
+            example = row.example
+            for name, o in row.outcomes.items():
+                score = None if o.status == "failed" else o.score
+                cells = [name, example.id, example.task, example.text, example.answer, o.status, score]
+                cells += [o.answer, o.output, o.error, o.spend.calls, o.spend.input_tokens]
+                cells += [o.spend.output_tokens, o.seconds, int(o.was_cut_off)]
+                writer.writerow(map(_inert, cells))
+        # Excel reads UTF-8 only after a byte-order mark.
+        write_atomically(Path(path), text.getvalue().encode("utf-8-sig", "replace"))
+
+
+def _inert(cell: object) -> object:
+    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
+    # Some spreadsheets also take the full-width signs.
+    start = unicodedata.normalize("NFKC", cell.lstrip()[:1]) if isinstance(cell, str) else ""
+    return f"'{cell}" if start in {"=", "+", "-", "@"} else cell
+
+
+def _median_seconds(outcomes: Sequence[Outcome]) -> float | None:
+    seconds = [outcome.seconds for outcome in outcomes if outcome.status != "failed"]
+    return median(seconds) if seconds else None
+
+
+def _leaders(methods: Mapping[str, MethodResult], rows: Sequence[Row]) -> list[str]:
+    accuracy = {
+        name: overall.accuracy.value
+        for name, result in methods.items()
+        if (overall := result.overall) and overall.examples >= FEWEST_PAIRS
+    }
+    ranked = sorted(accuracy, key=accuracy.__getitem__, reverse=True)
+    return [name for name in ranked if _compare(rows, name, ranked[0]).verdict != "improved"]
+
+
+def _compare(rows: Sequence[Row], before: str, after: str) -> Comparison:
+    return Comparison.of([Pair.on(row.example, row.outcomes[before], row.outcomes[after]) for row in rows])
+
+
+def _grouped(rows: Sequence[Row], name: str, key: Callable[[Row], str | None]) -> dict[str, Summary | None]:
+    groups: defaultdict[str, list[Outcome]] = defaultdict(list)
+    for row in rows:
+        if (group := key(row)) is not None:
+            groups[group].append(row.outcomes[name])
+    return {group: Summary.of(outcomes) for group, outcomes in sorted(groups.items())}

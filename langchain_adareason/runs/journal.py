@@ -1,0 +1,151 @@
+"""The durable record of runs, on a LangGraph store. See docs/formats.md."""
+
+import json
+import sqlite3
+import zlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+from filelock import FileLock, Timeout
+from langgraph.store.base import BaseStore, Item
+from langgraph.store.memory import InMemoryStore
+from langgraph.store.sqlite import SqliteStore
+from pydantic import BaseModel, TypeAdapter
+from pydantic_core import to_jsonable_python
+
+from langchain_adareason.digest import digest
+from langchain_adareason.errors import RunStoppedError, UsageError
+
+FORMAT = 2
+_EVERYTHING = 2**31 - 1
+_T = TypeVar("_T")
+
+
+class Journal:
+    """JSON records by key, in nested sections. The top one holds any number of runs."""
+
+    def __init__(self, store: BaseStore, namespace: tuple[str, ...] = ("adareason",)) -> None:
+        self.store = store
+        self._namespace = namespace
+
+    def section(self, name: str) -> "Journal":
+        return Journal(self.store, (*self._namespace, name))
+
+    def get(self, key: str) -> Any:
+        with naming_damage("journal"):
+            item = self.store.get(self._namespace, key)
+            return None if item is None else _read(item)
+
+    def put(self, key: str, record: Any) -> None:
+        # Stored as escaped text, since PostgreSQL's jsonb refuses the NUL that a reply may hold.
+        text = json.dumps(record, default=_plain)
+        try:
+            self.store.put(
+                self._namespace, key, {"json": text, "crc": zlib.crc32(text.encode())}, index=False
+            )
+        except Exception as error:
+            cause = error.__context__ or error
+            raise RunStoppedError(f"The journal could not be written, so the run stopped: {cause}") from error
+
+    def fact(self, key: str, kind: type[_T], make: Callable[[], _T]) -> _T:
+        """What was recorded under `key`. The first time, that is what `make` gives."""
+        if (record := self.get(key)) is None:
+            self.put(key, made := make())
+            return made
+        with naming_damage("journal"):
+            return TypeAdapter(kind).validate_python(record)
+
+    def records(self) -> dict[str, Any]:
+        """Every record of this section itself."""
+        return {key: record for (below, key), record in self.records_below().items() if not below}
+
+    def records_below(self) -> dict[tuple[str, str], Any]:
+        """Every record, by its subsection, if any, and its key."""
+        depth = len(self._namespace)
+        with naming_damage("journal"):
+            items = self.store.search(self._namespace, limit=_EVERYTHING)
+            inside = (item for item in items if item.namespace[:depth] == self._namespace)
+            return {(".".join(item.namespace[depth:]), item.key): _read(item) for item in inside}
+
+    def runs(self, thread: str, identities: Sequence[Mapping[str, Any]]) -> list[str]:
+        """The ids of the thread's runs that have any of these identities, the latest first."""
+        lists = (self.section("runs").get(digest([thread, identity])) or () for identity in identities)
+        return list(dict.fromkeys(run_id for ids in lists for run_id in ids))
+
+    def add_run(self, thread: str, identities: Sequence[Mapping[str, Any]], run_id: str | None = None) -> str:
+        """Begin a run, or list one, and return its id."""
+        earlier = self.runs(thread, identities)
+        run_id = run_id or digest([thread, identities, len(earlier)])
+        self.section(run_id).put("thread", thread)
+        for identity in identities:
+            self.section("runs").put(digest([thread, identity]), [run_id, *earlier])
+        self.section(run_id).put("identity", {"format": FORMAT, **identities[0]})
+        return run_id
+
+    def shared_by(self, run_id: str) -> "Journal":
+        """The section that a run shares with the others of its thread."""
+        return self.section("shared").section(digest(self.section(run_id).get("thread")))
+
+
+@contextmanager
+def naming_damage(what: str) -> Iterator[None]:
+    """Turn what reading a spoiled database raises into one error."""
+    try:
+        yield
+    except (sqlite3.DatabaseError, ValueError, KeyError, TypeError) as error:
+        raise UsageError(
+            f"The run's {what} is damaged ({error!s:.120}). Restore it from a copy, or run in another folder."
+        ) from error
+
+
+def _read(item: Item) -> Any:
+    text = item.value["json"]
+    if item.value.get("crc", crc := zlib.crc32(text.encode())) != crc:
+        raise ValueError(f"the record {item.key} does not match its checksum")
+    return json.loads(text)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, BaseModel):
+        return value.model_dump()
+    return to_jsonable_python(value, bytes_mode="base64", fallback=str)
+
+
+def connect_sqlite(path: Path | str) -> sqlite3.Connection:
+    """Open a database for use from several threads. Its commits survive a killed process."""
+    connection = sqlite3.connect(path, check_same_thread=False, isolation_level=None, timeout=30)
+    connection.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL;")
+    return connection
+
+
+def sqlite_store(connection: sqlite3.Connection) -> SqliteStore:
+    """A store on `connection`, with its tables made."""
+    has_store = connection.execute("SELECT 1 FROM sqlite_master WHERE name = 'store'").fetchone()
+    if not has_store:
+        # LangGraph's set-up is not atomic, and a kill inside it leaves tables that never open again.
+        with SqliteStore.from_conn_string(":memory:") as blank:
+            blank.setup()
+            connection.executescript("\n".join(blank.conn.iterdump()))
+    return SqliteStore(connection)
+
+
+@contextmanager
+def open_journal(run_dir: str | Path | None) -> Iterator[Journal]:
+    """The journal in `run_dir`, held by this process alone, or one in memory."""
+    if run_dir is None:
+        yield Journal(InMemoryStore())
+        return
+    folder = Path(run_dir)
+    with ExitStack() as stack:
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(FileLock(folder / "lock", timeout=0))
+            connection = stack.enter_context(closing(connect_sqlite(folder / "journal.sqlite")))
+            store = sqlite_store(connection)
+        except Timeout:
+            raise UsageError(f"Another process is running in {folder}. Wait for it, or stop it.") from None
+        except (OSError, sqlite3.Error) as error:
+            raise UsageError(f"Cannot keep a run in {folder}: {error}") from error
+        yield Journal(store)

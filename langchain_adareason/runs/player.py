@@ -1,0 +1,238 @@
+"""Playing one trial: running its program and grading the output, or finding that this was done before."""
+
+import contextvars
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from langchain_core.runnables.config import var_child_runnable_config
+from pydantic import BaseModel
+
+from langchain_adareason.digest import digest
+from langchain_adareason.errors import (
+    AdaReasonError,
+    BudgetExceededError,
+    CallFailedError,
+    RewardError,
+    RunStoppedError,
+    UsageError,
+)
+from langchain_adareason.models.faults import Fault, classify, describe
+from langchain_adareason.models.gate import Gate
+from langchain_adareason.models.messages import question_text
+from langchain_adareason.models.meter import Meter
+from langchain_adareason.models.request import Request
+from langchain_adareason.models.scope import CallScope, SeenEnough
+from langchain_adareason.runs.outcome import Outcome
+from langchain_adareason.runs.program import Trial, TrialScope
+from langchain_adareason.tasks.example import Example
+from langchain_adareason.tasks.rewards.base import Grade, Reward
+from langchain_adareason.tasks.rewards.output import output_text
+
+
+class Fact(BaseModel):
+    """A trial's outcome, with what must be the same for it to hold again."""
+
+    outcome: Outcome
+    reward: str
+    """The reward's digest or, from run format 1, its name."""
+    requests: list[str] | None = None
+    """A digest of each request. Run format 1 kept none."""
+    code: str = ""
+    text: str = ""
+    """Digests of the program and its input, which vouch for what a rehearsal cannot reach."""
+    is_text: bool = False
+    """Whether `outcome.output` is the output itself, and so can be graded again."""
+
+
+@dataclass(frozen=True, slots=True)
+class Player:
+    """Runs programs, with every model call going through one gate."""
+
+    gate: Gate
+    reward: Reward
+    reward_digest: str
+
+    def play(self, trial: Trial, known: Sequence[Fact] = ()) -> Fact:
+        """The trial's result, paid for only as far as no `known` fact holds."""
+        if (found := self._rehearse(trial, known)) is None:
+            fact, output = self._run(TrialScope(self.gate, trial.key, trial=trial))
+            return self._graded(trial, fact, output)
+        fact, output = found
+        prices, outcome = self.gate.budget.prices if self.gate.budget else None, fact.outcome
+        dollars = prices.dollars(outcome.spend.input_tokens, outcome.spend.output_tokens) if prices else 0.0
+        outcome = outcome.model_copy(update={"spend": outcome.spend.model_copy(update={"dollars": dollars})})
+        fact = fact.model_copy(update={"outcome": outcome})
+        is_graded = self._is_graded(fact)
+        self.gate.charge(
+            f"{trial.key}/reused", outcome.spend + outcome.grading if is_graded else outcome.spend
+        )
+        return fact if is_graded else self._graded(trial, fact, output)
+
+    def holds(self, trial: Trial, fact: Fact) -> bool:
+        """Whether the trial would send the same requests now, and get the same score. Pays for nothing."""
+        if (found := self._rehearse(trial, [fact])) is None:
+            return False
+        try:
+            now = fact if self._is_graded(fact) else self._graded(trial, *found, is_rehearsal=True)
+        except SeenEnough:
+            return False
+        return (now.outcome.status, now.outcome.score) == (fact.outcome.status, fact.outcome.score)
+
+    def first_request(self, trial: Trial) -> Request:
+        """What the program first asks of its model, unsent. Its steps before that, such as a retriever, do run."""
+        scope = TrialScope(self.gate, "probe", trial=trial, is_probe=True)
+        try:
+            self.gate.retrying(scope.run, scope.key)
+        except AdaReasonError:
+            raise
+        except Exception as error:
+            if not scope.asked:
+                raise _program_error(trial.example, error) from error
+        if not scope.asked:
+            raise UsageError(
+                f"On example {trial.example.label} the program never called the model that it was given. "
+                "Build the chain around the function's own argument."
+            )
+        return scope.asked[0]
+
+    def _is_graded(self, fact: Fact) -> bool:
+        return fact.reward in {self.reward_digest, self.reward.name} or fact.outcome.error is not None
+
+    def _rehearse(self, trial: Trial, known: Sequence[Fact]) -> tuple[Fact, Any] | None:
+        """The fact that the program still bears out when it is run on known replies, and its output."""
+        scope = TrialScope(self.gate, trial.key, is_rehearsal=True, trial=trial)
+        # A program that was seen to call no model may call one unseen, so it is not run again.
+        if any(fact.outcome.spend.calls for fact in known) or (known and trial.reply is not None):
+            try:
+                now, output = self._run(scope)
+            except SeenEnough:
+                if scope.lacks_reply:
+                    return None
+            else:
+                same = (
+                    fact for fact in known if fact.requests in (None, now.requests) and _is_alike(fact, now)
+                )
+                return next(((fact, output) for fact in same), None)
+        for fact in known:
+            sent = set(fact.requests or ())
+            is_vouched_for = (scope.requests == sent and bool(sent)) or fact.text == _text_of(trial)
+            is_same = scope.requests <= sent and fact.code == trial.program.code and is_vouched_for
+            if (is_same or fact.requests is None) and (fact.is_text or self._is_graded(fact)):
+                return fact, fact.outcome.output
+        return None
+
+    def _run(self, scope: TrialScope) -> tuple[Fact, Any]:
+        """What happened, not yet graded, and the output."""
+        started = time.perf_counter()
+        output, error = None, None
+        try:
+            output = scope.run()
+        except Exception as raised:  # noqa: BLE001
+            error = raised
+        if scope.lacks_reply or scope.met_live_step:
+            raise SeenEnough
+        trouble = _status_after(error, scope)
+        outcome = Outcome(
+            status=trouble or "graded",
+            output=output.model_dump_json() if isinstance(output, BaseModel) else output_text(output),
+            error=describe(error or scope.errors[0]) if trouble else None,
+            spend=scope.spend,
+            seconds=time.perf_counter() - started,
+            was_cut_off=scope.was_cut_off,
+            not_applied=sorted(scope.not_applied),
+            distinct_questions=len({r.named_question or question_text(r.messages) for r in scope.asked}),
+            exchange=scope.exchange,
+        )
+        fact = Fact(
+            outcome=outcome,
+            reward="",
+            requests=sorted(scope.requests),
+            code=scope.trial.program.code,
+            text=_text_of(scope.trial),
+            is_text=isinstance(output, str),
+        )
+        return fact, output
+
+    def _graded(self, trial: Trial, fact: Fact, output: Any, *, is_rehearsal: bool = False) -> Fact:
+        if fact.outcome.error is not None:
+            return fact
+        scope = CallScope(self.gate, grading_key(trial.key, self.reward.name), is_rehearsal=is_rehearsal)
+        changes: dict[str, Any]
+        try:
+            grade = self._grade(output, trial.example, scope)
+            status = "graded" if grade.readable else "unreadable"
+            changes = {"status": status, "score": grade.score, "answer": grade.answer}
+        except CallFailedError as failure:
+            changes = {"status": "failed", "score": 0.0, "error": str(failure)}
+        outcome = Outcome(**{**dict(fact.outcome), **changes, "grading": scope.spend})
+        return fact.model_copy(update={"outcome": outcome, "reward": self.reward_digest})
+
+    def _grade(self, output: Any, example: Example, scope: CallScope) -> Grade:
+        def metered() -> Grade:
+            # A reward function may call a model of its own, which counts like a judge.
+            var_child_runnable_config.set({"callbacks": [Meter(scope)]})
+            with scope.entered():
+                return self.reward.grade(output, example)
+
+        try:
+            grade = contextvars.copy_context().run(metered)
+        except (BudgetExceededError, RunStoppedError, CallFailedError, SeenEnough):
+            raise
+        except Exception as error:
+            if error is scope.model_error and classify(error) is Fault.TRANSIENT:
+                raise
+            raise RewardError(f"The reward failed on example {example.label}: {describe(error)}") from error
+        if scope.errors or scope.lacks_reply or scope.met_live_step:
+            # The reward swallowed it, and its score stands on no reply.
+            raise scope.errors[0] if scope.errors else SeenEnough
+        if not 0 <= grade.score <= 1:
+            raise RewardError(
+                f"The reward gave {grade.score} on example {example.label}; it must be from 0 to 1."
+            )
+        return grade
+
+
+def grading_key(trial_key: str, reward_name: str) -> str:
+    """Under which a judge's calls are journaled."""
+    return f"{trial_key}/{digest(reward_name)}"
+
+
+def _text_of(trial: Trial) -> str:
+    return digest([trial.program.text, trial.program.inputs(trial.example), trial.edit])
+
+
+def _is_alike(one: Fact, other: Fact) -> bool:
+    first, second = ((fact.outcome.output, fact.outcome.error is None) for fact in (one, other))
+    return first == second
+
+
+def _status_after(error: Exception | None, scope: TrialScope) -> Literal["unreadable", "failed"] | None:
+    """What a program's error means for its trial. Raises where it means more than that."""
+    for raised in scope.errors:
+        if not isinstance(raised, CallFailedError):
+            raise raised
+    if scope.errors:
+        return "failed"
+    if error is None:
+        return None
+    fault = classify(error)
+    if fault is Fault.REJECTED:
+        return "failed"
+    is_models_fault = error is scope.model_error and fault is Fault.FATAL
+    if fault is Fault.TRANSIENT or isinstance(error, AdaReasonError) or is_models_fault:
+        raise error
+    if error is scope.tool_error and scope.spend.calls:
+        return "failed"
+    # After a reply, an error is most likely the user's parser choking on it.
+    if scope.spend.calls or scope.exchange or fault is Fault.UNPARSABLE:
+        return "unreadable"
+    raise _program_error(scope.trial.example, error) from error
+
+
+def _program_error(example: Example, error: BaseException) -> RunStoppedError:
+    return RunStoppedError(
+        f"The program failed on example {example.label} before any reply: {describe(error)}. "
+        "If it takes its input in another shape, pass inputs=lambda example: ..."
+    )

@@ -1,0 +1,171 @@
+"""The verdict: whether what was learned beats the baseline, on examples that it did not learn from."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from langchain_adareason.runs.outcome import Outcome
+from langchain_adareason.runs.statistics import (
+    Interval,
+    PairedGain,
+    examples_to_settle,
+    mean_interval,
+    paired_gain,
+    proportion,
+)
+from langchain_adareason.tasks.example import Example
+
+Verdict = Literal["improved", "cheaper", "no_evidence", "worse", "not_measured"]
+
+DEFAULT_MARGIN = 0.05
+FEWEST_PAIRS = 8
+_SMALLEST_GAP = 0.02
+
+
+class Pair(BaseModel):
+    """The baseline and what was learned, on one example."""
+
+    model_config = ConfigDict(frozen=True)
+
+    question: str
+    reference: str
+    before: Outcome
+    after: Outcome
+
+    @classmethod
+    def on(cls, example: Example, before: Outcome, after: Outcome) -> Self:
+        return cls(question=example.text, reference=example.answer, before=before, after=after)
+
+
+class Summary(BaseModel):
+    """One program's results. Tokens, calls and dollars are per question, and leave out any judge."""
+
+    model_config = ConfigDict(frozen=True)
+
+    examples: int
+    """Those that were scored. Failures are not among them."""
+    failures: int
+    accuracy: Interval
+    unreadable: Interval
+    input_tokens: Interval
+    output_tokens: Interval
+    calls: float
+    dollars: float
+
+    @classmethod
+    def of(cls, outcomes: Sequence[Outcome]) -> Self | None:
+        """None where nothing was scored."""
+        scored = [outcome for outcome in outcomes if outcome.status != "failed"]
+        if not scored:
+            return None
+        return cls(
+            examples=len(scored),
+            failures=len(outcomes) - len(scored),
+            accuracy=proportion([outcome.score for outcome in scored]),
+            unreadable=proportion([outcome.status == "unreadable" for outcome in scored]),
+            input_tokens=mean_interval([outcome.spend.input_tokens for outcome in scored]),
+            output_tokens=mean_interval([outcome.spend.output_tokens for outcome in scored]),
+            calls=sum(outcome.spend.calls for outcome in scored) / len(scored),
+            dollars=sum(outcome.spend.dollars for outcome in scored) / len(scored),
+        )
+
+
+class Comparison(BaseModel):
+    """Two programs on the same examples."""
+
+    verdict: Verdict = "not_measured"
+    margin: float = DEFAULT_MARGIN
+    """The loss of accuracy that "cheaper" had to rule out."""
+    before: Summary | None = None
+    after: Summary | None = None
+    gain: PairedGain | None = None
+    gain_when_readable: PairedGain | None = None
+    """The gain where both replies could be read: what is left of it once format is set aside."""
+    token_saving: Interval | None = None
+    """Input and output tokens saved per question."""
+    dollar_saving: Interval | None = None
+    examples_to_decide: int | None = None
+    """With "no_evidence": the examples that would likely settle a gap of the estimated size."""
+    pairs: list[Pair] = Field(default_factory=list, repr=False)
+
+    @classmethod
+    def of(cls, pairs: Sequence[Pair], margin: float = DEFAULT_MARGIN, **fields: Any) -> Self:
+        """Judge `pairs`. One in which either side failed is left out."""
+        scored = [pair for pair in pairs if "failed" not in {pair.before.status, pair.after.status}]
+        if len(scored) < FEWEST_PAIRS:
+            return cls(margin=margin, pairs=list(pairs), **fields)
+        differences = [pair.after.score - pair.before.score for pair in scored]
+        gain = paired_gain(differences)
+        readable = [pair for pair in scored if pair.before.status == pair.after.status == "graded"]
+        tokens = mean_interval([pair.before.spend.tokens - pair.after.spend.tokens for pair in scored])
+        dollars = None
+        if any(pair.before.spend.dollars for pair in scored):
+            dollars = mean_interval([pair.before.spend.dollars - pair.after.spend.dollars for pair in scored])
+        saves = (dollars or tokens).low > 0
+        verdict = _verdict(gain, margin, saves=saves)
+        # Failures are not scored, but no gain may rest on leaving out those that only the new side has.
+        lost = [-pair.before.score for pair in pairs if pair.after.status == "failed" != pair.before.status]
+        strict = _verdict(paired_gain([*differences, *lost]), margin, saves=saves)
+        if verdict in {"improved", "cheaper"} and strict != verdict:
+            verdict = "cheaper" if strict == "cheaper" else "no_evidence"
+        gap = max(abs(gain.value), gain.value + margin if saves else 0.0, _SMALLEST_GAP)
+        # More examples cannot tell a program from itself.
+        is_open = verdict == "no_evidence" and any(
+            (pair.before.output, pair.before.score) != (pair.after.output, pair.after.score)
+            for pair in scored
+        )
+        return cls(
+            verdict=verdict,
+            margin=margin,
+            before=Summary.of(
+                [p.before for p in pairs if p.before.status == "failed" or p.after.status != "failed"]
+            ),
+            after=Summary.of(
+                [p.after for p in pairs if p.after.status == "failed" or p.before.status != "failed"]
+            ),
+            gain=gain,
+            gain_when_readable=paired_gain([p.after.score - p.before.score for p in readable])
+            if readable
+            else None,
+            token_saving=tokens,
+            dollar_saving=dollars,
+            examples_to_decide=examples_to_settle(gap, gain.deviation) if is_open else None,
+            pairs=list(pairs),
+            **fields,
+        )
+
+
+def explain(comparison: Comparison) -> str:
+    """The verdict in a few plain sentences."""
+    gain, saving = comparison.gain, comparison.token_saving
+    if gain is None or saving is None or comparison.before is None:
+        return f"Not measured: a verdict needs at least {FEWEST_PAIRS} examples that were scored both ways."
+    opening = {
+        "improved": "Improved.",
+        "cheaper": f"Cheaper, and at most {100 * comparison.margin:.3g} points less accurate.",
+        "worse": "Worse.",
+    }.get(comparison.verdict, "No evidence of a gain.")
+    change = (
+        f"Accuracy changed by {100 * gain.value:+.1f} points ({gain.level:.0%} interval {100 * gain.low:+.1f} "
+        f"to {100 * gain.high:+.1f}) on {comparison.before.examples} examples, and tokens by "
+        f"{0 - saving.value:+.0f} a question ({0 - saving.high:+.0f} to {0 - saving.low:+.0f})."
+    )
+    sentences = [opening, change]
+    if comparison.examples_to_decide:
+        sentences.append(f"About {comparison.examples_to_decide:,} examples would likely decide it.")
+    if (
+        comparison.verdict == "no_evidence"
+        and gain.value <= 0
+        and (comparison.dollar_saving or saving).high < 0
+    ):
+        sentences.append("It costs more, and nothing here speaks for it.")
+    return " ".join(sentences)
+
+
+def _verdict(gain: Interval, margin: float, *, saves: bool) -> Verdict:
+    if gain.low > 0:
+        return "improved"
+    if saves and gain.low > -margin:
+        return "cheaper"
+    return "worse" if gain.high < 0 else "no_evidence"

@@ -1,0 +1,48 @@
+"""What differs between before and after: words of a prompt, and answers to questions."""
+
+import re
+from collections.abc import Iterator, Sequence
+from difflib import SequenceMatcher
+from typing import Literal, NamedTuple
+
+from langchain_adareason.runs.verdict import Pair
+from langchain_adareason.tasks.rewards.base import RIGHT
+
+
+class Flips(NamedTuple):
+    """The pairs that were scored both ways, and those of them on which only one side was right."""
+
+    scored: list[Pair]
+    fixed: list[Pair]
+    broken: list[Pair]
+
+
+def flips(pairs: Sequence[Pair]) -> Flips:
+    """A provider's failure is no wrong answer, so it neither fixes nor breaks."""
+    scored = [pair for pair in pairs if "failed" not in {pair.before.status, pair.after.status}]
+    return Flips(
+        scored,
+        fixed=[pair for pair in scored if pair.before.score < RIGHT <= pair.after.score],
+        broken=[pair for pair in scored if pair.after.score < RIGHT <= pair.before.score],
+    )
+
+
+def word_diff(before: str, after: str) -> Iterator[tuple[Literal["span", "del", "ins"], str]]:
+    """Stretches of text, each with the HTML tag for kept, removed or added."""
+    old, new = (re.findall(r"\S+ ?|\s+", text) for text in (before, after))
+    # A word is the same word with or without the space after it.
+    matcher = SequenceMatcher(None, [word.rstrip(" ") for word in old], [word.rstrip(" ") for word in new])
+    for operation, old_start, old_end, new_start, new_end in matcher.get_opcodes():
+        removed, added = "".join(old[old_start:old_end]), "".join(new[new_start:new_end])
+        if operation == "equal":
+            yield "span", max(removed, added, key=len)
+            continue
+        if removed:
+            yield "del", removed
+        if added:
+            yield "ins", added
+
+
+def shorten(text: str, length: int) -> str:
+    """Keep both ends: a question follows its context, and an answer its reasoning."""
+    return text if len(text) <= length else f"{text[: length // 2]} […] {text[-(length // 2) :]}"

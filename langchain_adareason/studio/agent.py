@@ -1,0 +1,88 @@
+"""A ready-made agent with the middleware, whose model and policy are named in its context, for Studio."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+from langchain.agents import create_agent
+from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+from langchain_core.messages import HumanMessage
+from langchain_core.tools import tool
+from pydantic import BaseModel, Field
+
+from langchain_adareason.models.local import LocalChatModel
+from langchain_adareason.models.names import cached_model
+from langchain_adareason.policy.serving.middleware import AdaReasonerMiddleware
+from langchain_adareason.policy.serving.policy import Policy
+
+_UNTRAINED = Policy.fixed("Think briefly and reply in as few words as you can.", temperature=0.0)
+
+
+class AgentContext(BaseModel):
+    """The agent's model and policy."""
+
+    model: str | None = Field(default=None, description="local, local:NAME, or what init_chat_model takes.")
+    policy: str | None = Field(
+        default=None, description="A saved policy's folder. By default, a fixed brief one."
+    )
+    question: str = Field(default="What is 12 times 7?", description="Asked when the input has no message.")
+
+
+@tool
+def calculate(left: float, operation: Literal["+", "-", "*", "/"], right: float) -> str:
+    """Add, subtract, multiply or divide two numbers."""
+    quotient = left / right if right else "undefined"
+    return str({"+": left + right, "-": left - right, "*": left * right, "/": quotient}[operation])
+
+
+def create_studio_agent(model: str) -> Any:
+    """An agent with a calculator."""
+    return create_agent(
+        LocalChatModel(),  # A stand-in that needs no key. Each call gets the context's model.
+        [calculate],
+        middleware=[_FromContext(model)],
+        context_schema=AgentContext,
+        name="agent with AdaReasoner",
+    )
+
+
+class _FromContext(AgentMiddleware[Any, AgentContext]):
+    def __init__(self, model: str) -> None:
+        super().__init__()
+        self._model = model
+
+    def before_agent(self, state: Any, runtime: Any) -> dict[str, Any] | None:
+        question = AgentContext.model_validate(runtime.context or {}).question
+        return None if state.get("messages") else {"messages": [HumanMessage(question)]}
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> ModelResponse[Any]:
+        middleware, request = self._configure(request)
+        return middleware.wrap_model_call(request, handler)
+
+    async def awrap_model_call(
+        self,
+        request: ModelRequest[Any],
+        handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
+    ) -> ModelResponse[Any]:
+        middleware, request = await asyncio.to_thread(self._configure, request)
+        return await middleware.awrap_model_call(request, handler)
+
+    def _configure(self, request: ModelRequest[Any]) -> tuple[AdaReasonerMiddleware, ModelRequest[Any]]:
+        context = AgentContext.model_validate(request.runtime.context or {})
+        model = cached_model(context.model or self._model)
+        policy = _UNTRAINED
+        if context.policy:
+            manifest = Path(context.policy, "policy.json")
+            policy = _saved_policy(context.policy, manifest.stat().st_mtime_ns if manifest.exists() else 0)
+        # The default local model never stops calling a tool that it is offered.
+        tools = [] if isinstance(model, LocalChatModel) else request.tools
+        return AdaReasonerMiddleware(policy), request.override(model=model, tools=tools)
+
+
+@cache
+def _saved_policy(folder: str, _saved_at: int) -> Policy:
+    return Policy.load(folder)

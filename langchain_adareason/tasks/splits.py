@@ -1,0 +1,71 @@
+"""Ordering and splitting examples so that no part is skewed and no question is in two parts."""
+
+import random
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from langchain_adareason.digest import digest
+from langchain_adareason.errors import UsageError
+from langchain_adareason.stored import whole_characters
+from langchain_adareason.tasks.example import Example
+from langchain_adareason.tasks.files import load_examples
+from langchain_adareason.tasks.forms import infer_forms
+
+Examples = Iterable[Example | dict[str, Any]]
+
+
+def as_examples(examples: Examples, argument: str = "examples") -> list[Example]:
+    """A checked list. Dicts are read as `load_examples` reads them."""
+    rows = examples if isinstance(examples, str) or not isinstance(examples, Iterable) else list(examples)
+    if isinstance(rows, list) and not rows:
+        raise UsageError(f"`{argument}` is empty.")
+    is_ready = isinstance(rows, list) and all(isinstance(row, Example) for row in rows)
+    checked: list[Any] = rows if is_ready else load_examples(rows)
+    return [example.model_copy(update=_whole(dict(example))) for example in checked]
+
+
+def _whole(value: Any) -> Any:
+    if type(value) is dict:
+        return {key: _whole(each) for key, each in value.items()}
+    if type(value) is list:
+        return list(map(_whole, value))
+    return whole_characters(value) if type(value) is str else value
+
+
+def question_key(inputs: Callable[[Example], Any] | None = None) -> Callable[[Example], str]:
+    """Tells questions apart by what the program is given, whatever its case and spacing."""
+
+    def key(example: Example) -> str:
+        given = inputs(example) if inputs else example.text
+        parts = given.values() if isinstance(given, dict) else [given]
+        return digest([str(part).casefold().split() for part in parts])
+
+    return key
+
+
+def without_repeats(
+    examples: Sequence[Example], key: Callable[[Example], str], taken: Sequence[Example] = ()
+) -> list[Example]:
+    """The first example of each question that is not among `taken`."""
+    seen = set(map(key, taken))
+    kept = []
+    for example in examples:
+        if (question := key(example)) not in seen:
+            seen.add(question)
+            kept.append(example)
+    return kept
+
+
+def stratified_order(examples: Sequence[Example], seed: int) -> list[Example]:
+    """A shuffle in which every stretch holds each task and label in about its share."""
+    rng = random.Random(seed)
+    strata: defaultdict[tuple[str, ...], list[Example]] = defaultdict(list)
+    for example, form in zip(examples, infer_forms(examples), strict=True):
+        label = example.answer.strip().casefold() if form.kind in {"label", "yes_no"} else ""
+        strata[example.task or "", form.kind, label].append(example)
+    placed = []
+    for members in strata.values():
+        rng.shuffle(members)
+        placed += [((rank + rng.random()) / len(members), example) for rank, example in enumerate(members)]
+    return [example for _, example in sorted(placed, key=lambda pair: pair[0])]
