@@ -12,6 +12,21 @@ import pytest
 from tests.support.postgres import running_postgres
 from tests.support.server import LoopbackServer
 
+# Tests may connect to loopback alone (see pyproject.toml). These load a model from the Hugging Face hub.
+DOWNLOADING = (
+    "tests/models/test_local.py",
+    "tests/policy/test_policy.py::test_the_default_embedder_is_real",
+    "tests/test_docs.py::test_the_code_runs",
+    "tests/test_docs.py::test_the_commands_run",
+    "tests/cli/test_commands.py",
+)
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if item.nodeid.startswith(DOWNLOADING):
+            item.add_marker(pytest.mark.enable_socket)
+
 
 @pytest.fixture
 def server():
