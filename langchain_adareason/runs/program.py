@@ -1,0 +1,126 @@
+"""The user's chain or agent, built around a stand-in that applies each trial's edit."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Self
+
+from langchain_core.messages import AIMessage
+from langchain_core.runnables import RunnableConfig
+from pydantic import SkipValidation
+
+from langchain_adareason.digest import digest
+from langchain_adareason.errors import UsageError
+from langchain_adareason.models.async_caller import async_caller, wait_for
+from langchain_adareason.models.call import Plan, as_plan
+from langchain_adareason.models.introspect import model_identity
+from langchain_adareason.models.messages import question_text, reply_text
+from langchain_adareason.models.meter import Meter
+from langchain_adareason.models.request import Request
+from langchain_adareason.models.scope import CallScope, SeenEnough, current_scope
+from langchain_adareason.models.structure import AnyRunnable
+from langchain_adareason.models.wrapper import ChatModelWrapper, require_chat_model
+from langchain_adareason.prompting.apply import apply
+from langchain_adareason.prompting.edit import Edit
+from langchain_adareason.runs.identity import code_digest, outline, text_digest
+from langchain_adareason.runs.inputs import Inputs, ProgramFactory, answer_of, as_runnable, build_program, infer_inputs
+from langchain_adareason.tasks.example import Example
+
+
+@dataclass(frozen=True)
+class Program:
+    """What a trial runs."""
+
+    runnable: AnyRunnable
+    inputs: Inputs
+    id: str
+    """Names it in the journal. Programs with one id are told apart by the requests that they send."""
+
+    @classmethod
+    def around(
+        cls,
+        model: AnyRunnable,
+        factory: ProgramFactory | None,
+        inputs: Inputs | None = None,
+        verifier: AnyRunnable | None = None,
+    ) -> Self:
+        """The program that `factory` builds, with edits applied where it calls `model`."""
+        require_chat_model(model)
+        runnable = build_program(factory, _StandIn(model=model, verifier=verifier))
+        return cls(runnable, inputs or infer_inputs(runnable), digest(model_identity(model)))
+
+    @classmethod
+    def named(cls, name: str, method: Any, inputs: Inputs | None = None) -> Self:
+        """A finished chain, which is run as it is."""
+        runnable = as_runnable(method, f"The method {name!r}")
+        return cls(runnable, inputs or infer_inputs(runnable), digest([name, *outline(runnable)]))
+
+    @cached_property
+    def code(self) -> str:
+        return code_digest(self.runnable)
+
+    @cached_property
+    def text(self) -> str:
+        return text_digest(self.runnable)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One run of a program on one example, to be made or found in the journal."""
+
+    program: Program
+    example: Example
+    edit: Edit | None = None
+    source: str = ""
+    """A digest of what the edit was made from, such as an action."""
+    sample: int = 0
+    reply: str | None = None
+    """Stands in for the model's, to see what the program's parser and the reward make of it."""
+
+    @cached_property
+    def key(self) -> str:
+        return f"{digest(self.example)}/{self.program.id}/{self.source}/{self.sample}"
+
+
+@dataclass(kw_only=True)
+class TrialScope(CallScope):
+    """What a trial's stand-in is told, and what it saw."""
+
+    trial: Trial
+    is_probe: bool = False
+    """End the program at its first request to the stand-in."""
+    asked: list[Request] = field(default_factory=list)
+    exchange: tuple[str, str] | None = None
+
+    def run(self) -> Any:
+        """The program's answer, from the caller's event loop if there is one."""
+        program, config = self.trial.program, RunnableConfig(callbacks=[Meter(self)])
+        given = program.inputs(self.trial.example)
+        with self.entered():
+            if async_caller.get():
+                return answer_of(wait_for(program.runnable.ainvoke(given, config)))
+            return answer_of(program.runnable.invoke(given, config))
+
+
+def current_trial() -> TrialScope | None:
+    """The trial that this thread or task is part of."""
+    return scope if isinstance(scope := current_scope.get(), TrialScope) else None
+
+
+class _StandIn(ChatModelWrapper):
+    verifier: SkipValidation[AnyRunnable | None] = None
+
+    def _plan(self, request: Request) -> Plan[AIMessage]:
+        if (scope := current_trial()) is None:
+            raise UsageError(
+                "The program called its model outside a run's trial: while it was being built, or from a thread "
+                "of its own. Use LangChain's ContextThreadPoolExecutor, so that the call can be counted."
+            )
+        scope.asked.append(request)
+        if scope.is_probe:
+            raise SeenEnough
+        if scope.trial.reply is None:
+            reply = yield from as_plan(apply(scope.trial.edit or Edit(), request, verifier=self.verifier))
+        else:
+            reply = AIMessage(scope.trial.reply)
+        scope.exchange = (question_text(request.messages), reply_text(reply))
+        return reply
