@@ -7,7 +7,7 @@ from statistics import fmean
 from benchmarks.common import points, print_row
 from benchmarks.race.results import Result
 from langchain_adareason.errors import UsageError
-from langchain_adareason.evaluation.statistics import paired_gain
+from langchain_adareason.runs.statistics import paired_gain
 
 _COLUMNS = ["Tokens in, out", "Calls a question", "Cut off", "Calls to learn"]
 
