@@ -7,7 +7,6 @@ a call `EPISODE/REQUEST/REPEAT`, with its reply inside. Its checkpoints open as 
 import ast
 import base64
 import json
-from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -48,7 +47,9 @@ def upgrade_graph_run(journal: Journal, run_id: str, thread: str) -> None:
         split = [_digests(record[part]) for part in ("training", "held_out")]
         run.put("split", split)
         run.put("thread", thread)
-        _copy_trials(run, journal, run_id, _by_place([*split[0], *split[1]], old, first_sample=0), old["reward"])
+        _copy_trials(
+            run, journal, run_id, _by_place([*split[0], *split[1]], old, first_sample=0), old["reward"]
+        )
     journal.add_run(thread, [_identity(old)], run_id)
 
 
@@ -87,7 +88,9 @@ def _upgrade_only_run(journal: Journal, old: dict[str, Any], folder: Path) -> No
 
 def _identity(old: dict[str, Any]) -> dict[str, Any]:
     """A program is now known by the requests that it sends."""
-    return {name: value for name, value in old.items() if name not in {"format", "program", f"{_HELD}program"}}
+    return {
+        name: value for name, value in old.items() if name not in {"format", "program", f"{_HELD}program"}
+    }
 
 
 def _digests(examples: list[dict[str, Any]]) -> list[str]:
@@ -128,7 +131,9 @@ def _copy_trials(old: Journal, journal: Journal, run_id: str, rename: _Rename, r
         key, call = old_key, record
         if renamed := rename(key.split("/")):
             trial, rest = renamed
-            key = "/".join([grading_key(trial, reward), *rest[1:]] if rest[:1] == ["reward"] else [trial, *rest])
+            key = "/".join(
+                [grading_key(trial, reward), *rest[1:]] if rest[:1] == ["reward"] else [trial, *rest]
+            )
             if record["state"] == "answered":
                 shared.section("replies").put(key, {name: record[name] for name in ("reply", "parse_error")})
                 call = {"state": "answered", "spend": record["spend"]}

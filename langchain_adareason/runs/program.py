@@ -22,7 +22,14 @@ from langchain_adareason.models.wrapper import ChatModelWrapper, require_chat_mo
 from langchain_adareason.prompting.apply import apply
 from langchain_adareason.prompting.edit import Edit
 from langchain_adareason.runs.identity import code_digest, outline, text_digest
-from langchain_adareason.runs.inputs import Inputs, ProgramFactory, answer_of, as_runnable, build_program, infer_inputs
+from langchain_adareason.runs.inputs import (
+    Inputs,
+    ProgramFactory,
+    answer_of,
+    as_runnable,
+    build_program,
+    infer_inputs,
+)
 from langchain_adareason.tasks.example import Example
 
 

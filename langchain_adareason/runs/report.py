@@ -28,7 +28,9 @@ class Report(Comparison, Viewable):
         """The verdict on a session's `pairs`, with a method's own `notes` and `fields`."""
         sides = {"the baseline": [p.before for p in pairs], "what was learned": [p.after for p in pairs]}
         fields.setdefault("margin", session.task.options["margin"])
-        return cls.of(pairs, spend=spend, notes=[*session.notes(notes, spend), *cut_off_notes(sides)], **fields)
+        return cls.of(
+            pairs, spend=spend, notes=[*session.notes(notes, spend), *cut_off_notes(sides)], **fields
+        )
 
     def __str__(self) -> str:
         return "\n".join([explain(self), *self.notes])

@@ -53,7 +53,12 @@ class Session:
 
     @classmethod
     def find(
-        cls, task: Task, journal: Journal, identities: Sequence[Mapping[str, Any]], baseline: Sequence[Trial], thread: str = "run"
+        cls,
+        task: Task,
+        journal: Journal,
+        identities: Sequence[Mapping[str, Any]],
+        baseline: Sequence[Trial],
+        thread: str = "run",
     ) -> Self:
         """The run that has one of these `identities` and whose trials still hold, or else a new one.
 
@@ -85,7 +90,9 @@ class Session:
             if record.get("edit"):
                 example, _, source, sample = key.split("/")
                 edit = Edit(**self._shared.section("edits").get(record["edit"]))
-                trials[key] = Trial(self.task.program, examples[example], edit, source, int(sample), record["reply"])
+                trials[key] = Trial(
+                    self.task.program, examples[example], edit, source, int(sample), record["reply"]
+                )
             if key in trials and record["outcome"]["status"] != "failed":
                 facts[key] = Fact(**record)
         # One alone at first, since a change is usually in every request.
@@ -110,9 +117,16 @@ class Session:
             RunStoppedError: The provider failed for good, or rejected every request.
         """
         distinct = {trial.key: trial for trial in trials}
-        facts = dict(zip(distinct, self._side_by_side([partial(self._fact, t) for t in distinct.values()]), strict=True))
+        facts = dict(
+            zip(
+                distinct, self._side_by_side([partial(self._fact, t) for t in distinct.values()]), strict=True
+            )
+        )
         failed = [trial for key, trial in distinct.items() if facts[key].outcome.status == "failed"]
-        if len(failed) == len(distinct) and len({trial.example.text for trial in failed}) >= _FAILURES_THAT_STOP:
+        if (
+            len(failed) == len(distinct)
+            and len({trial.example.text for trial in failed}) >= _FAILURES_THAT_STOP
+        ):
             # No one example is at fault. Nothing is recorded, so that a resumed run asks again.
             error = facts[failed[0].key].outcome.error
             raise RunStoppedError(f"All of the last {len(failed)} examples failed. {error}")
@@ -137,7 +151,10 @@ class Session:
         """The result of each plan of calls, by its key in the journal, or None where a request was rejected."""
 
         def result(key: str, plan: Plan[_T]) -> _T | None:
-            with CallScope(self.gate, key, sample).entered(), suppress(CallFailedError, OutputParserException):
+            with (
+                CallScope(self.gate, key, sample).entered(),
+                suppress(CallFailedError, OutputParserException),
+            ):
                 return wait_for(arun_plan(plan)) if async_caller.get() else run_plan(plan)
             return None
 
@@ -145,7 +162,9 @@ class Session:
 
     def first_requests(self, examples: Sequence[Example]) -> list[Request]:
         """What the program first asks its model about each example. None of these is sent."""
-        return self._side_by_side([partial(self._player.first_request, Trial(self.task.program, e)) for e in examples])
+        return self._side_by_side(
+            [partial(self._player.first_request, Trial(self.task.program, e)) for e in examples]
+        )
 
     def recorded(self, trial: Trial) -> Outcome | None:
         record = self._trials.get(trial.key)
