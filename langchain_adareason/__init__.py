@@ -16,6 +16,7 @@ from langchain_adareason.policy.training import atrain_policy, estimate_training
 from langchain_adareason.runs.evaluate import aevaluate, evaluate
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.files import load_examples
+from langchain_adareason.tasks.rewards.base import Grade
 
 __all__ = [
     "ActionSpace",
@@ -24,6 +25,7 @@ __all__ = [
     "AdvCoT",
     "Budget",
     "Example",
+    "Grade",
     "LocalChatModel",
     "Policy",
     "Prices",

@@ -42,5 +42,5 @@ def few_shot(
 
 
 def _demonstration(example: Example, *, answer_format: bool) -> Demonstration:
-    answer = f"Answer: {example.answer}" if answer_format else example.answer
+    answer = f"Answer: {example.answer_text}" if answer_format else example.answer_text
     return Demonstration(input=example.text, output=f"{example.rationale or ''}\n{answer}".strip())

@@ -111,7 +111,7 @@ def _finished_rows(session: Session, names: list[str], trials: list[Trial]) -> l
         own = zip(names, trials[index * len(names) : (index + 1) * len(names)], strict=True)
         outcomes = {name: outcome for name, trial in own if (outcome := session.recorded(trial))}
         if len(outcomes) == len(names):
-            label = spellings.setdefault(example.answer.strip().casefold(), example.answer.strip())
+            label = spellings.setdefault(example.answer_text.strip().casefold(), example.answer_text.strip())
             is_label = form.kind in {"label", "yes_no"}
             rows.append(Row(example=example, label=label if is_label else None, outcomes=outcomes))
     return rows

@@ -152,7 +152,7 @@ class Evaluation(Viewable):
             example = row.example
             for name, o in row.outcomes.items():
                 score = None if o.status == "failed" else o.score
-                cells = [name, example.id, example.task, example.text, example.answer, o.status, score]
+                cells = [name, example.id, example.task, example.text, example.answer_text, o.status, score]
                 cells += [o.answer, o.output, o.error, o.spend.calls, o.spend.input_tokens]
                 cells += [o.spend.output_tokens, o.seconds, int(o.was_cut_off)]
                 writer.writerow(map(_inert, cells))

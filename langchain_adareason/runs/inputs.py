@@ -71,16 +71,20 @@ def infer_inputs(runnable: AnyRunnable) -> Inputs:
     return lambda example: _named_inputs(example, []) if example.variables else example.text
 
 
-def answer_of(output: Any) -> Any:
+def answer_of(output: Any, example: Example) -> Any:
     """What is graded: text, a structured object, or an agent's structured response or last message."""
     if isinstance(output, Mapping):
         if output.get("structured_response") is not None:
             return output["structured_response"]
         if isinstance(output.get("messages"), list) and output["messages"]:
-            return answer_of(output["messages"][-1])
+            return answer_of(output["messages"][-1], example)
         if {"raw", "parsed"} <= output.keys():
             return output["parsed"]
-    if isinstance(output, AIMessage) and output.tool_calls and not output.text:
+    if (
+        isinstance(output, AIMessage)
+        and output.tool_calls
+        and (isinstance(example.answer, dict) or not output.text)
+    ):
         return output.tool_calls[0]["args"]
     if isinstance(output, BaseMessage):
         return str(output.text)

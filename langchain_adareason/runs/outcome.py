@@ -20,6 +20,8 @@ class Outcome(BaseModel):
     score: float = 0.0
     output: _Text = ""
     answer: _Text | None = None
+    feedback: _Text = ""
+    """What the reward said of the output."""
     error: _Text | None = None
     spend: Spend = Spend()
     """What the program's own calls cost."""

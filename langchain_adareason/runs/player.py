@@ -28,7 +28,7 @@ from langchain_adareason.runs.outcome import Outcome
 from langchain_adareason.runs.program import Trial, TrialScope
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.rewards.base import Grade, Reward
-from langchain_adareason.tasks.rewards.output import output_text
+from langchain_adareason.tasks.rewards.output import graded_text
 
 
 class Fact(BaseModel):
@@ -136,7 +136,7 @@ class Player:
         trouble = _status_after(error, scope)
         outcome = Outcome(
             status=trouble or "graded",
-            output=output.model_dump_json() if isinstance(output, BaseModel) else output_text(output),
+            output=_recorded(output, scope.trial.example),
             error=describe(error or scope.errors[0]) if trouble else None,
             spend=scope.spend,
             seconds=time.perf_counter() - started,
@@ -163,9 +163,14 @@ class Player:
         try:
             grade = self._grade(output, trial.example, scope)
             status = "graded" if grade.readable else "unreadable"
-            changes = {"status": status, "score": grade.score, "answer": grade.answer}
+            changes = {
+                "status": status,
+                "score": grade.score,
+                "answer": grade.answer,
+                "feedback": grade.feedback,
+            }
         except CallFailedError as failure:
-            changes = {"status": "failed", "score": 0.0, "error": str(failure)}
+            changes = {"status": "failed", "score": 0.0, "feedback": "", "error": str(failure)}
         outcome = Outcome(**{**dict(fact.outcome), **changes, "grading": scope.spend})
         return fact.model_copy(update={"outcome": outcome, "reward": self.reward_digest})
 
@@ -197,6 +202,11 @@ class Player:
 def grading_key(trial_key: str, reward_name: str) -> str:
     """Under which a judge's calls are journaled."""
     return f"{trial_key}/{digest(reward_name)}"
+
+
+def _recorded(output: Any, example: Example) -> str:
+    is_dumped = isinstance(output, BaseModel) and isinstance(example.answer, str)
+    return output.model_dump_json() if is_dumped else graded_text(output, example)
 
 
 def _text_of(trial: Trial) -> str:

@@ -104,8 +104,8 @@ class TrialScope(CallScope):
         given = program.inputs(self.trial.example)
         with self.entered():
             if async_caller.get():
-                return answer_of(wait_for(program.runnable.ainvoke(given, config)))
-            return answer_of(program.runnable.invoke(given, config))
+                return answer_of(wait_for(program.runnable.ainvoke(given, config)), self.trial.example)
+            return answer_of(program.runnable.invoke(given, config), self.trial.example)
 
 
 def current_trial() -> TrialScope | None:

@@ -35,7 +35,7 @@ class Pair(BaseModel):
 
     @classmethod
     def on(cls, example: Example, before: Outcome, after: Outcome) -> Self:
-        return cls(question=example.text, reference=example.answer, before=before, after=after)
+        return cls(question=example.text, reference=example.answer_text, before=before, after=after)
 
 
 class Summary(BaseModel):

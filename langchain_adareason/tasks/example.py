@@ -1,9 +1,10 @@
 """One labelled example."""
 
+import json
 from string import ascii_uppercase
 from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, field_validator
+from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator
 
 
 class Example(BaseModel):
@@ -13,8 +14,8 @@ class Example(BaseModel):
 
     question: str
     """The question's stem, without its choices."""
-    answer: str
-    """The reference. With `choices`, a letter or the text of a choice."""
+    answer: str | dict[str, JsonValue]
+    """The reference: a text, or an object of fields. With `choices`, a letter or the text of a choice."""
     choices: list[str] = Field(default_factory=list, max_length=len(ascii_uppercase))
     rationale: str | None = None
     """Reasoning that leads to the answer, used in worked examples."""
@@ -26,8 +27,8 @@ class Example(BaseModel):
 
     @field_validator("question", "answer")
     @classmethod
-    def _not_blank(cls, value: str) -> str:
-        if not value.strip():
+    def _not_blank(cls, value: Any) -> Any:
+        if isinstance(value, str) and not value.strip():
             raise ValueError("must not be blank")
         return value
 
@@ -43,9 +44,14 @@ class Example(BaseModel):
         return self.question + "".join(f"\n({letter}) {choice}" for letter, choice in lettered)
 
     @property
+    def answer_text(self) -> str:
+        """The reference as a model would write it: the text itself, or an object's JSON."""
+        return self.answer if isinstance(self.answer, str) else json.dumps(self.answer, ensure_ascii=False)
+
+    @property
     def worked_answer(self) -> str:
         """The rationale, if there is one, and the answer."""
-        return f"{self.rationale or ''}\nAnswer: {self.answer}".strip()
+        return f"{self.rationale or ''}\nAnswer: {self.answer_text}".strip()
 
     @property
     def label(self) -> str:

@@ -15,6 +15,7 @@ from langchain_adareason.tasks.reading.choices import (
     reference_letter,
 )
 from langchain_adareason.tasks.reading.numbers import parse_number, read_number
+from langchain_adareason.tasks.reading.objects import normal_object, read_object, whole_object
 from langchain_adareason.tasks.reading.reply import Reply
 from langchain_adareason.tasks.reading.words import (
     MAX_SHORT_WORDS,
@@ -36,7 +37,7 @@ class AnswerForm(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    kind: Literal["number", "choice", "yes_no", "label", "text"]
+    kind: Literal["number", "choice", "yes_no", "label", "text", "object"]
     options: tuple[str, ...] = ()
     """The texts of the choices, or the closed set of labels."""
 
@@ -49,14 +50,18 @@ class AnswerForm(BaseModel):
             "yes_no": "yes or no",
             "label": f"one of: {', '.join(self.options)}",
             "text": "a few words",
+            "object": "one JSON object",
         }[self.kind]
 
     def read(self, text: str) -> str | None:
         """The answer in a reply, or None where there is none or the reply hedges.
 
         Replies that mean the same give equal strings: a decimal number, a capital letter, "yes" or "no",
-        a label as `options` spells it, or lower-case words.
+        a label as `options` spells it, lower-case words, or JSON with sorted keys.
         """
+        if self.kind == "object":
+            fields = read_object(text)
+            return None if fields is None else normal_object(fields)
         reply = Reply.parse(text)
         match self.kind:
             case "number":
@@ -80,15 +85,15 @@ def choice_form(question_text: str) -> AnswerForm | None:
 
 def infer_forms(examples: Sequence[Example]) -> list[AnswerForm]:
     """The form of each example's answer. Labels are found among the answers of one `task`."""
-    choice_forms = [_choice_form_of(example) for example in examples]
+    own_forms = [_own_form(example) for example in examples]
     answers: defaultdict[str | None, list[str]] = defaultdict(list)
-    for example, form in zip(examples, choice_forms, strict=True):
+    for example, form in zip(examples, own_forms, strict=True):
         if form is None:
-            answers[example.task].append(example.answer.strip())
+            answers[example.task].append(example.answer_text.strip())
     forms = {task: _forms_by_answer(task_answers) for task, task_answers in answers.items()}
     return [
-        form or forms[example.task][example.answer.strip()]
-        for example, form in zip(examples, choice_forms, strict=True)
+        form or forms[example.task][example.answer_text.strip()]
+        for example, form in zip(examples, own_forms, strict=True)
     ]
 
 
@@ -108,13 +113,16 @@ def read_any(text: str) -> str | None:
     return normal_text(passage) or None
 
 
-def _choice_form_of(example: Example) -> AnswerForm | None:
+def _own_form(example: Example) -> AnswerForm | None:
+    """The form that an example has whatever the other examples are."""
+    if not example.choices and whole_object(example.answer_text) is not None:
+        return AnswerForm(kind="object")
     if example.choices:
         return AnswerForm(kind="choice", options=tuple(example.choices))
     form = choice_form(example.question)
     # Letters may also number the parts of a question, and then its answer is none of them.
-    is_letter = re.fullmatch(r"\(?[A-Z]\)?", example.answer.strip())
-    return form if form and (is_letter or reference_letter(example.answer, form.options)) else None
+    is_letter = re.fullmatch(r"\(?[A-Z]\)?", example.answer_text.strip())
+    return form if form and (is_letter or reference_letter(example.answer_text, form.options)) else None
 
 
 def _forms_by_answer(answers: Sequence[str]) -> dict[str, AnswerForm]:

@@ -62,7 +62,7 @@ def stratified_order(examples: Sequence[Example], seed: int) -> list[Example]:
     rng = random.Random(seed)
     strata: defaultdict[tuple[str, ...], list[Example]] = defaultdict(list)
     for example, form in zip(examples, infer_forms(examples), strict=True):
-        label = example.answer.strip().casefold() if form.kind in {"label", "yes_no"} else ""
+        label = example.answer_text.strip().casefold() if form.kind in {"label", "yes_no"} else ""
         strata[example.task or "", form.kind, label].append(example)
     placed = []
     for members in strata.values():

@@ -58,7 +58,7 @@ class Default(Objective):
         if work.progress.turn[0] == "discriminator":
             return super().hard_cases(work)
         wrong = [case for case in self.cases(work) if not case.is_real][:MOST_HARD_CASES]
-        return [(case, {"right answer": work.run.examples[case.example].answer}) for case in wrong]
+        return [(case, {"right answer": work.run.examples[case.example].answer_text}) for case in wrong]
 
     def check_instruction(self, work: Workspace, text: str, original: str) -> None:
         seen = {*work.progress.batch, *work.progress.shown}

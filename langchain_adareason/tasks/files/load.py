@@ -10,6 +10,8 @@ from pathlib import Path
 from string import ascii_uppercase
 from typing import Any
 
+from pydantic_core import to_jsonable_python
+
 from langchain_adareason.errors import UsageError
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.files.columns import Columns, column_key
@@ -115,8 +117,9 @@ def _example(row: dict[str, Any], parts: dict[str, list[str]]) -> Example:
             return "\n".join(f"{name}: {value}" for name, value in texts.items() if value)
         return "".join(texts.values())
 
+    fields = next((dict(value) for value in cells["answer"].values() if isinstance(value, Mapping)), None)
     for part in ("question", "answer"):
-        if not text(part):
+        if not (part == "answer" and fields is not None) and not text(part):
             raise UsageError(f"has no {part} in column {parts[part][0]!r}; fill it in or remove the row.")
     choices = _choices(cells["choices"])
     # The question's own columns stay, for a prompt that has {subject} and {body}.
@@ -124,10 +127,11 @@ def _example(row: dict[str, Any], parts: dict[str, list[str]]) -> Example:
     variables = {name: value for name, value in row.items() if column_key(name) not in used}
     if isinstance(variables.get("variables"), Mapping):  # a dumped Example
         variables.update(variables.pop("variables"))
-    answer = text("answer")
+    answer = text("answer") if fields is None else ""
     return Example(
         question=text("question"),
-        answer=dict(zip(choices, ascii_uppercase, strict=False)).get(answer, answer),
+        answer=dict(zip(choices, ascii_uppercase, strict=False)).get(answer, answer)
+        or to_jsonable_python(fields),
         choices=list(choices.values()),
         rationale=text("rationale") or None,
         variables=variables,
@@ -198,8 +202,8 @@ def _check_conflicts(examples: dict[str, Example]) -> None:
     for place, example in examples.items():
         first_place = first_places.setdefault((example.text, repr(sorted(example.variables.items()))), place)
         first = examples[first_place]
-        if first.answer.casefold() != example.answer.casefold():
+        if first.answer != example.answer and first.answer_text.casefold() != example.answer_text.casefold():
             raise UsageError(
                 f"{first_place} and {place} give the question {example.question[:60]!r} different answers, "
-                f"{first.answer[:60]!r} and {example.answer[:60]!r}; correct or remove one."
+                f"{first.answer_text[:60]!r} and {example.answer_text[:60]!r}; correct or remove one."
             )

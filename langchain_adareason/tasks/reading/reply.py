@@ -125,16 +125,17 @@ def _lines(passage: str) -> list[str]:
 def _statement(marker: re.Match[str]) -> str:
     passage = marker.string[marker.end() : marker.end() + _PASSAGE_CHARS]
     if marker["boxed"]:
-        return plain(_until_closing_brace(passage))
+        return plain(passage[: closing_brace(passage) or 0])
     lines = _lines(passage.partition("</answer>")[0].lstrip("*: "))
     statement = next(iter(lines), "")
     return statement if statement.strip("\"'.") else ""
 
 
-def _until_closing_brace(passage: str) -> str:
+def closing_brace(passage: str) -> int | None:
+    """Where the brace closes that was opened just before a passage."""
     depth = 1
-    for index, character in enumerate(passage):
-        depth += {"{": 1, "}": -1}.get(character, 0)
+    for brace in re.finditer(r"[{}]", passage):
+        depth += 1 if brace[0] == "{" else -1
         if depth == 0:
-            return passage[:index]
-    return ""
+            return brace.start()
+    return None

@@ -21,6 +21,8 @@ class Grade:
     """False where no answer could be found in the output, which then scores 0."""
     answer: str | None = None
     """The answer that was read, in a form that can be compared between outputs."""
+    feedback: str = ""
+    """What is wrong with the output, in words. The model that rewrites a prompt reads it."""
 
 
 class Reward(ABC):

@@ -15,7 +15,7 @@ from langchain_adareason.models.wrapper import require_chat_model
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.reading.reply import without_thinking
 from langchain_adareason.tasks.rewards.base import Grade, Reward
-from langchain_adareason.tasks.rewards.output import output_text
+from langchain_adareason.tasks.rewards.output import graded_text
 
 DEFAULT_RUBRIC = "The reply is correct if it gives the substance of the reference and contradicts none of it."
 
@@ -53,14 +53,15 @@ class JudgeReward(Reward):
         return f"JudgeReward({model_label(self.model)}, rubric {digest([self.rubric, self.field])[:8]})"
 
     def grade(self, output: Any, example: Example) -> Grade:
-        reply = without_thinking(output_text(output, self.field)).strip()
+        reply = without_thinking(graded_text(output, example, self.field)).strip()
         if not reply:
             return Grade(score=0.0, readable=False)
-        material = fenced({"Question": example.text, "Reference": example.answer, "Reply": reply})
+        material = fenced({"Question": example.text, "Reference": example.answer_text, "Reply": reply})
         messages = [SystemMessage(_INSTRUCTION.format(rubric=self.rubric)), HumanMessage(material)]
         judgement = Call(self.model, messages, {"temperature": 0.0}, role="judge").invoke()
         # The last line alone counts, since the reasons may quote a verdict from the reply.
-        last_line = without_thinking(str(judgement.text)).strip().rpartition("\n")[2][-200:]
+        reasons, _, last_line = without_thinking(str(judgement.text)).strip().rpartition("\n")
+        last_line = last_line[-200:]
         if (verdict := _VERDICT.fullmatch(last_line.lower())) is None:
             raise CallFailedError(f"The judge gave no verdict. Its reply ended: {last_line!r}")
-        return Grade(score=float("correct" in verdict.groups()))
+        return Grade(score=float("correct" in verdict.groups()), feedback=reasons.strip())

@@ -2,17 +2,20 @@
 
 import dataclasses
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from enum import Enum
 from typing import Any
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import AIMessage, BaseMessage
 from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
 
 from langchain_adareason.errors import RewardError
-from langchain_adareason.tasks.reading.reply import without_thinking
+from langchain_adareason.tasks.example import Example
+from langchain_adareason.tasks.reading.objects import read_object, whole_object
 
 _ANSWER_FIELDS = ("answer", "final_answer", "label", "output", "result")
+_TOOL_CALL_KEYS = {"name", "args", "id", "type"}
 
 
 def output_text(output: Any, field: str | None = None) -> str:
@@ -34,13 +37,49 @@ def answer_text(output: Any, field: str | None, choose: Callable[[dict[str, Any]
     return _text(_value(output, field, choose))
 
 
-def _value(output: Any, field: str | None, choose: Callable[[dict[str, Any]], Any]) -> Any:
-    if isinstance(output, BaseMessage):
-        output = str(output.text)
-    if isinstance(output, Mapping) and output.keys() == {"raw", "parsed", "parsing_error"}:
-        output = output["parsed"]  # from with_structured_output(..., include_raw=True)
+def graded_text(output: Any, example: Example, field: str | None = None) -> str:
+    """Like `output_text`, but an object stays whole where the reference is one too."""
+    reference = None if isinstance(output, str) else whole_object(example.answer_text)
+    fields = None if reference is None else output_object(output, reference, field)
+    return output_text(output, field) if fields is None else json.dumps(fields, ensure_ascii=False)
+
+
+def output_object(output: Any, names: Collection[str], field: str | None = None) -> dict[str, Any] | None:
+    """The object that an output is or holds, as JSON values. `names` are the fields that are looked for."""
+    if not (isinstance(output, Mapping) and "args" in names):  # the reference may itself be a tool call
+        output = _unwrapped(output, prefers_call=True)
     if field is not None:
-        return _named_field(_json_object(output) if isinstance(output, str) else output, field)
+        output = _named_field(output, field)
+    if isinstance(output, str):
+        return read_object(output, names)
+    if _fields(output) is None:
+        return None
+    spellings = (
+        to_jsonable_python(output, by_alias=by_alias, bytes_mode="base64", fallback=str)
+        for by_alias in (False, True)
+    )
+    fields = max(spellings, key=lambda spelling: sum(name in spelling for name in names))
+    return fields if isinstance(fields, dict) else None
+
+
+def _unwrapped(output: Any, *, prefers_call: bool = False) -> Any:
+    """An output without the message, the tool call or the list of one call that carries it."""
+    if isinstance(output, AIMessage) and output.tool_calls and (prefers_call or not output.text):
+        return output.tool_calls[0]["args"]
+    if isinstance(output, BaseMessage):
+        return str(output.text)
+    if isinstance(output, list) and len(output) == 1 and _fields(output[0]) is not None:
+        return _unwrapped(output[0])
+    if isinstance(output, Mapping) and output.keys() == {"raw", "parsed", "parsing_error"}:
+        return output["parsed"]  # from with_structured_output(..., include_raw=True)
+    is_call = isinstance(output, Mapping) and len(output) > 1 and output.keys() <= _TOOL_CALL_KEYS
+    return output["args"] if is_call and isinstance(output.get("args"), Mapping) else output
+
+
+def _value(output: Any, field: str | None, choose: Callable[[dict[str, Any]], Any]) -> Any:
+    output = _unwrapped(output)
+    if field is not None:
+        return _named_field(output, field)
     fields = _fields(output)
     if not fields:
         return output if fields is None else None
@@ -50,14 +89,14 @@ def _value(output: Any, field: str | None, choose: Callable[[dict[str, Any]], An
 
 
 def _named_field(output: Any, path: str) -> Any:
-    fields = _fields(output) or {}
+    name, _, rest = path.partition(".")
+    fields = _fields(read_object(output, {path, name}) if isinstance(output, str) else output) or {}
     if path in fields:
         return fields[path]
-    name, _, rest = path.partition(".")
     if name in fields:
         return _named_field(fields[name], rest)
     # A model may leave a key out of a dict, but a class without the field is the caller's mistake.
-    if fields and not isinstance(output, Mapping):
+    if fields and not isinstance(output, Mapping | str):
         raise RewardError(
             f"{type(output).__name__} has no field {name!r}; set field= to one of {list(fields)}."
         )
@@ -71,18 +110,6 @@ def _fields(output: Any) -> dict[str, Any] | None:
         return dict(output)
     if dataclasses.is_dataclass(output) and not isinstance(output, type):
         return {field.name: getattr(output, field.name) for field in dataclasses.fields(output)}
-    return None
-
-
-def _json_object(text: str) -> Any:
-    text = without_thinking(text)
-    end = text.rfind("}") + 1
-    # The whole object, or else the last flat one, where the prose before it has braces too.
-    for start in (text.find("{"), text.rfind("{")):
-        try:
-            return json.loads(text[start:end])
-        except (ValueError, RecursionError):
-            continue
     return None
 
 

@@ -11,7 +11,7 @@ from langchain_adareason.tasks.forms import infer_forms
 from langchain_adareason.tasks.reading.choices import reference_letter
 from langchain_adareason.tasks.reading.reply import without_thinking
 from langchain_adareason.tasks.rewards.base import Grade, Reward
-from langchain_adareason.tasks.rewards.output import output_text
+from langchain_adareason.tasks.rewards.output import graded_text
 
 _MAX_TOKENS = 512
 _MAX_CHARS_PER_TOKEN = 20  # spares tokenising what would be cut anyway
@@ -37,7 +37,7 @@ class _ClassifierReward(Reward):
         return self
 
     def grade(self, output: Any, example: Example) -> Grade:
-        reply = without_thinking(output_text(output, self.field))
+        reply = without_thinking(graded_text(output, example, self.field))
         if not reply:
             return Grade(score=0.0, readable=False)
         with self._lock:
@@ -159,5 +159,5 @@ def _entailment_index(config: Any) -> int | None:
 def _reference_text(example: Example) -> str:
     """The reference, with a choice spelled out: its letter alone means nothing to a classifier."""
     [form] = infer_forms([example])
-    letter = reference_letter(example.answer, form.options) if form.kind == "choice" else None
-    return form.options[ord(letter) - ord("A")] if letter else example.answer.strip()
+    letter = reference_letter(example.answer_text, form.options) if form.kind == "choice" else None
+    return form.options[ord(letter) - ord("A")] if letter else example.answer_text.strip()

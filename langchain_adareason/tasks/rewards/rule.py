@@ -20,6 +20,7 @@ from langchain_adareason.tasks.reading.words import (
     words,
 )
 from langchain_adareason.tasks.rewards.base import Grade, Reward
+from langchain_adareason.tasks.rewards.fields import grade_fields, reference_object
 from langchain_adareason.tasks.rewards.output import answer_text, output_text
 
 
@@ -46,9 +47,9 @@ class RuleReward(Reward):
     def prepare(self, examples: Sequence[Example]) -> Self:
         prepared = copy.copy(self)
         prepared._forms = {  # noqa: SLF001
-            (example.task, example.answer): form
+            (example.task, example.answer_text): form
             for example, form in zip(examples, infer_forms(examples), strict=True)
-            if form.kind != "choice"
+            if form.kind not in {"choice", "object"}
         }
         for example in examples:
             _check(example, prepared.form(example))
@@ -56,13 +57,17 @@ class RuleReward(Reward):
 
     def form(self, example: Example) -> AnswerForm:
         """The form in which answers to this example are read."""
-        if self.labels and not example.choices:
-            return AnswerForm(kind="label", options=self.labels)
         [alone] = infer_forms([example])
-        return alone if alone.kind == "choice" else self._forms.get((example.task, example.answer), alone)
+        if self.labels and not example.choices and alone.kind != "object":
+            return AnswerForm(kind="label", options=self.labels)
+        return (
+            alone if alone.kind == "choice" else self._forms.get((example.task, example.answer_text), alone)
+        )
 
     def grade(self, output: Any, example: Example) -> Grade:
         form = self.form(example)
+        if form.kind == "object":
+            return grade_fields(output, reference_object(example) or {}, self.field)
         text = answer_text(output, self.field, lambda fields: _fitting_value(fields, form))
         answer = form.read(text)
         if answer is None:
@@ -73,7 +78,7 @@ class RuleReward(Reward):
 
 def _reference(example: Example, form: AnswerForm) -> str | None:
     """The example's answer as `form.read` spells it, or None where it is not among the options."""
-    answer = example.answer.strip()
+    answer = example.answer_text.strip()
     match form.kind:
         case "number":
             return str(parse_number(answer))
@@ -84,18 +89,18 @@ def _reference(example: Example, form: AnswerForm) -> str | None:
         case "label":
             alike = (label for label in form.options if words(label) == words(answer))
             return answer if answer in form.options else next(alike, None)
-        case "text":
+        case _:
             return normal_text(answer)
 
 
 def _is_equivalent(text: str, example: Example, form: AnswerForm) -> bool:
     """Accept what only the reference can settle: 50% for 0.5, or "It is Paris." for "Paris"."""
     if form.kind == "number":
-        number, reference = read_number(Reply.parse(text)), parse_number(example.answer)
+        number, reference = read_number(Reply.parse(text)), parse_number(example.answer_text)
         return bool(number and reference and number.matches(reference))
     # Any sentence may repeat the question's words, so those count only on their own.
-    if form.kind == "text" and not any(mentions(example.question, (example.answer,))):
-        return asserts(text_answer(Reply.parse(text)) or "", example.answer)
+    if form.kind == "text" and not any(mentions(example.question, (example.answer_text,))):
+        return asserts(text_answer(Reply.parse(text)) or "", example.answer_text)
     return False
 
 
@@ -106,12 +111,12 @@ def _check(example: Example, form: AnswerForm) -> None:
             "a choice's letter or its text" if form.kind == "choice" else "one of them, or add it to labels="
         )
         raise UsageError(
-            f"The answer {example.answer[:60]!r} of example {example.label} is none of its {options} "
+            f"The answer {example.answer_text[:60]!r} of example {example.label} is none of its {options} "
             f"{[option[:40] for option in form.options]}; give {fix}."
         )
-    if form.kind == "text" and _is_long(example.answer):
+    if form.kind == "text" and _is_long(example.answer_text):
         raise UsageError(
-            f"The answer of example {example.label} is free text ({example.answer[:60]!r}), which no rule "
+            f"The answer of example {example.label} is free text ({example.answer_text[:60]!r}), which no rule "
             'can check; pass reward="entailment", reward="deberta", reward=JudgeReward(model), '
             "or a function (output, example) -> float."
         )
@@ -144,5 +149,5 @@ def _fits(value: Any, form: AnswerForm) -> bool:
             return text.casefold() in YES_NO
         case "label":
             return words(text) in map(words, form.options)
-        case "text":
+        case _:
             return isinstance(value, str) and bool(text) and not _is_long(text)
