@@ -140,7 +140,7 @@ def test_batched_replies_equal_those_of_plain_transformers(save_random_model, ar
         assert [entry["logprob"] for entry in entries(reply)] == pytest.approx(expected, abs=1e-3)
 
 
-needs_int8 = pytest.mark.skipif(not int8.has_int8_instructions(), reason="The processor has no VNNI.")
+needs_int8 = pytest.mark.skipif(not int8.has_int8_kernels(), reason="The processor has no AVX2.")
 
 
 def first_logprobs(model, prompt="Hi", **fields):
@@ -177,10 +177,11 @@ def test_int8_stays_close_to_plain_transformers(save_random_model, architecture)
 
 
 @needs_int8
-@pytest.mark.parametrize("has_bf16", [True, False])
-def test_int8_keeps_a_real_models_answers(monkeypatch, tmp_path, has_bf16):
-    features = {**torch.cpu.get_capabilities()}
-    features["avx512_bf16"] &= has_bf16
+@pytest.mark.parametrize("hidden", [(), ("avx512_bf16",), ("avx512_bf16", "avx512_vnni", "avx_vnni")])
+def test_int8_keeps_a_real_models_answers(monkeypatch, tmp_path, hidden):
+    if hidden and not any(map(torch.cpu.get_capabilities().get, hidden)):
+        pytest.skip("The processor has none of these instructions to hide.")
+    features = {**torch.cpu.get_capabilities(), **dict.fromkeys(hidden, False)}
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: features)
     (tmp_path / "smol").symlink_to(Path(cached_file(SMOL, "config.json")).parent)  # a new name loads anew
     model = LocalChatModel(model=str(tmp_path / "smol"), precision="int8", device="cpu", max_tokens=9)
@@ -188,6 +189,16 @@ def test_int8_keeps_a_real_models_answers(monkeypatch, tmp_path, has_bf16):
         "The capital of France is Paris.",
         "The capital of Italy is Rome.",
     ]
+
+
+@needs_int8
+def test_the_largest_products_do_not_overflow():
+    linear, inputs = torch.nn.Linear(64, 8, bias=False), torch.eye(64)[:1]
+    linear.weight.data = inputs.repeat(8, 1)  # the transform makes every byte of both the largest
+    outputs = int8.Int8Linear(linear.requires_grad_(requires_grad=False), int8.Quantiser(), torch.float32)(
+        inputs
+    )
+    assert outputs[0].tolist() == pytest.approx([1] * 8, abs=0.02)
 
 
 @needs_int8
@@ -199,12 +210,13 @@ def test_only_a_large_model_is_rounded_unasked(save_random_model, monkeypatch):
     assert (first_logprobs(large), first_logprobs(large, precision="full")) == (rounded, exact)
 
 
-def test_a_processor_without_int8_instructions_keeps_full_precision(save_random_model, monkeypatch):
+def test_a_processor_without_avx2_keeps_full_precision(save_random_model, monkeypatch):
     model, network, tokenizer = save_random_model("llama")
     monkeypatch.setattr(loading, "_LEAST_PARAMETERS_FOR_INT8", 1000)
-    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx2": True})
+    monkeypatch.setattr(torch.cpu, "get_capabilities", dict)
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: "DEFAULT")
     assert first_logprobs(model) == pytest.approx(plain_logprobs(network, tokenizer), abs=1e-3)
-    with pytest.raises(UsageError, match="VNNI"):
+    with pytest.raises(UsageError, match="AVX2"):
         first_logprobs(model, precision="int8")
 
 

@@ -21,7 +21,7 @@ from transformers.utils.logging import set_tqdm_hook
 
 from langchain_adareason.errors import UsageError
 from langchain_adareason.models.local.attention import packed_attention
-from langchain_adareason.models.local.int8 import has_int8_instructions, working_dtype
+from langchain_adareason.models.local.int8 import has_fbgemm, has_int8_kernels, working_dtype
 from langchain_adareason.models.local.job import Precision
 from langchain_adareason.models.local.packing import pack_fp16, pack_int8
 
@@ -93,9 +93,9 @@ def _parameters(name: str) -> int:
 
 
 def _uses_int8(name: str, device: torch.device, precision: Precision) -> bool:
-    is_possible = device.type == "cpu" and has_int8_instructions()
+    is_possible = device.type == "cpu" and has_int8_kernels()
     if precision == "int8" and not is_possible:
-        raise UsageError("precision='int8' runs only on the device 'cpu', with AVX-512 VNNI or AVX-VNNI.")
+        raise UsageError("precision='int8' runs only on the device 'cpu', on an x86 processor with AVX2.")
     return precision == "int8" or (
         precision == "auto" and is_possible and _parameters(name) >= _LEAST_PARAMETERS_FOR_INT8
     )
@@ -111,10 +111,7 @@ def _weights(name: str, device: torch.device, *, int8: bool) -> PreTrainedModel:
     if int8:
         pack_int8(network)
     # Packing would round the weights of a checkpoint that has more than 16 bits.
-    elif network.dtype in {torch.bfloat16, torch.float16} and torch.backends.quantized.engine in {
-        "x86",
-        "fbgemm",
-    }:
+    elif network.dtype in {torch.bfloat16, torch.float16} and has_fbgemm():
         pack_fp16(network)
     return network.float()  # most CPUs have no fast half precision
 

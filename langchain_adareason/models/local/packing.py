@@ -31,7 +31,7 @@ def pack_fp16(network: PreTrainedModel) -> None:
 
 
 def pack_int8(network: PreTrainedModel) -> None:
-    """Reading a prompt mostly waits for products, and the processor takes four of bytes for one of floats."""
+    """Reading a prompt mostly waits for products, and those of bytes are quicker than those of floats."""
     quantiser, head = Quantiser(), network.get_output_embeddings()
 
     def packed(linear: nn.Linear) -> Int8Linear:
