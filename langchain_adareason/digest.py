@@ -5,12 +5,15 @@ import json
 import re
 from typing import Any
 
+from langchain_core.messages import BaseMessage
 from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 
 def _stable(value: Any) -> Any:
     """Without what would change between processes, or when a later release adds a field."""
+    if isinstance(value, BaseMessage):
+        return value.model_dump(exclude_defaults=True, exclude={"id"})
     if isinstance(value, BaseModel):
         return value.model_dump(exclude_defaults=True)
     return to_jsonable_python(

@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from langchain_core.messages import BaseMessage
+
 from langchain_adareason.digest import digest
 from langchain_adareason.errors import UsageError
 from langchain_adareason.stored import whole_characters
@@ -35,13 +37,16 @@ def _whole(value: Any) -> Any:
 
 def question_key(inputs: Callable[[Example], Any] | None = None) -> Callable[[Example], str]:
     """Tells questions apart by what the program is given, whatever its case and spacing."""
+    return lambda example: digest(_words(inputs(example) if inputs else example.text))
 
-    def key(example: Example) -> str:
-        given = inputs(example) if inputs else example.text
-        parts = given.values() if isinstance(given, dict) else [given]
-        return digest([str(part).casefold().split() for part in parts])
 
-    return key
+def _words(given: Any) -> list[Any]:
+    if isinstance(given, dict):
+        return [[str(name), _words(part)] for name, part in given.items()]
+    if isinstance(given, list | tuple):
+        return list(map(_words, given))
+    # A message's id is new each time.
+    return _words(given.content) if isinstance(given, BaseMessage) else str(given).casefold().split()
 
 
 def without_repeats(
