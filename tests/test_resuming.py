@@ -26,6 +26,7 @@ from langchain_adareason import (
     Policy,
     Prompts,
     create_adv_cot_graph,
+    estimate_training,
     evaluate,
 )
 from langchain_adareason.errors import AdaReasonError, RunStoppedError, UsageError
@@ -143,15 +144,17 @@ def test_an_unchanged_run_built_anew_makes_no_call_and_no_new_warning(kind, base
 
 @pytest.mark.parametrize("change", CHANGES)
 @pytest.mark.parametrize("kind", KINDS)
-def test_a_changed_run_warns_and_ends_as_a_fresh_one_does(kind, change, desk, finish, tmp_path):
+def test_a_changed_run_ends_as_a_fresh_one_does(kind, change, desk, finish, tmp_path):
     base, options = CHANGES[change]
     first, fresh = finish(kind, base), desk.run(kind, **options(kind))
     assert fresh.result != first.result
 
     changed = desk.run(kind, tmp_path, **options(kind))
     assert_as_if_fresh(changed, fresh)
-    assert changed.warned - fresh.warned
-    if kind != "evaluate-raw" and (change in OTHER_SCORES or change == "second prompt"):
+    # Another model, or another outline of a method, is plainly another run. Only a hidden change is warned of.
+    is_plain = change == "model" or (change == "second prompt" and kind.startswith("evaluate"))
+    assert len(changed.warned - fresh.warned) == (0 if is_plain else 1)
+    if kind != "evaluate-raw" and not is_plain and change in {*OTHER_SCORES, "second prompt"}:
         assert changed.spend.reused_calls > 0
     if kind.startswith("evaluate") and "reward" in change:
         assert not changed.paid
@@ -193,7 +196,6 @@ def test_a_reward_that_changes_only_the_verdict_regrades_with_no_call(kind, desk
         ("train", {"calls": 64}),
         ("train", {"calls": 36}),
         ("optimize", {"calls": 200}),
-        ("evaluate", {"calls": 6}),
         ("train", {"rows": topic_examples(20)}),
         ("optimize", {"rows": topic_examples(28)}),
         ("evaluate", {"rows": topic_examples(14)}),
@@ -206,6 +208,14 @@ def test_another_seed_budget_or_set_of_rows_reuses_what_it_can(kind, options, de
     assert_as_if_fresh(changed, fresh)
     assert 0 < changed.spend.reused_calls <= changed.spend.calls <= options.get("calls", CAPS[kind])
     assert_free(desk.run(kind, tmp_path), first)
+
+
+def test_an_evaluation_goes_on_under_a_higher_cap_and_keeps_its_rows_under_a_lower(desk, finish, tmp_path):
+    whole, folder = finish("evaluate"), tmp_path / "capped"
+    short, longer = desk.run("evaluate", folder, calls=6), desk.run("evaluate", folder)
+    assert len(short.result["rows"]) == short.paid.total() == 6
+    assert (longer.result, short.paid + longer.paid) == (whole.result, whole.paid)
+    assert_free(desk.run("evaluate", folder, calls=6), whole)
 
 
 def test_all_three_can_share_a_folder(desk, finish, tmp_path):
@@ -290,14 +300,20 @@ def test_a_finished_run_of_an_unchanged_agent_runs_no_tool(kind, agent, server, 
     assert (len(server.requests), len(agent.lookups)) == spent
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_an_agents_verdict_rests_on_no_question_that_it_learned_from(agent, server):
+    rows, tests = topic_examples(12), topic_examples(8, 8)
+    options = {"program": agent, "allow_tools": True, "test_examples": tests}
+    assert "4 examples repeat a question" in str(estimate_training(server.openai(), rows, **options))
+
+
 def test_an_agent_with_the_middleware_is_resumed_until_its_policy_changes(agent, server, tmp_path):
     def result(instruction, run_dir=tmp_path):
         server.requests.clear()
         agent.lookups.clear()
         method = agent(server.openai(), middleware=[AdaReasonerMiddleware(Policy.fixed(instruction))])
-        return evaluated(evaluate({"agent": method}, topic_examples(6), run_dir=run_dir, max_concurrency=1))[
-            0
-        ]
+        results = evaluate({"agent": method}, topic_examples(6), run_dir=run_dir, max_concurrency=1)
+        return evaluated(results)[0]["rows"]
 
     first, requests = result("Use method-1.", None), Counter(map(digest, server.requests))
     answer, server.respond = (
@@ -307,8 +323,10 @@ def test_an_agent_with_the_middleware_is_resumed_until_its_policy_changes(agent,
     with pytest.raises(RunStoppedError):
         result("Use method-1.")
     paid, server.respond = Counter(map(digest, server.requests[:7])), answer
+    unfinished_turn = Counter([digest(server.requests[6])])
     assert result("Use method-1.") == first
-    assert paid + Counter(map(digest, server.requests)) == requests
+    # The agent holds its model itself, so the trial that was cut short begins again.
+    assert paid + Counter(map(digest, server.requests)) == requests + unfinished_turn
 
     fresh = result(WRONG, None)
     with pytest.warns(UserWarning):  # noqa: PT030
