@@ -84,8 +84,16 @@ def test_a_finished_run_makes_no_call_and_gives_the_same_result(name, unpack, se
     assert result == record["result"]
 
 
+@pytest.mark.parametrize("name", ["train-prequential", "train-held-out"])
+def test_a_finished_training_outlives_a_change_of_learner(name, unpack, server, tmp_path, monkeypatch):
+    monkeypatch.setattr("langchain_adareason.policy.schedule._WAVE_UNIT", 10)
+    record = unpack(name)
+    assert RUNS[name].run(User(server, tmp_path / "finished")) == record["result"]
+    assert server.requests == []
+
+
 @pytest.mark.parametrize("name", FOLDERS)
-def test_so_does_it_with_the_rows_shuffled(name, unpack, server, tmp_path):
+def test_a_finished_run_is_the_same_with_its_rows_shuffled(name, unpack, server, tmp_path):
     record = unpack(name)
     result = RUNS[name].run(User(server, tmp_path / "finished", shuffles=True))
     assert server.requests == []

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 from langchain.agents import create_agent
+from langchain_core.messages import HumanMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.sqlite import SqliteSaver
 from pydantic import ValidationError
@@ -237,6 +238,16 @@ def test_the_command_takes_a_method_that_learns_after_one_that_does_not(server, 
     *first, _ = compare("cot", "run")
     assert compare("few_shot", "run") == compare("few_shot", "fresh")
     assert compare("cot", "run") == (*first, 0)
+
+
+@pytest.mark.parametrize("kind", ALL_THREE)
+def test_rows_that_hold_messages_are_the_same_when_built_anew(kind, desk, tmp_path):
+    def rows():
+        examples = topic_examples(ROWS[kind])
+        return [row.model_copy(update={"variables": {"history": [HumanMessage("Hi.")]}}) for row in examples]
+
+    first = desk.run(kind, tmp_path, rows=rows())
+    assert_free(desk.run(kind, tmp_path, rows=rows()), first)
 
 
 def with_repeats(rows):

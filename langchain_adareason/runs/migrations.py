@@ -15,6 +15,7 @@ from langchain_adareason.digest import digest
 from langchain_adareason.runs.journal import FORMAT, Journal
 from langchain_adareason.runs.player import grading_key
 from langchain_adareason.runs.task import fingerprint
+from langchain_adareason.runs.verdict import DEFAULT_MARGIN
 from langchain_adareason.stored import check_format, opening
 from langchain_adareason.tasks.example import Example
 
@@ -147,4 +148,7 @@ def _keep_result(run: Journal, folder: Path) -> None:
         report = json.loads((folder / "report.json").read_bytes())
         if (json.loads(files["policy.json"])["learned"] or {}).get("selector"):
             learned = {name: base64.b64encode(data).decode() for name, data in files.items()}
-            run.put(f"result at {report['margin']}", {"report": report, "learned": learned})
+            # A prequential report holds the margin as it was narrowed, most likely from the default.
+            asked = max(report["margin"], DEFAULT_MARGIN if report["method"] == "prequential" else 0)
+            for margin in (report["margin"], asked):
+                run.put(f"result at {margin}", {"report": report, "learned": learned})
