@@ -31,6 +31,7 @@ from langchain_adareason import (
     evaluate,
 )
 from langchain_adareason.errors import AdaReasonError, RunStoppedError, UsageError
+from langchain_adareason.rewards import Grade, Reward
 from tests.support.desk import CAPS, ROWS, WRONG, Desk, chain, evaluated, inputs, is_right, run
 from tests.support.server import error, prompt_of, tool_call
 from tests.support.stored_runs import command_line, digest, respond, write_rows
@@ -88,6 +89,18 @@ def by_name(offset):
         return is_right(output, example, offset)
 
     return grade
+
+
+def by_class(*, is_mended):
+    class Checker(Reward):
+        def grade(self, output, example):
+            return Grade(score=is_right(output, example))
+
+    def mended(self, output, example):
+        return Grade(score=is_right(output, example, 1))
+
+    Checker.grade = mended if is_mended else Checker.grade
+    return Checker()
 
 
 def two_steps(kind, second):
@@ -173,6 +186,13 @@ def test_a_change_between_stopping_and_resuming_leaves_no_old_score(kind, desk, 
 
     back = desk.run(kind, folder)
     assert (back.result, paid + back.paid) == (first.result, first.paid)
+
+
+def test_a_reward_class_whose_code_changed_grades_again_with_no_call(desk, tmp_path):
+    first = desk.run("evaluate", tmp_path, reward=by_class(is_mended=False))
+    fresh = desk.run("evaluate", reward=by_class(is_mended=True))
+    assert fresh.result != first.result
+    assert_free(desk.run("evaluate", tmp_path, reward=by_class(is_mended=True)), fresh)
 
 
 @pytest.mark.parametrize("kind", ["train", "optimize"])

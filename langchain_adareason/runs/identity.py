@@ -56,7 +56,7 @@ def value_digest(value: Any, depth: int = _DEEPEST_VALUE) -> str:
     elif inspect.isroutine(value) or isinstance(value, partial):
         parts = _captured(value)
     elif hasattr(value, "__dict__") and not (inspect.ismodule(value) or inspect.isclass(value)):
-        parts = [*vars(value).values(), type(value).__call__]
+        parts = [*vars(value).values(), type(value).__call__, getattr(type(value), "grade", None)]
     else:
         return digest(_without_addresses(value))
     inner = [value_digest(part, depth - 1) for part in parts] if depth else []
