@@ -77,16 +77,11 @@ def evaluate_learned(
             for start in range(0, len(trials), wave):
                 session.play(trials[start : start + wave])
         rows = _finished_rows(session, list(programs), trials)
-        short = (
-            [f"The budget covered {len(rows)} of the {len(given)} examples."]
-            if len(rows) < len(given)
-            else []
-        )
-        notes = session.notes(short, session.gate.spend)
+        covered = f"The budget covered {len(rows)} of the {len(given)} examples."
+        notes = session.notes([covered] if len(rows) < len(given) else [], session.gate.spend)
         notes += cut_off_notes({name: [row.outcomes[name] for row in rows] for name in programs})
-        evaluation = Evaluation.of(
-            list(programs), rows, session.gate.spend, [*notes, *learning_notes], learning
-        )
+        notes += learning_notes
+        evaluation = Evaluation.of(list(programs), rows, session.gate.spend, notes, learning)
         if run_dir:
             evaluation.to_csv(Path(run_dir, "rows.csv"))
             evaluation.save(run_dir)

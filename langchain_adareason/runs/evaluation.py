@@ -4,7 +4,7 @@ import csv
 import io
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from statistics import median
 from typing import Any, Self
@@ -75,30 +75,17 @@ class Evaluation(Viewable):
         notes: list[str],
         learning: Mapping[str, Spend] | None = None,
     ) -> Self:
-        methods = {
-            name: MethodResult(
-                overall=Summary.of([row.outcomes[name] for row in rows]),
-                by_task=_grouped(rows, name, lambda row: row.example.task),
-                by_label=_grouped(rows, name, lambda row: row.label),
-                median_seconds=_median_seconds([row.outcomes[name] for row in rows]),
-                failures=sum(row.outcomes[name].status == "failed" for row in rows),
-                learning=(learning or {}).get(name, Spend()),
-            )
-            for name in names
-        }
+        methods = {name: _result(rows, name, (learning or {}).get(name, Spend())) for name in names}
         comparisons = {name: _compare(rows, names[0], name) for name in names[1:]}
+        ranked = _ranked(methods)
+        leaders = [name for name in ranked if _compare(rows, name, next(iter(ranked))).verdict != "improved"]
         return cls(
-            methods=methods,
-            comparisons=comparisons,
-            leaders=_leaders(methods, rows),
-            spend=spend,
-            notes=notes,
-            rows=rows,
+            methods=methods, comparisons=comparisons, leaders=leaders, spend=spend, notes=notes, rows=rows
         )
 
     def __str__(self) -> str:
         lines = [
-            f"{name}: {s.accuracy.value:.1%} right, {s.input_tokens.value + s.output_tokens.value:.0f} tokens each"
+            f"{name}: {s.accuracy.value:.1%} right, {s.tokens:.0f} tokens each"
             for name, result in self.methods.items()
             if (s := result.overall)
         ]
@@ -112,21 +99,12 @@ class Evaluation(Viewable):
             return []
         best, *close = self.leaders
         sentences = [f"Most accurate on these {len(self.rows)} examples: {best}."]
+        ranked = _ranked(self.methods)
         if close:
-            tokens = {
-                name: s.input_tokens.value + s.output_tokens.value
-                for name in self.leaders
-                if (s := self.methods[name].overall)
-            }
-            cheapest = min(tokens, key=tokens.__getitem__)
-            sentences += [
-                f"Not clearly behind it: {', '.join(close)}.",
-                f"Fewest tokens among these: {cheapest}.",
-            ]
-        ranked = (
-            name for name, r in self.methods.items() if r.overall and r.overall.examples >= FEWEST_PAIRS
-        )
-        if behind := [name for name in ranked if name not in self.leaders]:
+            cheapest = min(self.leaders, key=lambda name: ranked[name].tokens)
+            sentences.append(f"Not clearly behind it: {', '.join(close)}.")
+            sentences.append(f"Fewest tokens among these: {cheapest}.")
+        if behind := [name for name in self.methods if name in ranked and name not in self.leaders]:
             sentences.append(f"Clearly behind: {', '.join(behind)}.")
         return sentences
 
@@ -167,28 +145,34 @@ def _inert(cell: object) -> object:
     return f"'{cell}" if start in {"=", "+", "-", "@"} else cell
 
 
-def _median_seconds(outcomes: Sequence[Outcome]) -> float | None:
+def _result(rows: Sequence[Row], name: str, learning: Spend) -> MethodResult:
+    outcomes = [row.outcomes[name] for row in rows]
     seconds = [outcome.seconds for outcome in outcomes if outcome.status != "failed"]
-    return median(seconds) if seconds else None
+    return MethodResult(
+        overall=Summary.of(outcomes),
+        by_task=_grouped(outcomes, [row.example.task for row in rows]),
+        by_label=_grouped(outcomes, [row.label for row in rows]),
+        median_seconds=median(seconds) if seconds else None,
+        failures=len(outcomes) - len(seconds),
+        learning=learning,
+    )
 
 
-def _leaders(methods: Mapping[str, MethodResult], rows: Sequence[Row]) -> list[str]:
-    accuracy = {
-        name: overall.accuracy.value
-        for name, result in methods.items()
-        if (overall := result.overall) and overall.examples >= FEWEST_PAIRS
-    }
-    ranked = sorted(accuracy, key=accuracy.__getitem__, reverse=True)
-    return [name for name in ranked if _compare(rows, name, ranked[0]).verdict != "improved"]
+def _ranked(methods: Mapping[str, MethodResult]) -> dict[str, Summary]:
+    """Those with enough scored examples, the most accurate first."""
+    scored = [
+        (name, s) for name, each in methods.items() if (s := each.overall) and s.examples >= FEWEST_PAIRS
+    ]
+    return dict(sorted(scored, key=lambda named: -named[1].accuracy.value))
 
 
 def _compare(rows: Sequence[Row], before: str, after: str) -> Comparison:
     return Comparison.of([Pair.on(row.example, row.outcomes[before], row.outcomes[after]) for row in rows])
 
 
-def _grouped(rows: Sequence[Row], name: str, key: Callable[[Row], str | None]) -> dict[str, Summary | None]:
+def _grouped(outcomes: Sequence[Outcome], names: Sequence[str | None]) -> dict[str, Summary | None]:
     groups: defaultdict[str, list[Outcome]] = defaultdict(list)
-    for row in rows:
-        if (group := key(row)) is not None:
-            groups[group].append(row.outcomes[name])
-    return {group: Summary.of(outcomes) for group, outcomes in sorted(groups.items())}
+    for outcome, name in zip(outcomes, names, strict=True):
+        if name is not None:
+            groups[name].append(outcome)
+    return {name: Summary.of(group) for name, group in sorted(groups.items())}

@@ -118,14 +118,9 @@ def _held(part: Any) -> Iterable[Any]:
         return [held for held in _captured(part) if _is_users(part) or not isinstance(held, str)]
     if isinstance(part, Pregel):
         return _inside(part)
-    members = vars(part) if isinstance(part, Runnable | AgentMiddleware) else part
-    members = (
-        members.values()
-        if isinstance(members, dict)
-        else members
-        if isinstance(members, list | tuple)
-        else ()
-    )
+    if isinstance(part, Runnable | AgentMiddleware):
+        part = vars(part)
+    members = part.values() if isinstance(part, dict) else part if isinstance(part, list | tuple) else ()
     return [each for each in members if callable(each) or isinstance(each, Runnable | list | tuple | dict)]
 
 
@@ -164,16 +159,13 @@ def _described(part: Any) -> Any:
         return part.content if isinstance(part, SystemMessage) else _without_addresses(part)
     if not (inspect.isfunction(part) and _is_users(part)):
         return None
+    return [[code.co_code, code.co_names, _constants(code)] for code in _codes(part.__code__)]
+
+
+def _constants(code: CodeType) -> list[Any]:
+    plain = (each for each in code.co_consts if not isinstance(each, CodeType))
     # A set's order differs between processes.
-    return [
-        [
-            code.co_code,
-            code.co_names,
-            [sorted(map(repr, c)) if isinstance(c, frozenset) else repr(c) for c in plain],
-        ]
-        for code in _codes(part.__code__)
-        if (plain := [c for c in code.co_consts if not isinstance(c, CodeType)]) is not None
-    ]
+    return [sorted(map(repr, each)) if isinstance(each, frozenset) else repr(each) for each in plain]
 
 
 def _without_addresses(value: Any) -> str:

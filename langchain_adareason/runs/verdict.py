@@ -37,6 +37,10 @@ class Pair(BaseModel):
     def on(cls, example: Example, before: Outcome, after: Outcome) -> Self:
         return cls(question=example.text, reference=example.answer_text, before=before, after=after)
 
+    @property
+    def is_scored(self) -> bool:
+        return "failed" not in {self.before.status, self.after.status}
+
 
 class Summary(BaseModel):
     """One program's results. Tokens, calls and dollars are per question, and leave out any judge."""
@@ -52,6 +56,10 @@ class Summary(BaseModel):
     output_tokens: Interval
     calls: float
     dollars: float
+
+    @property
+    def tokens(self) -> float:
+        return self.input_tokens.value + self.output_tokens.value
 
     @classmethod
     def of(cls, outcomes: Sequence[Outcome]) -> Self | None:
@@ -92,12 +100,14 @@ class Comparison(BaseModel):
     @classmethod
     def of(cls, pairs: Sequence[Pair], margin: float = DEFAULT_MARGIN, **fields: Any) -> Self:
         """Judge `pairs`. One in which either side failed is left out."""
-        scored = [pair for pair in pairs if "failed" not in {pair.before.status, pair.after.status}]
+        scored = [pair for pair in pairs if pair.is_scored]
         if len(scored) < FEWEST_PAIRS:
             return cls(margin=margin, pairs=list(pairs), **fields)
         differences = [pair.after.score - pair.before.score for pair in scored]
         gain = paired_gain(differences)
-        readable = [pair for pair in scored if pair.before.status == pair.after.status == "graded"]
+        readable = [
+            p.after.score - p.before.score for p in scored if p.before.status == p.after.status == "graded"
+        ]
         tokens = mean_interval([pair.before.spend.tokens - pair.after.spend.tokens for pair in scored])
         dollars = None
         if any(pair.before.spend.dollars for pair in scored):
@@ -118,16 +128,10 @@ class Comparison(BaseModel):
         return cls(
             verdict=verdict,
             margin=margin,
-            before=Summary.of(
-                [p.before for p in pairs if p.before.status == "failed" or p.after.status != "failed"]
-            ),
-            after=Summary.of(
-                [p.after for p in pairs if p.after.status == "failed" or p.before.status != "failed"]
-            ),
+            before=Summary.of([p.before for p in pairs if p.is_scored or p.before.status == "failed"]),
+            after=Summary.of([p.after for p in pairs if p.is_scored or p.after.status == "failed"]),
             gain=gain,
-            gain_when_readable=paired_gain([p.after.score - p.before.score for p in readable])
-            if readable
-            else None,
+            gain_when_readable=paired_gain(readable) if readable else None,
             token_saving=tokens,
             dollar_saving=dollars,
             examples_to_decide=examples_to_settle(gap, gain.deviation) if is_open else None,

@@ -19,7 +19,7 @@ class Flips(NamedTuple):
 
 def flips(pairs: Sequence[Pair]) -> Flips:
     """A provider's failure is no wrong answer, so it neither fixes nor breaks."""
-    scored = [pair for pair in pairs if "failed" not in {pair.before.status, pair.after.status}]
+    scored = [pair for pair in pairs if pair.is_scored]
     return Flips(
         scored,
         fixed=[pair for pair in scored if pair.before.score < RIGHT <= pair.after.score],
