@@ -2,7 +2,9 @@
 
 import json
 import shutil
+import sqlite3
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -151,6 +153,24 @@ def test_a_thread_does_not_go_on_with_another_model_or_program(name, change, unp
     with pytest.raises(UsageError):
         RUNS[name].run(User(server, tmp_path / "stopped", **CHANGES[change]))
     assert server.requests == []
+
+
+@pytest.mark.parametrize(("name", "file"), [("evaluate", "journal.sqlite"), ("thread", "thread.sqlite")])
+def test_a_run_of_a_later_format_is_refused_and_left_alone(name, file, unpack, server, tmp_path):
+    unpack(name)
+    with closing(sqlite3.connect(tmp_path / "stopped" / file, isolation_level=None)) as database:
+        later = json.dumps({"json": json.dumps({"format": 99})}).encode()
+        database.execute("UPDATE store SET value = ? WHERE key = 'identity'", [later])
+        before = database.execute("SELECT * FROM store").fetchall()
+        with pytest.raises(UsageError, match="version 99; upgrade"):
+            RUNS[name].run(User(server, tmp_path / "stopped"))
+        assert (database.execute("SELECT * FROM store").fetchall(), server.requests) == (before, [])
+
+
+def test_prompts_of_a_later_format_are_refused(tmp_path):
+    (tmp_path / "prompts.json").write_text('{"format": 99}')
+    with pytest.raises(UsageError, match="version 99; upgrade"):
+        Prompts.load(tmp_path / "prompts.json")
 
 
 @pytest.mark.parametrize("name", ["policy", "reinforce-policy"])

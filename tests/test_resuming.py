@@ -35,7 +35,7 @@ from langchain_adareason.rewards import Grade, Reward
 from tests.support.desk import CAPS, ROWS, WRONG, Desk, chain, evaluated, inputs, is_right, run
 from tests.support.server import error, prompt_of, tool_call
 from tests.support.stored_runs import command_line, digest, respond, write_rows
-from tests.support.world import topic_examples
+from tests.support.world import WordEmbeddings, topic_examples
 
 ALL_THREE = ["train", "optimize", "evaluate"]
 KINDS = [*ALL_THREE, "evaluate-raw"]
@@ -332,6 +332,18 @@ def test_a_finished_run_of_an_unchanged_agent_runs_no_tool(kind, agent, server, 
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("change", ["code", "text"])
+def test_a_change_beyond_a_model_that_the_chain_holds_itself_is_seen(change, desk, tmp_path):
+    def program(parser=lambda text: text, second="Check it."):
+        return lambda llm: chain(parser=parser)(llm) | (lambda draft: f"{second} Case 1: {draft}") | llm
+
+    changed = program(parser=lambda text: text.upper()) if change == "code" else program(second=WRONG)
+    desk.run("evaluate-raw", tmp_path, program=program())
+    assert not desk.run("evaluate-raw", tmp_path, program=program()).paid
+    assert desk.run("evaluate-raw", tmp_path, program=changed).paid.total() == 20
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_an_agents_verdict_rests_on_no_question_that_it_learned_from(agent, server):
     rows, tests = topic_examples(12), topic_examples(8, 8)
     options = {"program": agent, "allow_tools": True, "test_examples": tests}
@@ -396,6 +408,24 @@ def test_a_learner_may_change_between_stopping_and_resuming(constant, value, des
     assert_free(desk.run("train", tmp_path / "stopped", **options), resumed)
 
 
+def test_a_finished_training_returns_the_policy_that_was_judged(desk, finish, tmp_path, monkeypatch):
+    finish("train")
+    saved = (tmp_path / "policy" / "policy.json").read_text()
+    monkeypatch.setattr("langchain_adareason.policy.learners.bayesian._MOST_SERVED_ACTIONS", 1)
+    desk.run("train", tmp_path / "fresh")
+    desk.run("train", tmp_path)
+    assert (tmp_path / "fresh" / "policy" / "policy.json").read_text() != saved
+    assert (tmp_path / "policy" / "policy.json").read_text() == saved
+
+
+def test_a_resumed_training_embeds_no_question_again(desk, tmp_path):
+    stop(desk, 20, "train", tmp_path)
+    desk.credit, embeddings = 1, WordEmbeddings()
+    with pytest.raises(RunStoppedError):
+        desk.run("train", tmp_path, embeddings=embeddings)
+    assert embeddings.batches == []
+
+
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("change", [{"name": WRONG}, {"hint": WRONG}], ids=["model", "program"])
 def test_a_thread_goes_on_only_with_its_own_model_and_program(change, desk, tmp_path):
@@ -442,6 +472,10 @@ def overwrite_quoted_text(data):
     return data.replace(b"Answer: ", b'\\"}]{[,:')
 
 
+def overwrite_scores(data):
+    return data.replace(b'score\\": 1.0', b'score\\": 0.0')
+
+
 @pytest.mark.parametrize(
     ("kind", "file", "damage"),
     [
@@ -450,6 +484,7 @@ def overwrite_quoted_text(data):
             for kind in ALL_THREE
             for damage in (overwrite_pages, overwrite_the_middle, overwrite_text, overwrite_quoted_text)
         ),
+        ("evaluate", "journal.sqlite", overwrite_scores),
         ("optimize", "checkpoints.sqlite", overwrite_pages),
         ("optimize", "checkpoints.sqlite", overwrite_the_middle),
     ],
@@ -463,7 +498,7 @@ def test_a_damaged_file_gives_a_clear_error_unless_the_run_can_go_on(
     assert damage(whole) != whole
     (folder / file).write_bytes(damage(whole))
     with contextlib.suppress(AdaReasonError):
-        assert desk.run(kind, folder).spend.calls <= CAPS[kind]
+        assert desk.run(kind, folder).result == first.result
 
 
 @pytest.mark.parametrize("brackets", [("[", "]"), ('{"a":', "}")], ids=["lists", "objects"])

@@ -7,7 +7,9 @@ from collections import Counter
 import pytest
 from langchain_core.exceptions import ContextOverflowError
 
-from langchain_adareason import Budget, Example, evaluate, train_policy
+from langchain_adareason import Budget, Example, Prices, evaluate, train_policy
+from langchain_adareason.policy.learners.bayesian import BayesianLearner
+from langchain_adareason.policy.learners.selectors import RewardModelSelector, Selection
 from langchain_adareason.runs.statistics import paired_gain, proportion
 from tests.support.world import (
     FunctionModel,
@@ -36,6 +38,63 @@ def test_intervals_equal_values_worked_by_hand():
 
 def test_a_few_ties_prove_nothing():
     assert paired_gain([0] * 10).low < -0.1
+
+
+def compared(count, before, after, **options):
+    """Each side gives, for the number of a case, whether its reply is right and how many words it has."""
+
+    def model(side):
+        def reply(messages, _):
+            number = int(re.search(r"\d+", messages[-1].text)[0])
+            is_right, words = side(number)
+            return "well " * words + f"\nAnswer: {number if is_right else -1}"
+
+        return FunctionModel(reply=reply)
+
+    methods = {"before": model(before), "after": model(after)}
+    return evaluate(methods, topic_examples(count), **options).comparisons["after"]
+
+
+@pytest.mark.parametrize(
+    ("count", "before", "after", "verdict"),
+    [
+        pytest.param(8, lambda n: (False, 9), lambda n: (True, 9), "improved", id="8 wins"),
+        pytest.param(7, lambda n: (False, 9), lambda n: (True, 9), "not_measured", id="7 wins"),
+        pytest.param(40, lambda n: (n > 1, 9), lambda n: (True, 9), "no_evidence", id="2 wins in 40"),
+        pytest.param(40, lambda n: (True, 9), lambda n: (n > 1, 9), "no_evidence", id="2 losses in 40"),
+        pytest.param(40, lambda n: (True, 9), lambda n: (n > 7, 9), "worse", id="8 losses in 40"),
+        pytest.param(40, lambda n: (True, 9), lambda n: (True, 1), "cheaper", id="40 shorter ties"),
+        pytest.param(20, lambda n: (True, 9), lambda n: (True, 1), "no_evidence", id="20 shorter ties"),
+        pytest.param(40, lambda n: (True, 9), lambda n: (n > 0, 1), "no_evidence", id="shorter, and 1 loss"),
+        pytest.param(
+            40, lambda n: (True, 9), lambda n: (True, n % 2 * 17), "no_evidence", id="shorter by chance"
+        ),
+    ],
+)
+def test_a_verdict_needs_its_whole_interval_and_enough_pairs(count, before, after, verdict):
+    assert compared(count, before, after).verdict == verdict
+
+
+def test_where_there_are_prices_cheaper_means_fewer_dollars():
+    budget = Budget(calls=80, prices=Prices(input=1, output=0))
+    comparison = compared(40, lambda n: (True, 9), lambda n: (True, 1), budget=budget)
+    assert (comparison.token_saving.low > 0, comparison.verdict) == (True, "no_evidence")
+
+
+def test_no_more_examples_are_asked_for_to_tell_a_method_from_its_twin():
+    comparison = compared(10, lambda n: (n % 2, 9), lambda n: (n % 2, 9))
+    assert (comparison.verdict, comparison.examples_to_decide) == ("no_evidence", None)
+
+
+def test_no_gain_rests_on_the_baselines_failures():
+    def refusing(question):
+        if (number := int(re.search(r"\d+", question)[0])) % 2:
+            raise ContextOverflowError("Too long.")
+        return str(number)
+
+    results = evaluate({"before": refusing, "after": world(lambda _: 1.0)}, topic_examples(40))
+    comparison = results.comparisons["after"]
+    assert (comparison.verdict, comparison.gain.value, comparison.before.failures) == ("no_evidence", 0, 20)
 
 
 def test_a_costlier_method_with_no_gain_is_not_held_out_as_undecided():
@@ -145,3 +204,38 @@ def test_a_repeated_question_never_sits_on_both_sides():
     report = train(model, examples + examples, test_examples=shouted[:10]).report
     assert "50 examples repeat a question" in report.notes[0]
     assert not any(messages[-1].text.startswith(examples[0].text) for messages, _ in model.calls)
+
+
+def train_by_script(monkeypatch, model, choice):
+    """Trains a learner whose policy, after so many waves, takes the action `choice(waves)` everywhere."""
+    waves, tell = [], BayesianLearner.tell
+
+    def select(selector, questions):
+        action = strategy_space(4).action(choice(len(waves)))
+        return [Selection(action)] * len(questions)
+
+    monkeypatch.setattr(BayesianLearner, "tell", lambda *told: waves.append(tell(*told)))
+    monkeypatch.setattr(RewardModelSelector, "select", select)
+    return train(model, budget=Budget(calls=256)).report
+
+
+def test_a_policy_that_ends_on_the_baseline_gets_no_credit_for_earlier_ones(monkeypatch):
+    model = world(lambda prompt: method_in(prompt) == 1)
+    report = train_by_script(
+        monkeypatch, model, lambda waves: {"strategy": "s1"} if waves < 14 else "untouched"
+    )
+    assert (report.gain.low > 0, report.verdict) == (True, "no_evidence")
+
+
+def test_cheaper_is_not_earned_by_pairs_in_which_the_policy_was_still_the_baseline(monkeypatch):
+    model = world(lambda _: 1.0, length=lambda prompt: 200 if method_in(prompt) is None else 5)
+    report = train_by_script(
+        monkeypatch, model, lambda waves: "untouched" if waves < 13 else {"strategy": "s1"}
+    )
+    changed = sum(pair.before.output != pair.after.output for pair in report.pairs) / len(report.pairs)
+    assert report.margin == pytest.approx(0.05 * changed)
+    assert (report.token_saving.low > 0, report.gain.low > -0.05, report.verdict) == (
+        True,
+        True,
+        "no_evidence",
+    )
