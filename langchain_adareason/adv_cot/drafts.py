@@ -1,5 +1,8 @@
 """The modifier's work: from feedback to a well-formed candidate."""
 
+from functools import partial
+from typing import Any
+
 from langchain_adareason.adv_cot import checks, wording
 from langchain_adareason.adv_cot.checks import MalformedError
 from langchain_adareason.adv_cot.prompts import Demonstration, Prompt, Proposal
@@ -19,39 +22,36 @@ class Draft:
     """One attempt at the turn under way."""
 
     def __init__(self, work: Workspace) -> None:
-        self._work = work
-        self._side, self._part = work.progress.turn
-        self._incumbent: Prompt = getattr(work.progress.prompts, self._side)
+        self._work, progress = work, work.progress
+        self._side, self._part = progress.turn
+        self._incumbent: Prompt = getattr(progress.prompts, self._side)
+        self._proposal = partial(
+            Proposal, round=progress.round, side=self._side, part=self._part, feedback=progress.feedback
+        )
         self._reply = ""
 
     def candidate(self) -> Candidate | None:
         """None where there is nothing to try. A reply that gives no candidate is recorded with the reason."""
-        work, progress, incumbent = self._work, self._work.progress, self._incumbent
-        proposal = Proposal(
-            round=progress.round, side=self._side, part=self._part, feedback=progress.feedback, text=""
-        )
-        made: tuple[Prompt, str] | None = incumbent.model_copy(update={"instruction": ""}), "(no instruction)"
-        if not work.objective.tries_bare_question(work):
-            try:
-                made = self._instruction() if self._part == "instruction" else self._demonstrations()
-                if made and (
-                    made[0] == incumbent or any(p.text == made[1] for p in progress.prompts.history)
-                ):
-                    raise MalformedError("it is not new")  # noqa: TRY301
-            except MalformedError as error:
-                changes = {
-                    "text": self._reply[:_LONGEST_EXCERPT],
-                    "status": "malformed",
-                    "reason": str(error),
-                }
-                work.record(proposal.model_copy(update=changes))
-                made = None
-            is_seeding = self._part == "demonstrations" and not incumbent.demonstrations
-            progress.attempts = work.settings.candidates if is_seeding else progress.attempts + 1
-        return made and Candidate(proposal=proposal.model_copy(update={"text": made[1]}), prompt=made[0])
+        work, progress = self._work, self._work.progress
+        try:
+            if work.objective.tries_bare_question(work):
+                return self._changed("(no instruction)", instruction="")
+            candidate = self._instruction() if self._part == "instruction" else self._demonstrations()
+        except MalformedError as error:
+            excerpt, candidate = self._reply[:_LONGEST_EXCERPT], None
+            work.record(self._proposal(text=excerpt, status="malformed", reason=str(error)))
+        is_seeding = self._part == "demonstrations" and not self._incumbent.demonstrations
+        progress.attempts = work.settings.candidates if is_seeding else progress.attempts + 1
+        return candidate
 
-    def _instruction(self) -> tuple[Prompt, str]:
-        """The changed prompt, and the change as text for the history."""
+    def _changed(self, text: str, **change: Any) -> Candidate:
+        """The incumbent with this change, which is `text` in the history."""
+        prompt = self._incumbent.model_copy(update=change)
+        if prompt == self._incumbent or any(p.text == text for p in self._work.progress.prompts.history):
+            raise MalformedError("it is not new")
+        return Candidate(proposal=self._proposal(text=text), prompt=prompt)
+
+    def _instruction(self) -> Candidate:
         run, is_generator = self._work.run, self._side == "generator"
         original: str = getattr(self._work.baseline, self._side).instruction
         frozen = run.frozen if is_generator else []
@@ -67,9 +67,9 @@ class Draft:
             self._ask(sections, task), original=original, frozen=frozen, max_length=limit
         )
         self._work.objective.check_instruction(self._work, text, original)
-        return self._incumbent.model_copy(update={"instruction": text}), text
+        return self._changed(text, instruction=text)
 
-    def _demonstrations(self) -> tuple[Prompt, str] | None:
+    def _demonstrations(self) -> Candidate | None:
         shown = list(self._incumbent.demonstrations)
         if shown:
             progress = self._work.progress
@@ -80,10 +80,8 @@ class Draft:
                 raise MalformedError(f"it is longer than {_LONGEST_DEMONSTRATION} characters")
         else:
             changed = shown = self._first_demonstrations()
-        text = "\n\n".join(
-            "\n".join(filter(None, (each.input, each.output, each.decision))) for each in changed
-        )
-        return (self._incumbent.model_copy(update={"demonstrations": shown}), text) if shown else None
+        text = "\n\n".join("\n".join(_texts(each).values()) for each in changed)
+        return self._changed(text, demonstrations=shown) if shown else None
 
     def _first_demonstrations(self) -> list[Demonstration]:
         """From the round's own right answers and judgements, or the given rationales, at no cost."""
@@ -91,18 +89,13 @@ class Draft:
         if self._side == "discriminator":
             return list(filter(_fits, work.right_judgements(work.objective.cases(work))))
         answers = work.answers(work.progress.prompts, work.progress.batch)
-        cases = [case for case in answers if case.is_real] + work.rationales(
-            [c for c in answers if not c.is_real]
-        )
+        wrong = [case for case in answers if not case.is_real]
+        cases = [case for case in answers if case.is_real] + work.rationales(wrong)
         return list(filter(_fits, (case.demonstration() for case in cases)))[: work.run.demonstrations]
 
     def new_example(self, old: Demonstration) -> Demonstration:
         """A whole new example, whose answer no one checks."""
-        fields = {
-            "input": old.input,
-            "output": old.output,
-            **({"judgement": old.decision} if old.decision else {}),
-        }
+        fields = _texts(old)
         suffix = checks.tag_suffix(fields.values())
         example = "\n".join(f"<{name}{suffix}>{text}</{name}{suffix}>" for name, text in fields.items())
         layout = " ".join(f"<{name}{suffix}>...</{name}{suffix}>" for name in fields)
@@ -117,11 +110,7 @@ class Draft:
 
     def new_reasoning(self, old: Demonstration) -> Demonstration:
         """The same question with new reasoning, which must still reach the right answer or verdict."""
-        sections = {
-            "Question": old.input,
-            "Answer": old.output,
-            **({"Judgement": old.decision} if old.decision else {}),
-        }
+        sections = _texts(old, ("Question", "Answer", "Judgement"))
         text = self._ask(sections, wording.REWORK[self._side])
         if old.decision:
             if _letter(text) != _letter(old.decision):
@@ -136,21 +125,25 @@ class Draft:
     def _ask(self, sections: dict[str, str], task: str) -> str:
         progress = self._work.progress
         if progress.feedback:
-            sections = {**sections, "Advice": progress.feedback}
+            sections["Advice"] = progress.feedback
         if progress.attempts and progress.prompts.history:
             # Algorithm 1 hands the modifier J, which the reason states where it was computed.
             last = progress.prompts.history[-1]
-            sections = {
-                **sections,
-                f"Attempt {progress.attempts}, not kept ({last.reason})": last.text[:_LONGEST_EXCERPT],
-            }
+            sections[f"Attempt {progress.attempts}, not kept ({last.reason})"] = last.text[:_LONGEST_EXCERPT]
         reply = self._work.write("modifier", f"{fenced(sections)}\n\n{task}")
         self._reply = whole_characters(reply.text) if reply else ""
         return checks.whole_text(reply)
 
 
+def _texts(
+    shown: Demonstration, titles: tuple[str, ...] = ("input", "output", "judgement")
+) -> dict[str, str]:
+    """Its parts by title. Only the discriminator's have a third."""
+    return dict(zip(titles, [shown.input, shown.output, *filter(None, [shown.decision])], strict=False))
+
+
 def _fits(shown: Demonstration) -> bool:
-    return len(shown.input) + len(shown.output) + len(shown.decision or "") <= _LONGEST_DEMONSTRATION
+    return sum(map(len, _texts(shown).values())) <= _LONGEST_DEMONSTRATION
 
 
 def _letter(judgement: str) -> str | None:

@@ -12,9 +12,8 @@ from typing_extensions import TypedDict
 
 from langchain_adareason.adv_cot.nodes import discriminator, generator, modifier, proposer
 from langchain_adareason.adv_cot.prompts import Prompts
-from langchain_adareason.adv_cot.resources import Resources
 from langchain_adareason.adv_cot.review import review
-from langchain_adareason.adv_cot.settings import GraphInput, ModelNames
+from langchain_adareason.adv_cot.settings import GraphInput, ModelNames, OptimizationOptions
 from langchain_adareason.adv_cot.state import Node, Output, State
 from langchain_adareason.adv_cot.steps import Steps
 from langchain_adareason.models.structure import AnyRunnable
@@ -60,28 +59,23 @@ def create_adv_cot_graph(
         allow_tools: Consent to running the program's tools many times.
         stop_when: Asked after each candidate. True ends the rounds.
     """
-    resources = Resources(
-        models={
-            "generator": model,
-            "discriminator": discriminator,
-            "proposer": proposer,
-            "modifier": modifier,
-        },
+    options = OptimizationOptions(
+        discriminator=discriminator,
+        proposer=proposer,
+        modifier=modifier,
         program=program,
         inputs=inputs,
         reward=reward,
         allow_tools=allow_tools,
         stop_when=stop_when,
     )
-    return build_graph(Steps(resources, checkpointer), store)
+    return build_graph(Steps(model, options, checkpointer), store)
 
 
 def build_graph(steps: Steps, store: BaseStore | None) -> Graph:
     """Wire the nodes. They are sync, so that servers run them in threads, where they may block."""
-    is_named = isinstance(steps.resources.models["generator"], str)
-    graph: Any = StateGraph(
-        _State, ModelNames if is_named else None, input_schema=GraphInput, output_schema=Output
-    )
+    context = ModelNames if isinstance(steps.model, str) else None
+    graph: Any = StateGraph(_State, context, input_schema=GraphInput, output_schema=Output)
     graph.add_node("prepare", steps.prepare, input_schema=_State)
     for node in (generator, discriminator, proposer, modifier, review):
         graph.add_node(node.__name__, steps.learning(node))

@@ -86,7 +86,7 @@ def verifier(work: Workspace) -> PromptReport:
     strategy = work.objective.studied_strategy(scores) if study else run.strategy
     progress.prompts = progress.prompts.model_copy(update={"strategy": strategy})
     sides = [(work.trial(work.baseline, i), work.trial(progress.prompts, i)) for i in run.verdict_examples]
-    with work.phase("verdict", run.task.budget):
+    with work.phase("verdict", run.budget):
         pairs = work.session.compare(sides, progress.spend)
     return prompt_report(work, study, pairs)
 
@@ -107,7 +107,7 @@ def _score_round(work: Workspace) -> None:
 
 def _next_in_play(work: Workspace) -> Node:
     """The order of Algorithm 1: the next candidate, turn or round, or the verifier."""
-    progress, settings, stop_when = work.progress, work.settings, work.run.resources.stop_when
+    progress, settings, stop_when = work.progress, work.settings, work.run.options.get("stop_when")
     if progress.turns and progress.attempts >= work.objective.tries(work):
         progress.turns, progress.attempts, progress.feedback = progress.turns[1:], 0, None
     is_stopped = bool(stop_when and stop_when(progress.prompts))

@@ -2,11 +2,11 @@
 
 import contextlib
 import sqlite3
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, Unpack
+from typing import Any, Unpack
 
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import var_child_runnable_config
@@ -14,52 +14,19 @@ from langgraph.types import Command
 
 from langchain_adareason.adv_cot.checkpoints import LatestOnly
 from langchain_adareason.adv_cot.graph import RECURSION_LIMIT, Graph, build_graph
-from langchain_adareason.adv_cot.objectives import OBJECTIVES
 from langchain_adareason.adv_cot.prompts import Prompts
 from langchain_adareason.adv_cot.report import PromptReport
-from langchain_adareason.adv_cot.resources import Resources
 from langchain_adareason.adv_cot.run import Run
-from langchain_adareason.adv_cot.settings import Settings
+from langchain_adareason.adv_cot.settings import OptimizationOptions
 from langchain_adareason.adv_cot.state import Progress
-from langchain_adareason.adv_cot.steps import Steps
+from langchain_adareason.adv_cot.steps import Steps, checked_run
 from langchain_adareason.errors import RunInterrupted, RunStoppedError, UsageError, check_keywords
 from langchain_adareason.models.async_caller import run_for_async_caller
 from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.runs.estimate import Estimate
 from langchain_adareason.runs.journal import connect_sqlite, naming_damage
-from langchain_adareason.runs.options import JudgedOptions
 from langchain_adareason.runs.session import Session, open_folder
-from langchain_adareason.runs.task import checked_budget
 from langchain_adareason.tasks.splits import Examples
-
-Reviewer = Callable[[dict[str, Any]], Any]
-"""Is shown a winning change. Returns "accept", "reject", or an edit such as `{"instruction": "..."}`."""
-
-
-class OptimizationOptions(JudgedOptions, total=False):
-    """The keyword arguments of `optimize_prompt`. Those of `Settings` are described there, and in the docs."""
-
-    discriminator: AnyRunnable | None
-    proposer: AnyRunnable | None
-    modifier: AnyRunnable | None
-    review: Reviewer | None
-    stop_when: Callable[[Prompts], bool] | None
-    on_event: Callable[[dict[str, Any]], None] | None
-    """Gets the graph's custom stream: each step, round's J and settled proposal."""
-
-    instruction: str | None
-    objective: Literal["default", "paper", "adv-icl"]
-    frozen: Sequence[str]
-    max_length: int | None
-    rounds: int
-    batch_size: int | None
-    candidates: int
-    demonstrations: int | None
-    paths: int
-    parts: Literal["both", "instruction", "demonstrations"]
-    feedback: bool
-    verifier: bool
-    proposer_temperature: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,7 +65,7 @@ def optimize_prompt(
         with naming_damage("file of checkpoints"):
             database = connect_sqlite(Path(run_dir, "checkpoints.sqlite") if run_dir else ":memory:")
         stack.callback(database.close)
-        graph = build_graph(Steps(run.resources, LatestOnly(database), (run, session)), journal.store)
+        graph = build_graph(Steps(model, options, LatestOnly(database), (run, session)), journal.store)
         thread = session.journal.fact("checkpoints", str, lambda: session.run_id)
         config = RunnableConfig(configurable={"thread_id": thread}, recursion_limit=RECURSION_LIMIT)
         try:
@@ -130,24 +97,11 @@ def estimate_optimization(
 
 def _prepare(model: AnyRunnable, examples: Examples, options: OptimizationOptions) -> Run:
     check_keywords(options, OptimizationOptions)
-    values = {name: value for name, value in options.items() if name in Settings.model_fields}
-    budget = checked_budget(options.get("budget"))
-    settings = Settings.checked({**values, "budget": budget, "review": options.get("review") is not None})
-    resources = Resources(
-        models={
-            "generator": model,
-            "discriminator": options.get("discriminator"),
-            "proposer": options.get("proposer"),
-            "modifier": options.get("modifier"),
-        },
-        program=options.get("program"),
-        inputs=options.get("inputs"),
-        reward=options.get("reward"),
-        allow_tools=options.get("allow_tools", False),
-        stop_when=options.get("stop_when"),
-        on_progress=options.get("on_progress"),
-    )
-    return Run.of(resources, settings, OBJECTIVES[settings.objective], examples, options.get("test_examples"))
+    if (review := options.get("review")) and not callable(review):
+        raise UsageError(
+            f"`review` must be a function that is shown each winning change, not {review!r:.60}."
+        )
+    return checked_run(model, examples, options)
 
 
 def _run_to_end(graph: Graph, config: RunnableConfig, options: OptimizationOptions) -> dict[str, Any]:

@@ -7,25 +7,24 @@ from typing import TYPE_CHECKING, Any, Self
 from langchain_adareason.adv_cot import wording
 from langchain_adareason.adv_cot.checks import placeholders
 from langchain_adareason.adv_cot.prompts import Prompt, Prompts
-from langchain_adareason.adv_cot.resources import Resources
-from langchain_adareason.adv_cot.settings import Role, Settings
+from langchain_adareason.adv_cot.settings import OptimizationOptions, Role, Settings
 from langchain_adareason.adv_cot.wording import Part
 from langchain_adareason.digest import digest
 from langchain_adareason.errors import UsageError
 from langchain_adareason.models.budget import Budget, Spend
 from langchain_adareason.models.introspect import model_identity
+from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.prompting.template import NAME_IN_BRACES
 from langchain_adareason.prompting.vote import Strategy
 from langchain_adareason.runs.estimate import PROMPT_TOKENS, Estimate, typical_call
 from langchain_adareason.runs.journal import Journal
 from langchain_adareason.runs.preview import Preview
-from langchain_adareason.runs.program import Program, Trial
+from langchain_adareason.runs.program import Trial
 from langchain_adareason.runs.session import Session
 from langchain_adareason.runs.task import Task
 from langchain_adareason.runs.verdict import FEWEST_PAIRS
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.forms import infer_forms
-from langchain_adareason.tasks.splits import Examples
 
 if TYPE_CHECKING:
     from langchain_adareason.adv_cot.objectives.base import Objective
@@ -42,31 +41,11 @@ _ROOM_TO_GROW = 600
 class Run:
     """One run. Examples are known by their place in `examples`."""
 
-    resources: Resources
+    models: dict[Role, AnyRunnable]
+    options: OptimizationOptions
     settings: Settings
     objective: "Objective"
     task: Task
-
-    @classmethod
-    def of(
-        cls,
-        resources: Resources,
-        settings: Settings,
-        objective: "Objective",
-        examples: Examples,
-        tests: Examples | None,
-    ) -> Self:
-        """Check everything that can be checked without a call."""
-        generator, verifier = resources.model("generator"), resources.model("discriminator")
-        program = Program.around(generator, resources.program, resources.inputs, verifier)
-        options = {name: getattr(settings, name) for name in ("budget", "seed", "margin", "max_concurrency")}
-        options |= {name: getattr(resources, name) for name in ("reward", "allow_tools", "on_progress")}
-        return cls(
-            resources,
-            settings,
-            objective,
-            Task.prepare(program, examples, {**options, "test_examples": tests}),
-        )
 
     def opened(self, journal: Journal, thread: str = "run") -> tuple[Self, Session]:
         """The run with its examples in the order that the journal has, and its session."""
@@ -89,11 +68,8 @@ class Run:
 
     @property
     def demonstrations(self) -> int:
-        return (
-            self.objective.demonstrations
-            if self.settings.demonstrations is None
-            else self.settings.demonstrations
-        )
+        chosen = self.settings.demonstrations
+        return self.objective.demonstrations if chosen is None else chosen
 
     @property
     def changing_parts(self) -> list[Part]:
@@ -106,15 +82,9 @@ class Run:
         return self.objective.strategy if self.settings.verifier else "single"
 
     def trial(self, prompts: Prompts, index: int, sample: int = 0, reply: str | None = None) -> Trial:
-        fields = (
-            {"generator", "temperature"}
-            if prompts.strategy == "single"
-            else set(Prompts.model_fields) - {"history"}
-        )
-        source, example = (
-            digest([prompts.model_dump(include=fields, exclude_defaults=True), reply]),
-            self.examples[index],
-        )
+        fields = {"generator", "temperature"} if prompts.strategy == "single" else None
+        sent = prompts.model_dump(include=fields, exclude={"history"}, exclude_defaults=True)
+        example, source = self.examples[index], digest([sent, reply])
         return Trial(self.task.program, example, prompts.edit(example.variables), source, sample, reply)
 
     @property
@@ -125,10 +95,8 @@ class Run:
     def verdict_examples(self) -> range:
         """Those that have no part in learning."""
         count = len(self.task.held_out) or self._affordable(_VERDICT_EXAMPLES, _VERDICT_BUDGET, 2)
-        return range(
-            len(self.examples) - (count if count >= FEWEST_PAIRS or self.task.held_out else 0),
-            len(self.examples),
-        )
+        count = count if self.task.held_out or count >= FEWEST_PAIRS else 0
+        return range(len(self.examples) - count, len(self.examples))
 
     @cached_property
     def study_examples(self) -> range:
@@ -152,14 +120,13 @@ class Run:
 
     def budget_for_learning(self, calls_per_episode: float = 1.0) -> Budget:
         calls = len(self.study_examples) * self.settings.paths * (calls_per_episode + 1)
-        return self.budget.part(
-            1 - self._verdict_share(calls_per_episode) - self._share(calls, _STUDY_BUDGET)
-        )
+        study_share = self._share(calls, _STUDY_BUDGET)
+        return self.budget.part(1 - self._verdict_share(calls_per_episode) - study_share)
 
     @cached_property
     def baseline(self) -> Prompts:
         """What the user started with: one path, and no demonstrations."""
-        first = self.objective.first_prompts(has_program=self.resources.program is not None)
+        first = self.objective.first_prompts(has_program=self.options.get("program") is not None)
         instruction = first.instruction if self.settings.instruction is None else self.settings.instruction
         forms = set(infer_forms(self.task.training))
         form = next((form for form in forms if len(forms) == 1 and form.kind != "choice"), None)
@@ -178,11 +145,11 @@ class Run:
     @cached_property
     def identity(self) -> dict[str, Any]:
         """What must stay the same for the run to be resumed."""
-        roles: tuple[Role, ...] = ("discriminator", "proposer", "modifier")
+        models = {f"{role}'s model": model_identity(model) for role, model in self.models.items()}
         return {
             "optimiser": "optimize_prompt",
-            "model": model_identity(self.resources.model("generator")),
-            **{f"{role}'s model": model_identity(self.resources.model(role)) for role in roles},
+            "model": models.pop("generator's model"),
+            **models,
             **self.task.identity,
             "budget": self.task.budget_identity,
             **self.settings.model_dump(exclude={"budget", "max_concurrency", "review"}),
@@ -191,7 +158,7 @@ class Run:
     @cached_property
     def estimate(self) -> Estimate:
         tokens = Preview.of(self.task).input_tokens + PROMPT_TOKENS
-        each = typical_call(self.resources.model("generator"), tokens, self.budget)
+        each = typical_call(self.models["generator"], tokens, self.budget)
         budgets = (self.budget, self.budget_before_verdict(), self.budget_for_learning())
         calls, before_verdict, learning = (budget.affordable(Spend(), each) for budget in budgets)
         # A round's batch, its judgements, and one candidate tried to the end.
@@ -227,9 +194,8 @@ class Run:
         return min(count, int(of_budget * self.budget.calls / calls_each)) if self.budget.calls else count
 
     def _verdict_share(self, calls_per_episode: float) -> float:
-        return self._share(
-            len(self.verdict_examples) * self.calls_per_pair * calls_per_episode, _VERDICT_BUDGET
-        )
+        calls = len(self.verdict_examples) * self.calls_per_pair * calls_per_episode
+        return self._share(calls, _VERDICT_BUDGET)
 
     def _share(self, calls: float, most: float) -> float:
         if self.budget.caps.keys() == {"calls"} and self.budget.calls:

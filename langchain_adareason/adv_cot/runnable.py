@@ -60,12 +60,10 @@ class AdvCoT(ChatModelWrapper):
         # In a run, the example supplies what the caller would.
         of_example = scope.trial.example.variables if (scope := current_trial()) else {}
         of_call = request.config.get("configurable", {}).get("adv_cot_variables", {})
-        chosen = {
-            "strategy": self.strategy or self.prompts.strategy,
-            "paths": self.paths or self.prompts.paths,
-        }
-        edit = self.prompts.model_copy(update=chosen).edit({**of_example, **self.variables, **of_call})
-        note = {"strategy": chosen["strategy"]} if edit.procedure else {"strategy": "single", "paths": 1}
+        strategy, paths = self.strategy or self.prompts.strategy, self.paths or self.prompts.paths
+        prompts = self.prompts.model_copy(update={"strategy": strategy, "paths": paths})
+        edit = prompts.edit({**of_example, **self.variables, **of_call})
+        note = {"strategy": strategy} if edit.procedure else {"strategy": "single", "paths": 1}
         return apply(edit, request, {"adv_cot": note}, self.verifier)
 
 
@@ -73,10 +71,7 @@ def _unstreamed(verifier: AnyRunnable) -> AnyRunnable:
     """A streaming graph would stream the verifier too, and some clients then lose the log-probabilities."""
 
     def whole(model: Any) -> Any:
-        return (
-            model.model_copy(update={"disable_streaming": True})
-            if isinstance(model, BaseChatModel)
-            else model
-        )
+        is_chat_model = isinstance(model, BaseChatModel)
+        return model.model_copy(update={"disable_streaming": True}) if is_chat_model else model
 
     return map_models(verifier, whole)

@@ -1,16 +1,48 @@
 """A run's settings, which are also the graph's input and the form in Studio."""
 
+from collections.abc import Callable, Sequence
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from langchain_adareason.adv_cot.prompts import Prompts
 from langchain_adareason.errors import UsageError, first_problem
 from langchain_adareason.models.budget import Budget
 from langchain_adareason.models.gate import DEFAULT_CONCURRENCY
+from langchain_adareason.models.structure import AnyRunnable
+from langchain_adareason.runs.options import JudgedOptions
 from langchain_adareason.runs.verdict import DEFAULT_MARGIN
 from langchain_adareason.tasks.example import Example
 
 Role = Literal["generator", "discriminator", "proposer", "modifier"]
+Reviewer = Callable[[dict[str, Any]], Any]
+"""Is shown a winning change. Returns "accept", "reject", or an edit such as `{"instruction": "..."}`."""
+
+
+class OptimizationOptions(JudgedOptions, total=False):
+    """The keyword arguments of `optimize_prompt`. Those of `Settings` are described there."""
+
+    discriminator: AnyRunnable | str | None
+    proposer: AnyRunnable | str | None
+    modifier: AnyRunnable | str | None
+    review: Reviewer | None
+    stop_when: Callable[[Prompts], bool] | None
+    on_event: Callable[[dict[str, Any]], None] | None
+    """Gets the graph's custom stream: each step, round's J and settled proposal."""
+
+    instruction: str | None
+    objective: Literal["default", "paper", "adv-icl"]
+    frozen: Sequence[str]
+    max_length: int | None
+    rounds: int
+    batch_size: int | None
+    candidates: int
+    demonstrations: int | None
+    paths: int
+    parts: Literal["both", "instruction", "demonstrations"]
+    feedback: bool
+    verifier: bool
+    proposer_temperature: float
 
 
 class Settings(BaseModel):

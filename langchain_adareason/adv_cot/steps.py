@@ -13,22 +13,27 @@ from langgraph.store.memory import InMemoryStore
 
 from langchain_adareason.adv_cot import nodes
 from langchain_adareason.adv_cot.objectives import OBJECTIVES
-from langchain_adareason.adv_cot.resources import Resources
 from langchain_adareason.adv_cot.run import Run
-from langchain_adareason.adv_cot.settings import GraphInput, ModelNames, Settings
+from langchain_adareason.adv_cot.settings import GraphInput, ModelNames, OptimizationOptions, Role, Settings
 from langchain_adareason.adv_cot.state import Node, Progress, State
 from langchain_adareason.adv_cot.workspace import Workspace
 from langchain_adareason.digest import digest
 from langchain_adareason.errors import BudgetExceededError, UsageError
 from langchain_adareason.models.budget import Budget
+from langchain_adareason.models.names import cached_model
+from langchain_adareason.models.structure import AnyRunnable
+from langchain_adareason.models.wrapper import require_chat_model
 from langchain_adareason.runs.journal import Journal
 from langchain_adareason.runs.migrations import upgrade_graph_run
+from langchain_adareason.runs.program import Program
 from langchain_adareason.runs.session import Session
 from langchain_adareason.runs.stores import store_beside
+from langchain_adareason.runs.task import Task, checked_budget
 from langchain_adareason.tasks.demo import demo_examples
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.files import load_examples
 from langchain_adareason.tasks.rewards.judge import JudgeReward
+from langchain_adareason.tasks.splits import Examples
 
 _DEMO_EXAMPLES = 40
 _DEMO_BUDGET = Budget(calls=120)
@@ -37,11 +42,24 @@ _OPEN_RUNS = 16
 _Runtime = Runtime[ModelNames]
 
 
+def checked_run(model: AnyRunnable | str, examples: Examples, options: OptimizationOptions) -> Run:
+    """Check everything that can be checked without a call."""
+    values = {name: value for name, value in options.items() if name in Settings.model_fields}
+    values |= {"budget": checked_budget(options.get("budget")), "review": bool(options.get("review"))}
+    settings, models = Settings.checked(values), _models(model, options)
+    program = Program.around(
+        models["generator"], options.get("program"), options.get("inputs"), models["discriminator"]
+    )
+    task = Task.prepare(program, examples, {**options, **dict(settings)})
+    return Run(models, options, settings, OBJECTIVES[settings.objective], task)
+
+
 @dataclass
 class Steps:
     """The functions behind one compiled graph."""
 
-    resources: Resources
+    model: AnyRunnable | str
+    options: OptimizationOptions
     checkpointer: Any = None
     given: tuple[Run, Session] | None = None
     """A run that the caller has opened, so that its examples never enter the state."""
@@ -120,7 +138,7 @@ class Steps:
             raise UsageError("Give `examples` or `data_file`, not both.")
         examples = load_examples(form.data_file) if form.data_file else given.get("examples")
         if not examples:
-            if not isinstance(self.resources.models["generator"], str):
+            if not isinstance(self.model, str):
                 raise UsageError("The graph's input needs `examples` or a `data_file`.")
             examples, settings.budget = demo_examples(_DEMO_EXAMPLES), settings.budget or _DEMO_BUDGET
         names = ModelNames.model_validate(runtime.context or {}).model_dump(exclude_none=True)
@@ -157,26 +175,34 @@ class Steps:
         return self._keep_open(replace(run, task=session.task), session)
 
     def _run(self, record: dict[str, Any]) -> Run:
-        chosen: Any = {
-            "generator" if role == "model" else role: name for role, name in record["models"].items() if name
-        }
-        resources = replace(self.resources, models={**self.resources.models, **chosen})
+        names = {role: name for role, name in record["models"].items() if name}
+        model, settings = names.pop("model", self.model), Settings.model_validate(record["settings"])
+        options: Any = self.options | names | dict(settings) | {"test_examples": record["held_out"] or None}
         if name := record["reward"]:
-            resources = replace(
-                resources, reward=JudgeReward(resources.model("discriminator")) if name == "judge" else name
+            options["reward"] = (
+                JudgeReward(_models(model, options)["discriminator"]) if name == "judge" else name
             )
-        settings = Settings.model_validate(record["settings"])
-        return Run.of(
-            resources,
-            settings,
-            OBJECTIVES[settings.objective],
-            record["training"],
-            record["held_out"] or None,
-        )
+        return checked_run(model, record["training"], options)
 
     def _keep_open(self, run: Run, session: Session) -> tuple[Run, Session]:
         self._open = dict([*self._open.items(), (session.run_id, (run, session))][-_OPEN_RUNS:])
         return run, session
+
+
+def _models(model: AnyRunnable | str, options: OptimizationOptions) -> dict[Role, AnyRunnable]:
+    """A role left out takes the generator's model; the modifier takes the proposer's first."""
+
+    def loaded(given: AnyRunnable | str) -> AnyRunnable:
+        chat_model = cached_model(given) if isinstance(given, str) else given
+        require_chat_model(chat_model)
+        return chat_model
+
+    return {
+        "generator": loaded(model),
+        "discriminator": loaded(options.get("discriminator") or model),
+        "proposer": loaded(options.get("proposer") or model),
+        "modifier": loaded(options.get("modifier") or options.get("proposer") or model),
+    }
 
 
 def _thread() -> str:

@@ -1,6 +1,7 @@
 """Measuring the trained discriminator as a verifier, against a plain vote and one path."""
 
 import contextlib
+from itertools import groupby
 from statistics import fmean
 
 from pydantic import BaseModel, ConfigDict
@@ -9,7 +10,6 @@ from langchain_adareason.adv_cot.loss import auc
 from langchain_adareason.adv_cot.workspace import Case, Workspace, ratings
 from langchain_adareason.errors import BudgetExceededError
 from langchain_adareason.prompting.vote import Strategy, pick
-from langchain_adareason.tasks.rewards.base import RIGHT
 
 _WAVE = 4
 _PICKERS: tuple[Strategy, ...] = ("vote", "weighted_vote", "best_of_n")
@@ -30,37 +30,23 @@ def study_verifier(work: Workspace) -> tuple[VerifierStudy | None, dict[Strategy
     """The study, and every strategy's scores on the same sampled paths."""
     prompts, examples = work.progress.prompts, work.run.study_examples
     sampling = prompts.model_copy(update={"temperature": prompts.path_temperature})
-    paths: list[tuple[Case, float]] = []
+    paths: list[Case] = []
     judgements = []
     with contextlib.suppress(BudgetExceededError):
         for start in range(0, len(examples), _WAVE):
-            keys = [
-                (index, sample)
-                for index in examples[start : start + _WAVE]
-                for sample in range(prompts.paths)
-            ]
-            outcomes = work.session.play([work.trial(sampling, *key) for key in keys])
-            wave = [
-                (Case(index, *outcome.exchange, outcome.score >= RIGHT), outcome.score)
-                for (index, _), outcome in zip(keys, outcomes, strict=True)
-                if outcome.exchange and outcome.status != "failed"
-            ]
-            judgements += work.judge(prompts, [case for case, _ in wave])
+            wave = work.answers(sampling, examples[start : start + _WAVE], prompts.paths)
+            judgements += work.judge(prompts, wave)
             paths += wave
-    by_example: dict[int, list[tuple[str | None, float | None, float]]] = {}
-    for (case, score), judgement in zip(paths, judgements, strict=True):
-        answer = prompts.procedure.read(case.question, case.answer)
-        by_example.setdefault(case.example, []).append(
-            (answer, judgement.probability if judgement else None, score)
-        )
     scores: dict[Strategy, list[float]] = {name: [] for name in ("single", *_PICKERS)}
-    for rows in by_example.values():
-        answers, confidences, path_scores = zip(*rows, strict=True)
-        scores["single"].append(fmean(path_scores))
+    for _, judged in groupby(zip(paths, judgements, strict=True), key=lambda path: path[0].example):
+        cases, verdicts = zip(*judged, strict=True)
+        answers = [prompts.procedure.read(case.question, case.answer) for case in cases]
+        confidences = [verdict.probability if verdict else None for verdict in verdicts]
+        scores["single"].append(fmean(case.score for case in cases))
         for name in _PICKERS:
-            scores[name].append(path_scores[pick(name, answers, confidences)])
+            scores[name].append(cases[pick(name, answers, confidences)].score)
     if not paths:
         return None, scores
-    area = auc(*ratings([case for case, _ in paths], judgements))
     accuracy = {name: fmean(values) for name, values in scores.items()}
-    return VerifierStudy(examples=len(by_example), auc=area, accuracy=accuracy), scores
+    area = auc(*ratings(paths, judgements))
+    return VerifierStudy(examples=len(scores["single"]), auc=area, accuracy=accuracy), scores

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 from typing import Literal
 
 from langchain_core.messages import AIMessage, HumanMessage
@@ -29,6 +30,7 @@ class Case:
     question: str
     answer: str
     is_real: bool
+    score: float = 0.0
 
     def demonstration(self, decision: str | None = None) -> Demonstration:
         return Demonstration(input=self.question, output=self.answer, decision=decision, source=self.example)
@@ -70,11 +72,8 @@ class Workspace:
     def unused(self, barred: set[int]) -> list[int]:
         """Training examples from the cursor on, round again, less any that a demonstration shows."""
         progress, count = self.progress, len(self.run.learning_examples)
-        sides = (
-            progress.prompts.generator,
-            progress.with_candidate().generator,
-            progress.prompts.discriminator,
-        )
+        prompts = progress.prompts
+        sides = (prompts.generator, progress.with_candidate().generator, prompts.discriminator)
         used = barred | {shown.source for side in sides for shown in side.demonstrations}
         return [index for step in range(count) if (index := (progress.cursor + step) % count) not in used]
 
@@ -84,20 +83,19 @@ class Workspace:
             self.progress.cursor = taken[-1] + 1
         return taken
 
-    def answers(self, prompts: Prompts, indices: Sequence[int], sample: int = 0) -> list[Case]:
+    def answers(self, prompts: Prompts, indices: Sequence[int], samples: int = 1) -> list[Case]:
         """What the generator answers inside the user's program. A right answer counts as real."""
-        outcomes = self.session.play([self.trial(prompts, index, sample) for index in indices])
+        asked = list(product(indices, range(samples)))
+        outcomes = self.session.play([self.trial(prompts, index, sample) for index, sample in asked])
         return [
-            Case(index, *outcome.exchange, is_real=outcome.score >= RIGHT)
-            for index, outcome in zip(indices, outcomes, strict=True)
+            Case(index, *outcome.exchange, is_real=outcome.score >= RIGHT, score=outcome.score)
+            for (index, _), outcome in zip(asked, outcomes, strict=True)
             if outcome.exchange and outcome.status != "failed"
         ]
 
     def reference(self, beside: Case) -> Case:
         """The labelled answer to the same question."""
-        return Case(
-            beside.example, beside.question, self.run.examples[beside.example].worked_answer, is_real=True
-        )
+        return replace(beside, answer=self.run.examples[beside.example].worked_answer, is_real=True)
 
     def rationales(self, beside: Sequence[Case]) -> list[Case]:
         """The labelled answers to the same questions, where they come with their reasoning."""
@@ -109,9 +107,8 @@ class Workspace:
         shown = prompts.model_dump(include=_DISCRIMINATOR_FIELDS, exclude_defaults=True)
         keys = [digest([shown, case.question, case.answer]) for case in cases]
         known = {key: kept.get(key) for key in keys}
-        model = self.run.resources.model("discriminator")
         plans = {
-            key: prompts.judge.rate(model, [(case.question, case.answer)])
+            key: prompts.judge.rate(self.run.models["discriminator"], [(case.question, case.answer)])
             for key, case in zip(keys, cases, strict=True)
             if known[key] is None
         }
@@ -134,9 +131,7 @@ class Workspace:
 
         def plan() -> Plan[AIMessage]:
             settings = {"temperature": self.settings.proposer_temperature}
-            [reply] = yield [
-                Call(self.run.resources.model(role), [HumanMessage(prompt)], settings, role=role)
-            ]
+            [reply] = yield [Call(self.run.models[role], [HumanMessage(prompt)], settings, role=role)]
             return reply
 
         return self.session.ask({role: plan()}, sample=self.progress.step)[0]
