@@ -80,7 +80,7 @@ class Draft:
                 raise MalformedError(f"it is longer than {_LONGEST_DEMONSTRATION} characters")
         else:
             changed = shown = self._first_demonstrations()
-        text = "\n\n".join("\n".join(_texts(each).values()) for each in changed)
+        text = "\n\n".join("\n".join(filter(None, _texts(each).values())) for each in changed)
         return self._changed(text, demonstrations=shown) if shown else None
 
     def _first_demonstrations(self) -> list[Demonstration]:

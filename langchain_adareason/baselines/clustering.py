@@ -60,19 +60,14 @@ def auto_cot(
     Preview.of(task, 1)
     prompts_with = partial(plain_prompts, answer_format=options.get("program") is None)
     trial, seed = partial(Trial, program, edit=prompts_with().edit({})), task.options["seed"]
-    identity: dict[str, Any] = {
-        "optimiser": "auto_cot",
-        "model": model_identity(model),
-        "embedder": embedder_name(embeddings),
-    }
-    identity |= {"seed": seed, "shots": shots, **task.identity}
+    identity = {"optimiser": "auto_cot", "model": model_identity(model), "seed": seed, "shots": shots}
+    identity |= {"embedder": embedder_name(embeddings), **task.identity}
     with open_folder(options.get("run_dir")) as journal:
         session = Session.find(task, journal, [identity], list(map(trial, task.training)))
         # Journaled, since a hosted embedder may answer otherwise when the run is resumed.
         cluster = partial(_clusters, task.training, embeddings, shots, seed)
-        queues = [
-            list(map(trial, each)) for each in session.journal.fact("clusters", list[list[Example]], cluster)
-        ]
+        clusters = session.journal.fact("clusters", list[list[Example]], cluster)
+        queues = [list(map(trial, each)) for each in clusters]
         shown, is_out_of_budget = _demonstrations(session, queues)
     coverage = f"has demonstrations for {len(shown)} of its {len(queues)} clusters"
     if len(shown) < len(queues):

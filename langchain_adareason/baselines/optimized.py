@@ -6,11 +6,7 @@ from pathlib import Path
 from typing import Unpack
 
 from langchain_adareason.adv_cot.optimize import optimize_prompt
-from langchain_adareason.baselines.base import (
-    Baseline,
-    Prompted,
-    fingerprints,
-)
+from langchain_adareason.baselines.base import Baseline, Prompted, fingerprints
 from langchain_adareason.errors import check_keywords
 from langchain_adareason.models.async_caller import run_for_async_caller
 from langchain_adareason.models.structure import AnyRunnable

@@ -16,6 +16,7 @@ from langchain_adareason.errors import UsageError
 from langchain_adareason.models.budget import Budget
 from langchain_adareason.runs.evaluate import evaluate_learned
 from langchain_adareason.runs.inputs import build_program
+from langchain_adareason.runs.options import GradingOptions
 from langchain_adareason.runs.preview import Preview
 from langchain_adareason.runs.program import Program
 from langchain_adareason.runs.task import Task
@@ -57,57 +58,34 @@ def evaluate(
         offered = options.examples(train_data) if train_data else None
         training, examples = _split(examples, offered, question_key(program.inputs), options.seed)
     grader = options.grader()
+    reward = prepare_reward(grader, examples)
     # Every mistake must show before learning is paid for.
-    task = Task(
-        program,
-        [],
-        examples,
-        prepare_reward(grader, examples),
-        {"budget": budget, "allow_tools": options.allow_tools},
-    )
+    task = Task(program, [], examples, reward, {"budget": budget, "allow_tools": options.allow_tools})
     Preview.of(task, 1)
     models = {
         name: without_paying(name, chat, training, options, samples) for name in names if name not in PAYING
     }
-    arguments = {
-        "program": factory,
-        "reward": grader,
-        "seed": options.seed,
-        "max_concurrency": options.max_concurrency,
-        "allow_tools": options.allow_tools,
-    }
+    shared: GradingOptions = {"reward": grader, "max_concurrency": options.max_concurrency}
+    arguments = {**shared, "program": factory, "seed": options.seed, "allow_tools": options.allow_tools}
     paying = [name for name in names if name in PAYING]
-    learning = Learning(chat, training, budget, folder, arguments)
-    allowances = [learning.share(name, len(paying), train_calls) for name in paying]
-    plan = Comparing([models.get(name, chat) for name in names], factory, task, allowances)
-    plan.check_room(sum(learning.most_calls(name, train_calls) for name in paying), is_shared=not train_calls)
+    learning = Learning(paying, train_calls, chat, training, budget, folder, arguments)
+    plan = Comparing([models.get(name, chat) for name in names], factory, task, learning)
+    plan.check_room()
     if options.dry_run:
         forecast = plan.estimate()
         show(str(forecast), forecast, as_json=options.as_json)
         return
-    learned, spent, notes = learning.run(paying, train_calls)
+    learned, notes = learning.run()
     models |= learned
+    programs = {name: build_program(factory, models[name]) for name in names}
+    spent = {name: method.spend for name, method in learned.items()}
     with progress("evaluate", budget.calls) as on_progress:
-        results = evaluate_learned(
-            {name: build_program(factory, models[name]) for name in names},
-            examples,
-            spent,
-            {
-                "reward": grader,
-                "budget": budget,
-                "run_dir": folder,
-                "max_concurrency": options.max_concurrency,
-                "on_progress": on_progress,
-            },
-            notes,
-        )
+        shared |= {"budget": budget, "run_dir": folder, "on_progress": on_progress}
+        results = evaluate_learned(programs, examples, spent, shared, notes)
     hidden: Any = {"rows": True, "comparisons": {"__all__": {"pairs"}}}
     counts = {"examples": len(results.rows), "training_examples": len(training)}
-    show(
-        evaluation_view(results),
-        {"out": folder, **counts, **results.model_dump(exclude=hidden)},
-        as_json=options.as_json,
-    )
+    data = {"out": folder, **counts, **results.model_dump(exclude=hidden)}
+    show(evaluation_view(results), data, as_json=options.as_json)
     errors.print(f"Saved in {folder}. Every reply is in rows.csv.")
 
 

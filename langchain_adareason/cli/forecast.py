@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 
 from langchain_adareason.adv_cot.runnable import AdvCoT
 from langchain_adareason.baselines.sampling import SelfConsistency
+from langchain_adareason.cli.methods import Learning
 from langchain_adareason.errors import UsageError
-from langchain_adareason.models.budget import Budget, Spend
+from langchain_adareason.models.budget import Spend
 from langchain_adareason.models.introspect import innermost
 from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.models.wrapper import ChatModelWrapper
@@ -30,19 +31,17 @@ class Comparing:
     methods: Sequence[AnyRunnable]
     program: ProgramFactory | None
     task: Task
-    allowances: Sequence[Budget]
-    """Of the methods that pay to learn."""
+    learning: Learning
 
-    def check_room(self, most_learning: int, *, is_shared: bool) -> None:
-        """Raise if the cap on calls would be spent before one example has every method's answer.
-
-        Where learning `is_shared`, it takes up to half of a higher cap, as far as `most_learning`.
-        """
-        learning = sum(allowance.calls or 0 for allowance in self.allowances)
+    def check_room(self) -> None:
+        """Raise if the cap on calls would be spent before one example has every method's answer."""
+        learning = sum(self.learning.share(name).calls or 0 for name in self.learning.names)
         row = sum(_calls(method) + self.task.reward.calls_per_grade for method in self.methods)
         if self.task.budget.calls and self.task.budget.calls < learning + row:
             answers = row * len(self.task.examples)
-            needed = answers + (min(most_learning, answers) if is_shared else most_learning)
+            most = sum(map(self.learning.most_calls, self.learning.names))
+            # Unless its calls are given, learning takes up to half of a higher cap.
+            needed = answers + (most if self.learning.calls_each else min(most, answers))
             raise UsageError(
                 f"The budget leaves nothing to compare on: learning takes {learning} calls, and each example "
                 f"{row}. Raise --max-calls to {needed} to cover them all."
@@ -57,7 +56,8 @@ class Comparing:
             first = typical_call(model, self._first_request_tokens(method), self.task.budget)
             answers = _calls(method) if isinstance(method, SelfConsistency) else 1
             row += first * answers + longer * (_calls(method) - answers + self.task.reward.calls_per_grade)
-        learning = longer * sum(allowance.affordable(Spend(), longer) for allowance in self.allowances)
+        allowances = map(self.learning.share, self.learning.names)
+        learning = longer * sum(allowance.affordable(Spend(), longer) for allowance in allowances)
         rows = min(len(self.task.examples), self.task.budget.affordable(learning, row))
         short = f"The budget covers about {rows} of the {len(self.task.examples)} examples."
         warnings = [short] if rows < len(self.task.examples) else []

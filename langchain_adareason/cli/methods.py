@@ -14,7 +14,7 @@ from langchain_adareason.cli.options import RunOptions
 from langchain_adareason.cli.output import errors, progress
 from langchain_adareason.cli.use import open_saved
 from langchain_adareason.errors import UsageError
-from langchain_adareason.models.budget import Budget, Spend
+from langchain_adareason.models.budget import Budget
 from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.policy.serving.policy import Policy
 from langchain_adareason.policy.serving.runnable import AdaReasoner
@@ -60,21 +60,22 @@ def without_paying(
 class Learning:
     """Learns methods in folders of their own, out of the one budget of the run in `folder`."""
 
+    names: Sequence[str]
+    calls_each: int | None
+    """As given by --train-calls."""
     model: AnyRunnable
     examples: Sequence[Example]
     budget: Budget
     folder: Path
     options: dict[str, Any]
 
-    def run(
-        self, names: Sequence[str], calls_each: int | None
-    ) -> tuple[dict[str, Any], dict[str, Spend], list[str]]:
-        """The methods, what each has spent, and notes on what they learned."""
+    def run(self) -> tuple[dict[str, baselines.Baseline], list[str]]:
+        """The methods, and notes on what they learned."""
         methods, notes = {}, []
         with open_folder(self.folder) as journal:
-            for name in names:
-                share, begun = self.share(name, len(names), calls_each), journal.section("learning").get(name)
-                allowance = Budget(**begun["allowance"]) if begun and not calls_each else share
+            for name in self.names:
+                share, begun = self.share(name), journal.section("learning").get(name)
+                allowance = Budget(**begun["allowance"]) if begun and not self.calls_each else share
                 # A higher cap is usually meant to cover more examples, not to learn the methods anew.
                 if any(allowance.caps.get(unit, math.inf) > cap for unit, cap in share.caps.items()):
                     allowance = share
@@ -85,27 +86,25 @@ class Learning:
                     notes.append(
                         f"{name} keeps the {allowance.calls} calls that it began with. --train-calls sets others."
                     )
-        return methods, {name: method.spend for name, method in methods.items()}, notes
+        return methods, notes
 
-    def share(self, name: str, learners: int, calls: int | None) -> Budget:
-        """The allowance of one among so many learners."""
-        share = self.budget.part(_LEARNING_SHARE / learners)
+    def share(self, name: str) -> Budget:
+        """The allowance of one of the learners."""
+        share = self.budget.part(_LEARNING_SHARE / len(self.names))
         if not all(share.caps.values()):
             raise UsageError("The budget is too small to learn any method. Raise its cap.")
-        most = self.most_calls(name, calls)
-        return share.model_copy(update={"calls": most if calls else min(share.calls or most, most)})
+        most = self.most_calls(name)
+        return share.model_copy(update={"calls": most if self.calls_each else min(share.calls or most, most)})
 
-    def most_calls(self, name: str, calls: int | None) -> int:
+    def most_calls(self, name: str) -> int:
         """What a learner may take under any cap. A program may call its model several times an episode."""
-        most = calls or DEFAULT_BUDGET.calls or 0
+        most = self.calls_each or DEFAULT_BUDGET.calls or 0
         is_bounded = name == "auto_cot" and self.options["program"] is None
         return min(most, MOST_EPISODES, len(self.examples)) if is_bounded else most
 
     def _learn(self, name: str, allowance: Budget) -> baselines.Baseline:
         options = {key: value for key, value in self.options.items() if (name, key) != ("auto_cot", "reward")}
         options["budget"] = allowance.model_copy(update={"retries": self.budget.retry_cap})
+        learn: Callable[..., baselines.Baseline] = getattr(baselines, name)
         with progress(f"learning {name}", allowance.calls) as options["on_progress"]:
-            method: baselines.Baseline = getattr(baselines, name)(
-                self.model, self.examples, run_dir=self.folder / name, **options
-            )
-        return method
+            return learn(self.model, self.examples, run_dir=self.folder / name, **options)

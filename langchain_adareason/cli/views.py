@@ -42,14 +42,12 @@ def report_view(report: Report) -> RenderableType:
     """A run of either optimiser, verdict first."""
     parts: list[RenderableType] = [Text(explain(report), _STYLES.get(report.verdict, "bold"))]
     if report.before and report.after:
-        parts.append(_summaries({"before": report.before, "after": report.after}))
+        sides = {"before": report.before, "after": report.after}
+        rows = ([name, *_cells(side), side.failures] for name, side in sides.items())
+        parts.append(table([*_HEADERS, "failed"], rows))
     if gain := report.gain_when_readable:
-        parts.append(
-            Text(
-                f"Where both replies were readable, accuracy changed by {100 * gain.value:+.1f} points "
-                f"({100 * gain.low:+.1f} to {100 * gain.high:+.1f})."
-            )
-        )
+        change = f"{100 * gain.value:+.1f} points ({100 * gain.low:+.1f} to {100 * gain.high:+.1f})"
+        parts.append(Text(f"Where both replies were readable, accuracy changed by {change}."))
     if isinstance(report, PolicyReport):
         parts += _policy_parts(report)
     if isinstance(report, PromptReport):
@@ -96,10 +94,6 @@ def _accuracy_by(title: str, methods: Mapping[str, Mapping[str, Summary | None]]
             for group in groups
         )
         yield table([f"accuracy by {title}", *shown], rows)
-
-
-def _summaries(summaries: Mapping[str, Summary]) -> Table:
-    return table([*_HEADERS, "failed"], ([name, *_cells(s), s.failures] for name, s in summaries.items()))
 
 
 def _cells(summary: Summary | None) -> list[str]:

@@ -21,6 +21,8 @@ _REJECTED_STATUSES = {HTTPStatus.BAD_REQUEST, 413, HTTPStatus.UNPROCESSABLE_ENTI
 _ACCOUNT_PROBLEM = re.compile(
     r"API key not valid|API key expired|credit balance is too low|insufficient_quota"
 )
+_TRANSIENT_WORDING = re.compile(r"(?:Error code: |HTTP )?(?:429|50[0234])\b")
+_TOO_LONG = re.compile(r"maximum context length|context_length_exceeded")
 _GEMINI_DELAY = re.compile(r"retryDelay\W+(\d+(?:\.\d+)?)s")
 # By name, so that no provider's package has to be imported.
 _NETWORK_ERROR = re.compile(r"Timeout|Connection|TransportError|ProtocolError|ChunkedEncoding")
@@ -53,15 +55,9 @@ def classify(error: BaseException) -> Fault:
 
 def _by_wording(error: BaseException) -> Fault:
     """For a custom model's plain exceptions. An unknown error may be a bug, so nothing more is spent on it."""
-    if "RateLimit" in type(error).__name__ or re.match(
-        r"(?:Error code: |HTTP )?(?:429|50[0234])\b", str(error)
-    ):
+    if "RateLimit" in type(error).__name__ or _TRANSIENT_WORDING.match(str(error)):
         return Fault.TRANSIENT
-    return (
-        Fault.REJECTED
-        if re.search(r"maximum context length|context_length_exceeded", str(error))
-        else Fault.FATAL
-    )
+    return Fault.REJECTED if _TOO_LONG.search(str(error)) else Fault.FATAL
 
 
 def _classify_one(error: BaseException) -> Fault | None:
@@ -109,10 +105,9 @@ def unparsed_reply(error: BaseException) -> AIMessage:
     if usage := getattr(getattr(error, "completion", None), "usage", None):
         counts = {"input_tokens": usage.prompt_tokens, "output_tokens": usage.completion_tokens}
         return AIMessage("", usage_metadata={**counts, "total_tokens": usage.total_tokens})
-    text = (
-        error.errors()[0]["input"] if isinstance(error, ValidationError) else getattr(error, "llm_output", "")
-    )
-    return AIMessage(str(text or ""))
+    if isinstance(error, ValidationError):
+        return AIMessage(str(error.errors()[0]["input"] or ""))
+    return AIMessage(str(getattr(error, "llm_output", None) or ""))
 
 
 def describe(error: BaseException) -> str:

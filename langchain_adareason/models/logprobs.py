@@ -2,20 +2,12 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.messages import AIMessage
 
 _NOT_A_MEASUREMENT = -9999.0
 """OpenAI's value for a token outside the top 20."""
-
-
-@dataclass(frozen=True, slots=True)
-class _Token:
-    text: str
-    logprob: float
-    alternatives: dict[str, float]
 
 
 def share_of_first(
@@ -26,49 +18,30 @@ def share_of_first(
     `locate` finds the letter's offset in a text. Tokenisers split "(A)" in different ways, so the token is
     found by that offset, and all spellings of each letter are summed.
     """
-    tokens = _tokens(reply)
-    offset = locate("".join(token.text for token in tokens))
+    # OpenAI's shape is a dict with a list of dicts. Ollama's is a flat list of objects.
+    found: Any = reply.response_metadata.get("logprobs")
+    tokens = [dict(token) for token in (found.get("content") if isinstance(found, dict) else found) or []]
+    offset = locate("".join(token["token"] for token in tokens))
     if offset is None:
         return None
     for token in tokens:
-        if offset < len(token.text):
-            return _share(token, token.text[offset], letters)
-        offset -= len(token.text)
+        if offset < len(token["token"]):
+            return _share(token, token["token"][offset], letters)
+        offset -= len(token["token"])
     return None
 
 
-def _share(token: _Token, written: str, letters: tuple[str, str]) -> float | None:
-    listed = {**token.alternatives, token.text: token.logprob}
+def _share(token: dict[str, Any], written: str, letters: tuple[str, str]) -> float | None:
+    alternatives = [dict(other) for other in token.get("top_logprobs") or []]
+    listed = {each["token"]: each["logprob"] for each in [*alternatives, token]}
     chances = {text: math.exp(logprob) for text, logprob in listed.items() if logprob > _NOT_A_MEASUREMENT}
     if not chances:
         return None
     # A letter that is not listed is no likelier than the last that is, nor than all that is left.
     left = max(1 - sum(chances.values()), 0.0)
-    unlisted = min(left, *chances.values()) if token.alternatives else left
-
-    def chance(letter: str) -> float:
-        spelled = (
-            p for text, p in chances.items() if (written if text == token.text else _bare(text)) == letter
-        )
-        return sum(spelled) or unlisted
-
-    first, second = map(chance, letters)
+    unlisted = min(left, *chances.values()) if alternatives else left
+    spelled = {text: "".join(filter(str.isalnum, text)) for text in chances} | {token["token"]: written}
+    first, second = (
+        sum(p for text, p in chances.items() if spelled[text] == letter) or unlisted for letter in letters
+    )
     return first / (first + second) if first + second else None
-
-
-def _bare(text: str) -> str:
-    return "".join(filter(str.isalnum, text))
-
-
-def _tokens(reply: AIMessage) -> list[_Token]:
-    """OpenAI's shape is a dict with a list of dicts. Ollama's is a flat list of objects."""
-    found: Any = reply.response_metadata.get("logprobs")
-    entries = [dict(entry) for entry in (found.get("content") if isinstance(found, dict) else found) or []]
-    return [
-        _Token(
-            entry["token"],
-            entry["logprob"],
-            {other["token"]: other["logprob"] for other in map(dict, entry.get("top_logprobs") or [])},
-        )
-        for entry in entries
-    ]

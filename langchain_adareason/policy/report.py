@@ -1,7 +1,6 @@
 """What policy training found."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -64,13 +63,9 @@ def policy_report(schedule: Schedule, selector: Selector) -> PolicyReport:
         notes,
         margin=task.options["margin"] * dilution,
         method="held_out" if task.held_out else "prequential",
-        frontier=frontier(selector, questions)
-        if isinstance(selector, RewardModelSelector) and schedule.results
-        else [],
+        frontier=_frontier(selector, questions) if schedule.results else [],
         choices={group: dict(counts.most_common()) for group, counts in sorted(choices.items())},
-        learning_curve=_curve(
-            [outcome.score for _, outcome in schedule.results if outcome.status != "failed"]
-        ),
+        learning_curve=_curve(schedule),
     )
     if keeps_baseline and report.verdict in {"improved", "cheaper"}:
         # That was earned by earlier policies, and the one returned changes nothing.
@@ -78,8 +73,10 @@ def policy_report(schedule: Schedule, selector: Selector) -> PolicyReport:
     return report
 
 
-def frontier(selector: RewardModelSelector, questions: Questions) -> list[FrontierPoint]:
+def _frontier(selector: Selector, questions: Questions) -> list[FrontierPoint]:
     """A point for the selector's own weight, and for each other weight that chooses differently."""
+    if not isinstance(selector, RewardModelSelector):
+        return []
     forecast = selector.forecast(questions)
     points: dict[tuple[int, ...], FrontierPoint] = {}
     for weight in (selector.cost_weight, *_COST_WEIGHTS):
@@ -96,8 +93,7 @@ def frontier(selector: RewardModelSelector, questions: Questions) -> list[Fronti
     return sorted(points.values(), key=lambda point: point.cost_weight)
 
 
-def _curve(scores: Sequence[float]) -> list[tuple[int, float]]:
+def _curve(schedule: Schedule) -> list[tuple[int, float]]:
+    scores = np.array([outcome.score for _, outcome in schedule.results if outcome.status != "failed"])
     stretches = np.array_split(np.arange(len(scores)), _CURVE_POINTS)
-    return [
-        (int(rows[-1]) + 1, float(np.mean([scores[row] for row in rows]))) for rows in stretches if len(rows)
-    ]
+    return [(int(rows[-1]) + 1, float(scores[rows].mean())) for rows in stretches if len(rows)]

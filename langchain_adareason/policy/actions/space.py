@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from collections.abc import Collection, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -11,8 +12,8 @@ from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 
 from langchain_adareason import stored
 from langchain_adareason.models.introspect import not_applied
-from langchain_adareason.models.structure import AnyRunnable
-from langchain_adareason.policy.actions import builtin_spaces
+from langchain_adareason.models.structure import AnyRunnable, bare_model, configured, model_name
+from langchain_adareason.policy.actions import wording
 from langchain_adareason.policy.actions.action import ANSWER_FORM, PROCEDURES, Action
 from langchain_adareason.prompting.template import QUESTION, filled, placeholders
 
@@ -57,25 +58,42 @@ class ActionSpace(BaseModel):
             answer_format: Ask for a final answer line in the answer's form. A user's parser may mind.
             visible_reasoning: Allow actions that ask for reasoning in the reply.
         """
-        fields = builtin_spaces.default(
-            model, answer_format=answer_format, visible_reasoning=visible_reasoning
-        )
-        return cls(**fields).fitted(model)
+        ending = wording.ANSWER_LINE if answer_format else ""
+        approaches = wording.VISIBLE_APPROACHES if visible_reasoning else wording.SILENT_APPROACHES
+        careful = wording.VISIBLE_CARE if visible_reasoning else wording.SILENT_CARE
+        return cls(
+            template="{question}\n\n{approach}" + ending,
+            axes={"approach": approaches, "temperature": [0.0, 0.6], **_effort_axis(model)},
+            presets={
+                name: {"template": f"{{question}}\n\n{text}{ending}", "temperature": 0.0}
+                for name, text in {**careful, "brief": wording.BRIEF}.items()
+            },
+        ).fitted(model)
 
     @classmethod
     def extended(
         cls, model: AnyRunnable | None = None, *, answer_format: bool = True, visible_reasoning: bool = True
     ) -> Self:
         """Adds asking again and worked examples. Such a policy may not stream, and stores training text."""
-        fields = builtin_spaces.extended(
-            model, answer_format=answer_format, visible_reasoning=visible_reasoning
-        )
-        return cls(**fields).fitted(model)
+        careful = wording.VISIBLE_CARE if visible_reasoning else wording.SILENT_CARE
+        # A vote (`samples`) is left out: see docs/benchmarks.md.
+        return cls(
+            template="{question}\n\n{approach}" + (wording.ANSWER_LINE if answer_format else ""),
+            axes={
+                "approach": {"direct": wording.DIRECT, "brief": wording.BRIEF, **careful},
+                "attempts": [1, 3],
+                "worked_examples": [0, 3],
+                "temperature": [0.0],
+                **_effort_axis(model),
+            },
+        ).fitted(model)
 
     @classmethod
     def paper(cls) -> Self:
         """The grid of the AdaReasoner paper's Appendix C, in our own words."""
-        return cls(**builtin_spaces.paper())
+        words = {"strategy": wording.STRATEGIES, "emphasis": wording.EMPHASES}
+        numbers = {"steps": list(range(3, 11)), "temperature": [tenth / 10 for tenth in range(11)]}
+        return cls(template=wording.PAPER_TEMPLATE, axes={**words, **numbers})
 
     @classmethod
     def load(cls, path: str | Path) -> Self:
@@ -146,9 +164,8 @@ class ActionSpace(BaseModel):
     @property
     def breadth(self) -> int:
         """The fewest trials that try each preset, and each value of each axis, once."""
-        return len(self.preset_actions) + min(
-            max(map(len, self.axes.values()), default=0), MOST_VALUES_PER_AXIS
-        )
+        longest = max(map(len, self.axes.values()), default=0)
+        return len(self.preset_actions) + min(longest, MOST_VALUES_PER_AXIS)
 
     def action(self, which: str | Mapping[str, str]) -> Action:
         """A preset by its name, or a grid cell by its label on each axis."""
@@ -168,11 +185,10 @@ class ActionSpace(BaseModel):
         """This space without the settings that `model` is known to refuse."""
         if model is None:
             return self
-        arguments = {axis: values for axis, values in self.values.items() if axis not in self.text_axes}
         dead = {
             axis
-            for axis, values in arguments.items()
-            if axis not in PROCEDURES and all(not_applied(model, {axis: value}) for value in values.values())
+            for axis in self.axes.keys() - self.text_axes - PROCEDURES.keys()
+            if all(not_applied(model, {axis: value}) for value in self.values[axis].values())
         }
         presets = {}
         for name, preset in self.presets.items():
@@ -187,6 +203,18 @@ def space_of(action: Action) -> ActionSpace:
     return ActionSpace(
         presets={action.name: {"template": action.template, **action.settings}}, baseline=action.name
     )
+
+
+def _effort_axis(model: AnyRunnable | None) -> dict[str, list[str]]:
+    if model is None:
+        return {}
+    bare = bare_model(configured(model))
+    levels = (getattr(bare, "profile", None) or {}).get("reasoning_effort_levels")
+    # These OpenAI models have no profile.
+    if not levels and re.match(r"(openai/)?(o3|o4|gpt-5|gpt-oss)(?!.*(chat|pro|research))", model_name(bare)):
+        levels = ["low", "medium", "high"]
+    offered = [level for level in ("none", "low", "medium", "high") if level in (levels or ())]
+    return {"reasoning_effort": offered} if len(offered) > 1 else {}
 
 
 def _check_template(what: str, template: Any, axes: Collection[str]) -> None:

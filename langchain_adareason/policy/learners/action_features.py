@@ -78,9 +78,8 @@ class ActionFeatures:
         if not self._space.grid_size:
             return list(self._space.preset_actions.values())
         if self._space.grid_size <= _MOST_CANDIDATES:
-            cells = [
-                dict(zip(self.labels, each, strict=True)) for each in itertools.product(*self.labels.values())
-            ]
+            grid = itertools.product(*self.labels.values())
+            cells = [dict(zip(self.labels, each, strict=True)) for each in grid]
         else:
             cells = [dict(action.cell) for action in promising if action.cell]
             near = [
@@ -103,9 +102,7 @@ class ActionFeatures:
             # Centred, so that an axis says how its values differ and nothing of the grid as a whole.
             return 0.0 if label is None else (label == column.label) - 1 / len(self.labels[column.axis])
         value = action.settings.get(column.axis) if label is None else self._space.values[column.axis][label]
+        if not isinstance(value, int | float):
+            return 0.0
         low, high = self._ranges[column.axis]
-        return (
-            float(np.clip((value - low) / (high - low), 0, 1)) - 0.5
-            if isinstance(value, int | float)
-            else 0.0
-        )
+        return float(np.clip((value - low) / (high - low), 0, 1)) - 0.5

@@ -61,7 +61,7 @@ class BayesianLearner:
             self._model.fit(self._history())
 
     def ask(self, count: int, available: Sequence[int], progress: float) -> list[Suggestion]:
-        if self._rows and self._space.grid_size + len(self._space.preset_actions) > len(self._candidates):
+        if self._rows and self._space.size > len(self._candidates):
             self._candidates = self._features.candidates(self._promising(self._candidates, 6))
         hopeful = progress < _CAUTIOUS_FROM and not self._grid_is_far_behind()
         worth = self._worth(self._candidates, self._cost_weight, hopeful=hopeful)
@@ -96,27 +96,14 @@ class BayesianLearner:
                 continue
             self._actions.setdefault(trial.action.name, trial.action)
             place = [trial.question, list(self._actions).index(trial.action.name)]
-            spend = outcome.spend
-            self._rows.append(
-                [
-                    *place,
-                    outcome.score,
-                    outcome.status == "graded",
-                    spend.input_tokens,
-                    spend.output_tokens,
-                    1,
-                ]
-            )
+            tokens = outcome.spend.input_tokens, outcome.spend.output_tokens
+            self._rows.append([*place, outcome.score, outcome.status == "graded", *tokens, 1])
         if self._rows:
             self._model.fit(self._history())
 
     def selector(self) -> RewardModelSelector:
-        baseline = self._space.baseline_action
-        served = [
-            baseline,
-            *self._promising(list(self._actions.values()), _MOST_SERVED_ACTIONS, any_cost=True),
-        ]
-        actions = tuple({action.name: action for action in served}.values())
+        promising = self._promising(list(self._actions.values()), _MOST_SERVED_ACTIONS, any_cost=True)
+        actions = tuple({each.name: each for each in [self._space.baseline_action, *promising]}.values())
         selector = RewardModelSelector(
             actions=actions,
             projection=self._model.projection,
@@ -130,17 +117,13 @@ class BayesianLearner:
         )
         forecast = selector.forecast(self._questions)
         # The safest action is the baseline, unless another is clearly better on nearly every question.
-        assured = np.quantile(
-            forecast.accuracy - forecast.accuracy[:, :1] - 1.645 * forecast.doubt, 0.1, axis=0
-        )
-        return replace(selector, safest=int(assured.argmax()))
+        assured_gain = forecast.accuracy - forecast.accuracy[:, :1] - 1.645 * forecast.doubt
+        return replace(selector, safest=int(np.quantile(assured_gain, 0.1, axis=0).argmax()))
 
     def _grid_is_far_behind(self) -> bool:
         """Whether an average cell is worth so much less than the best preset that few surprises could pay."""
-        overall, presets = (
-            self._worth(self._candidates, self._cost_weight)[:, 0],
-            len(self._space.preset_actions),
-        )
+        overall = self._worth(self._candidates, self._cost_weight)[:, 0]
+        presets = len(self._space.preset_actions)
         return len(overall) > presets and overall[:presets].max() - overall[presets:].mean() > _FAR_BEHIND
 
     def _note_refusals(self, action: Action, settings: Sequence[str]) -> None:
@@ -151,9 +134,8 @@ class BayesianLearner:
                 self._model.dead_axes.add(axis)
 
     def _history(self) -> History:
-        return History(
-            self._questions, tuple(self._actions.values()), np.array(self._rows, dtype=float).reshape(-1, 7)
-        )
+        rows = np.array(self._rows, dtype=float).reshape(-1, 7)
+        return History(self._questions, tuple(self._actions.values()), rows)
 
     def _worth(self, actions: Sequence[Action], cost_weight: float, *, hopeful: bool = False) -> Floats:
         accuracy, input_tokens, output_tokens = self._model.weights(actions, hopeful=hopeful)
@@ -197,12 +179,12 @@ class BayesianLearner:
         tried = self._tried[question]
         ranked = [self._candidates[index] for index in np.argsort(-worth)[: len(tried) + 1]]
         # At temperature 0, asking the same again would buy the same reply.
-        again = (
-            a for a in ranked if tried[a.fingerprint] < _MOST_REPEATS and a.settings.get("temperature") != 0
-        )
-        return next((action for action in ranked if not tried[action.fingerprint]), None) or min(
-            again, key=lambda a: tried[a.fingerprint], default=None
-        )
+        allowed = [
+            action
+            for action in ranked
+            if tried[action.fingerprint] < (1 if action.settings.get("temperature") == 0 else _MOST_REPEATS)
+        ]
+        return min(allowed, key=lambda action: tried[action.fingerprint], default=None)
 
 
 def _urgency(trials: int) -> int:

@@ -88,10 +88,8 @@ class Regression:
         sums = np.zeros((len(counts), values.shape[1]))
         np.add.at(sums, question, values)
         shrink = (1 - np.sqrt(self._noise / (self._noise + counts * self._difficulty))) / counts
-        whitened: Floats = (values - (shrink[:, None] * sums)[question]) * np.sqrt(weight / self._noise)[
-            :, None
-        ]
-        return whitened
+        centred: Floats = values - (shrink[:, None] * sums)[question]
+        return centred * np.sqrt(weight / self._noise)[:, None]
 
     def _fit_noise(self, residual: Floats, question: Ints) -> None:
         counts = np.bincount(question)

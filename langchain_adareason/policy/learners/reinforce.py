@@ -69,13 +69,11 @@ class ReinforceLearner:
         self._optimizer = torch.optim.SGD(self._network.parameters(), lr=settings.learning_rate)
 
     def ask(self, count: int, available: Sequence[int], progress: float) -> list[Suggestion]:  # noqa: ARG002
-        trials = []
+        settings, trials = self._settings, []
         for _ in range(count):
             # The first question that has not had its T trials in this pass.
-            question = min(available, key=lambda q: self._asked[q] // self._settings.trials)
-            tau = self._settings.tau * self._settings.anneal ** (
-                self._asked[question] % self._settings.trials
-            )
+            question = min(available, key=lambda q: self._asked[q] // settings.trials)
+            tau = settings.tau * settings.anneal ** (self._asked[question] % settings.trials)
             self._asked[question] += 1
             cell = {}
             for axis, log_policy in self._log_policies(question).items():

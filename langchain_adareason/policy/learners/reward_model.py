@@ -32,9 +32,8 @@ class RewardModel:
         self._features = features
         self._columns = columns = [*features.columns, _LENGTH]
         varying = sum(column.sd_by_question > 0 for column in columns)
-        self.projection = Projection.fit(
-            questions, int(np.clip(_MOST_WEIGHTS // varying, 2, _MOST_DIRECTIONS))
-        )
+        directions = int(np.clip(_MOST_WEIGHTS // varying, 2, _MOST_DIRECTIONS))
+        self.projection = Projection.fit(questions, directions)
         self.question_features = self.projection.features(questions)
         aspects = ["all", *["kind"] * self.projection.kind_basis.shape[1]]
         aspects += [
@@ -49,9 +48,8 @@ class RewardModel:
         sd = np.array([columns[row].sd_by_question if place else columns[row].sd for row, place in pairs])
         sd *= [_KIND_SCALE if aspects[place] == "kind" else 1.0 for _, place in pairs]
         mean = np.array([0.0 if place else columns[row].mean for row, place in pairs])
-        groups = np.unique(
-            [f"{columns[row].group}/{aspects[place]}" for row, place in pairs], return_inverse=True
-        )[1]
+        names = [f"{columns[row].group}/{aspects[place]}" for row, place in pairs]
+        groups = np.unique(names, return_inverse=True)[1]
         constant = (self._rows == 0) & (self._places == 0)
         self._rest = Regression(mean + 0.5 * constant, sd, groups, noise=0.15, difficulty=0.07)
         self._hoped = Regression(mean + 0.5 * constant, sd, groups, noise=0.15, difficulty=0.07, hopeful=True)
@@ -96,12 +94,8 @@ class RewardModel:
         """Draws from the posterior of how far the accuracy weights are off, by action and question feature."""
         root = self._root(self._hoped if hopeful else self._rest)
         features = self._action_features(actions)
-        return np.array(
-            [
-                features @ self._as_matrix(draw)
-                for draw in rng.standard_normal((count, root.shape[1])) @ root.T
-            ]
-        )
+        draws = rng.standard_normal((count, root.shape[1])) @ root.T
+        return np.array([features @ self._as_matrix(draw) for draw in draws])
 
     def covariances(self, actions: Sequence[Action]) -> Floats:
         """Per action, of its accuracy weights' difference from the first action's."""
