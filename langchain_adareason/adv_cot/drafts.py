@@ -110,6 +110,8 @@ class Draft:
 
     def new_reasoning(self, old: Demonstration) -> Demonstration:
         """The same question with new reasoning, which must still reach the right answer or verdict."""
+        if old.source is None and not old.decision:
+            raise MalformedError("its answer cannot be checked, since it is from no example")
         sections = _texts(old, ("Question", "Answer", "Judgement"))
         text = self._ask(sections, wording.REWORK[self._side])
         if old.decision:

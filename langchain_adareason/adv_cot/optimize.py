@@ -107,6 +107,7 @@ def _prepare(model: AnyRunnable, examples: Examples, options: OptimizationOption
 def _run_to_end(graph: Graph, config: RunnableConfig, options: OptimizationOptions) -> dict[str, Any]:
     on_event, review = options.get("on_event"), options.get("review")
     input: Any = None if graph.get_state(config).values.get("progress") else {}
+    last = None
     while True:
         for event in graph.stream(input, config, stream_mode="custom", durability="sync"):
             if on_event:
@@ -116,7 +117,14 @@ def _run_to_end(graph: Graph, config: RunnableConfig, options: OptimizationOptio
             return dict(snapshot.values)
         if not snapshot.interrupts:
             raise RunStoppedError("The run ended before its verifier. Run it again to resume it.")
-        input = Command(resume=review(snapshot.interrupts[0].value) if review else "accept")
+        pause = snapshot.interrupts[0]
+        answer = review(pause.value) if review else "accept"
+        if (pause.value, answer) == last:
+            raise UsageError(
+                f"`review` gave the same answer again. {pause.value['error']} {pause.value['how']}"
+            )
+        # By its id, since LangGraph takes a bare None or {} for no answer at all.
+        input, last = Command(resume={pause.id: answer}), (pause.value, answer)
 
 
 def _best(graph: Graph, config: RunnableConfig, session: Session) -> Prompts | None:

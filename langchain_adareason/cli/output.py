@@ -1,6 +1,7 @@
 """Results go to standard output; progress, warnings and errors to standard error."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -8,11 +9,23 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 from rich.console import Console, RenderableType
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.segment import Segment
 
 from langchain_adareason.models.budget import Spend
 
-console = Console(markup=False, emoji=False, highlight=False)
-errors = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+_UNPRINTABLE = re.compile(r"[\x1b\x80-\x9f\ud800-\udfff]")
+
+
+class _Console(Console):
+    """Rich passes on escape sequences, which steer a terminal, and fails on half an emoji."""
+
+    def render(self, *args: Any, **kwargs: Any) -> Iterator[Segment]:
+        for part in super().render(*args, **kwargs):
+            yield part if part.control else Segment(_UNPRINTABLE.sub("?", part.text), part.style)
+
+
+console = _Console(markup=False, emoji=False, highlight=False)
+errors = _Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
 def show(view: RenderableType, data: Any, *, as_json: bool) -> None:

@@ -33,14 +33,16 @@ def trial_cost(setup: Setup, preview: Preview) -> Spend:
 def estimate_run(setup: Setup, preview: Preview) -> Estimate:
     """From the first requests of some examples."""
     task, each = setup.task, trial_cost(setup, preview)
-    trials = task.budget.affordable(Spend(calls=len(task.examples) * setup.calls_ahead), each)
+    calls_to_read = len(task.examples) * setup.calls_ahead
+    reading = typical_call(setup.model, preview.input_tokens, task.budget) * calls_to_read
+    trials = task.budget.affordable(reading, each)
     checks = planned_checks(trials, len(task.training), len(task.held_out) or None) * setup.options["measure"]
     needed = 2 * _TRIALS_TO_LEARN_A_VALUE * setup.space.breadth
     warning = (
         f"The budget is too small to learn much: it covers about {trials} trials, and this action "
         f"space needs about {needed} ({needed * each.calls} calls)."
     )
-    return Estimate.of(task, each * trials, checks, [warning] if trials < needed else [])
+    return Estimate.of(task, reading + each * trials, checks, [warning] if trials < needed else [])
 
 
 def _added_tokens(space: ActionSpace) -> float:

@@ -102,6 +102,34 @@ def test_optimize_prompt_takes_a_reviewer():
     assert any(proposal.reason.endswith("rejected in review") for proposal in run.prompts.history)
 
 
+@pytest.mark.parametrize("answer", [True, None, "yes", {"instruction": 5}])
+def test_a_reviewer_that_repeats_an_unusable_answer_is_not_asked_for_ever(answer):
+    answers = iter([answer] * 5)
+    with pytest.raises(UsageError, match="`review` gave"):
+        optimize_prompt(advice_world(), INPUT["examples"], review=lambda question: next(answers))
+
+
+def test_a_reviewer_may_correct_its_answer():
+    run = optimize_prompt(
+        advice_world(), INPUT["examples"], review=lambda question: "accept" if "error" in question else "yes"
+    )
+    assert any(proposal.reason.endswith("accepted in review") for proposal in run.prompts.history)
+
+
+def test_a_reviewer_that_is_no_function_is_refused_before_any_call():
+    model = advice_world()
+    with pytest.raises(UsageError, match="`review` must be a function"):
+        optimize_prompt(model, INPUT["examples"], review=True)
+    assert not model.calls
+
+
+def test_a_reviewers_own_demonstration_is_not_checked_against_another_example():
+    mine = {"demonstrations": [{"input": "Case 900: count the pears?", "output": "Answer: 900"}]}
+    run = optimize_prompt(advice_world(), INPUT["examples"], review=lambda question: mine, rounds=2)
+    reasons = {p.reason for p in run.learned.history if (p.side, p.part) == ("generator", "demonstrations")}
+    assert reasons == {"its answer cannot be checked, since it is from no example"}
+
+
 def test_a_run_forks_from_an_earlier_checkpoint_and_pays_only_for_what_is_new():
     model = advice_world()
     graph = create_adv_cot_graph(model, checkpointer=InMemorySaver())

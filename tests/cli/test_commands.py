@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from langchain_adareason import Prompts
 from langchain_adareason.cli import main
 from tests.support.runs import responder
 from tests.support.server import error, prompt_of
@@ -60,6 +61,13 @@ def test_train_then_inspect_then_ask(adareason, server):
     server.respond = lambda body: "[/red] :smile: {x}"
     assert adareason("ask", "run", question, *MODEL) == "[/red] :smile: {x}\n"
     assert prompt_of(server.requests[-1]) == shown == f"{question}\n\nUse method-1."
+
+
+def test_a_reply_cannot_steer_the_terminal_or_break_the_output(adareason, server):
+    Prompts().save("prompts.json")
+    server.respond = lambda body: "\x1b[2J\x9b2J\x1b]0;title half \ud83d"
+    printed = adareason("ask", "prompts.json", "Why?", *MODEL)
+    assert printed == "?[2J?2J?]0;title half ?\n"
 
 
 def test_optimize_inside_a_program_with_a_reward_of_ones_own(adareason, server):

@@ -144,3 +144,10 @@ def test_a_mistake_in_a_space_file_is_named(tmp_path, fields, message):
     (tmp_path / "space.json").write_text(json.dumps(fields))
     with pytest.raises(UsageError, match=message):
         ActionSpace.load(tmp_path / "space.json")
+
+
+def test_a_preset_may_be_called_template():
+    space = ActionSpace(presets={"template": {"template": "{question}\n\nUse method-1."}})
+    model = world(lambda prompt: float("method-1" in prompt))
+    run = train_policy(model, topic_examples(40), space=space, embeddings=WordEmbeddings())
+    assert prompts(run.policy) == [f"{question}\n\nUse method-1." for question in QUESTIONS]

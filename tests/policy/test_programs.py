@@ -208,6 +208,13 @@ def test_a_model_that_the_program_holds_itself_counts_against_the_budget():
     assert 90 < run.report.spend.calls == len(model.calls) + len(rewriter.calls) <= 100
 
 
+def test_the_estimate_counts_the_calls_that_reading_the_examples_takes():
+    model, rewriter = world(lambda _: 0.5), FunctionModel(reply=lambda messages, _: messages[-1].text)
+    options = {"program": lambda llm: rewriter | StrOutputParser() | llm}
+    estimate = estimate_training(model, topic_examples(100), budget=Budget(calls=100), **options)
+    assert estimate.calls == train(model, topic_examples(100), **options).report.spend.calls
+
+
 def test_a_tools_own_failure_is_never_scored(server):
     @tool
     def look_up(case: int) -> str:

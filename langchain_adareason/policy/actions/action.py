@@ -31,7 +31,7 @@ class Action:
     @cached_property
     def name(self) -> str:
         """Unique within its space."""
-        return self.preset or ", ".join(f"{axis}={label}" for axis, label in self.cell.items())
+        return self.preset or ", ".join(f"{axis}={label}" for axis, label in self.cell.items()) or "template"
 
     @cached_property
     def fingerprint(self) -> str:
@@ -41,7 +41,7 @@ class Action:
     @property
     def reference(self) -> str | dict[str, str]:
         """What `ActionSpace.action` finds it by."""
-        return self.preset if self.preset and self.preset != "template" else dict(self.cell)
+        return self.preset or dict(self.cell)
 
     @property
     def model_arguments(self) -> dict[str, Any]:

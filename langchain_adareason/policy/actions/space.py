@@ -174,8 +174,7 @@ class ActionSpace(BaseModel):
         values = {axis: self.values[axis][which[axis]] for axis in self.axes}
         template = filled(self.template, {axis: values[axis] for axis in self.text_axes})
         settings = {axis: v for axis, v in values.items() if axis not in self.text_axes and v is not None}
-        cell = {axis: which[axis] for axis in self.axes}
-        return Action(template, settings, cell=cell, preset=None if cell else "template")
+        return Action(template, settings, cell={axis: which[axis] for axis in self.axes})
 
     def offers(self, setting: str) -> bool:
         """Whether any action has this setting."""
