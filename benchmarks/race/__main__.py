@@ -12,10 +12,11 @@ import typer
 from benchmarks.common import remembered_embeddings
 from benchmarks.race.client import Server
 from benchmarks.race.entrants import ENTRANTS, RIVAL
+from benchmarks.race.pages import write_pages
 from benchmarks.race.race import CALLS, Race
 from benchmarks.race.results import results_folder
 from benchmarks.race.server import serving
-from benchmarks.race.table import print_tables
+from benchmarks.race.table import load_standings, tables
 from benchmarks.race.tasks import Split, load_tasks
 from langchain_adareason import LocalChatModel
 from langchain_adareason.errors import AdaReasonError, RunStoppedError, UsageError
@@ -23,6 +24,7 @@ from langchain_adareason.errors import AdaReasonError, RunStoppedError, UsageErr
 _MODEL = "HuggingFaceTB/SmolLM3-3B"
 _EMBEDDER = "sentence-transformers/all-MiniLM-L6-v2"
 _RESULTS = Path(__file__).with_name("results")
+_CHECKOUT = Path(__file__).parents[2]
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 
@@ -61,7 +63,7 @@ def run(
         failed = race.run(entries, again=again)
     if failed:
         raise RunStoppedError(f"{', '.join(failed)} failed. The other results are in {folder}.")
-    print_tables(folder, RIVAL)
+    print(tables(load_standings(folder), RIVAL))
 
 
 @app.command()
@@ -77,7 +79,16 @@ def table(
     *, split: Split = "test", against: str = RIVAL, model: str = _MODEL, results: Path = _RESULTS
 ) -> None:
     """Print the tables of the results so far. Needs neither the model nor the tasks."""
-    print_tables(results_folder(results, model, split), against)
+    folder = results_folder(results, model, split)
+    if not (standings := load_standings(folder)):
+        raise UsageError(f"There are no results in {folder}.")
+    print(tables(standings, against))
+
+
+@app.command()
+def publish(*, model: str = _MODEL, results: Path = _RESULTS, checkout: Path = _CHECKOUT) -> None:
+    """Write the results on the test split into README.md and docs/benchmarks.md."""
+    write_pages(checkout, load_standings(results_folder(results, model, "test")))
 
 
 def _local_server(model: str, work: Path, port: int = 0) -> AbstractContextManager[str]:

@@ -4,48 +4,74 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import fmean
 
-from benchmarks.common import points, print_row
+from benchmarks.common import points
 from benchmarks.race.results import Result
 from langchain_adareason.errors import UsageError
 from langchain_adareason.runs.statistics import paired_gain
 
 _COLUMNS = ["Tokens in, out", "Calls a question", "Cut off", "Calls to learn"]
 
+Standings = dict[str, dict[str, Result]]
+"""By task, then by entrant."""
 
-def print_tables(folder: Path, rival: str) -> None:
-    """One table for each task, and one of the entrants that have run on all of them."""
-    tasks: dict[str, dict[str, Result]] = defaultdict(dict)
+
+def load_standings(folder: Path) -> Standings:
+    tasks: Standings = defaultdict(dict)
     for file in sorted(folder.glob("*/*.json")):
         tasks[file.parent.name][file.stem] = Result.load(file)
-    if not tasks:
-        raise UsageError(f"There are no results in {folder}.")
-    if not any(rival in results for results in tasks.values()):
-        print(f"{rival} has no result, so nothing is paired.\n")
     for task, results in tasks.items():
         if len({result.task_fingerprint for result in results.values()}) > 1:
             raise UsageError(f"The results in {folder / task} are not all of the same questions and grader.")
-        _print_table(f"`{task}`", {name: [result] for name, result in results.items()}, rival)
-    if len(tasks) > 1:
-        everywhere = sorted(set.intersection(*map(set, tasks.values())))
-        _print_table("Mean", {name: [each[name] for each in tasks.values()] for name in everywhere}, rival)
+    return dict(tasks)
 
 
-def _print_table(title: str, entrants: dict[str, list[Result]], rival: str) -> None:
-    print_row([title, "Score", f"Against {rival}", *_COLUMNS])
-    print("|---" * (3 + len(_COLUMNS)) + "|")
-    for name, results in sorted(entrants.items(), key=lambda item: -_mean(item[1], "scores")):
-        print_row(
-            [
-                name,
-                f"{100 * _mean(results, 'scores'):.1f}",
-                _gain(results, entrants[rival]) if rival in entrants and name != rival else "",
-                f"{_mean(results, 'input_tokens'):.0f}, {_mean(results, 'output_tokens'):.0f}",
-                f"{_mean(results, 'calls'):.2f}",
-                f"{fmean(fmean(map(bool, result.cut_off)) for result in results):.0%}",
-                f"{fmean(result.learning.calls for result in results):.0f}",
-            ]
+def tables(tasks: Standings, rival: str) -> str:
+    """One table for each task, and one of the entrants that have run on all of them."""
+    parts = [
+        _table(f"`{task}`", {name: [result] for name, result in results.items()}, rival)
+        for task, results in tasks.items()
+    ]
+    if len(tasks) > 1 and (everywhere := sorted(set.intersection(*map(set, tasks.values())))):
+        parts.append(
+            _table("Mean", {name: [each[name] for each in tasks.values()] for name in everywhere}, rival)
         )
-    print()
+    if not any(rival in results for results in tasks.values()):
+        parts.insert(0, f"{rival} has no result, so nothing is paired.")
+    return "\n\n".join(parts)
+
+
+def summary(tasks: Standings, entrants: list[str]) -> str:
+    """Each score at its tokens a question: of `entrants` in their order, and of any others with a result."""
+
+    def cell(result: Result | None) -> str:
+        if result is None:
+            return "not run"
+        tokens = fmean(result.input_tokens) + fmean(result.output_tokens)
+        return f"{100 * fmean(result.scores):.1f} at {tokens:,.0f}"
+
+    names = dict.fromkeys([*entrants, *sorted(set().union(*tasks.values()))])
+    rows = [[name, *(cell(results.get(name)) for results in tasks.values())] for name in names]
+    return _markdown(["Entrant", *(f"`{task}`" for task in tasks)], rows)
+
+
+def _table(title: str, entrants: dict[str, list[Result]], rival: str) -> str:
+    rows = [
+        [
+            name,
+            f"{100 * _mean(results, 'scores'):.1f}",
+            _gain(results, entrants[rival]) if rival in entrants and name != rival else "",
+            f"{_mean(results, 'input_tokens'):.0f}, {_mean(results, 'output_tokens'):.0f}",
+            f"{_mean(results, 'calls'):.2f}",
+            f"{fmean(fmean(map(bool, result.cut_off)) for result in results):.0%}",
+            f"{fmean(result.learning.calls for result in results):.0f}",
+        ]
+        for name, results in sorted(entrants.items(), key=lambda item: -_mean(item[1], "scores"))
+    ]
+    return _markdown([title, "Score", f"Against {rival}", *_COLUMNS], rows)
+
+
+def _markdown(header: list[str], rows: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
 
 
 def _mean(results: list[Result], column: str) -> float:

@@ -1,12 +1,13 @@
 import json
 import re
+import shutil
 from contextlib import ExitStack
 
 import httpx
 import pytest
 from langchain_core.messages import AIMessage
 
-from benchmarks.race.__main__ import run, table
+from benchmarks.race.__main__ import publish, run, table
 from benchmarks.race.client import Server
 from benchmarks.race.entrants import ENTRANTS
 from benchmarks.race.heat import Entrant
@@ -141,6 +142,55 @@ def test_a_race_keeps_numbers_for_each_question_and_pairs_them(race, result, tmp
         assert not re.search("orchard|railway|Name the|Well", file.read_text())
     table(model="maker/scripted", results=tmp_path / "results")
     assert capsys.readouterr().out == printed
+
+
+@pytest.fixture
+def pages(request, tmp_path):
+    """Copies of the project's README and its page of benchmarks."""
+    (tmp_path / "docs").mkdir()
+    names = ("README.md", "docs/benchmarks.md")
+    return [shutil.copyfile(request.config.rootpath / name, tmp_path / name) for name in names]
+
+
+def parts(page):
+    """The text before the race's block, in it, and after it."""
+    return re.split("<!-- /?race -->", page.read_text(encoding="utf-8"))
+
+
+def test_publishing_shows_each_result_and_names_what_has_not_run(race, pages, tmp_path):
+    model = Scripted(reply=copy_the_last_example)
+    race(model, "untouched")
+    race(model, "nearest-4", task=["tickets"])
+    tickets = tmp_path / "results/scripted/test/tickets"
+    shutil.copyfile(tickets / "untouched.json", tickets / "gepa@100.json")
+    publish(model="scripted", results=tmp_path / "results", checkout=tmp_path)
+    headline, details = (parts(page)[1] for page in pages)
+    assert re.search(r"\| nearest-4 \| 100.0 at \d+ \| not run \| not run \|", headline)
+    assert re.search(r"\| gepa@100 \| 0.0 at \d+ \| not run \| not run \|", headline)
+    assert "| gepa | not run | not run | not run |" in headline
+    assert "| gepa@100 | 0.0 | -100.0 (" in details
+    missing = dict(re.findall(r"- On `(\w+)`, not run: (.*)", details))
+    assert ["nearest-4" in missing[task] for task in ("tickets", "passages")] == [False, True]
+    assert ["optimize-prompt" in missing[task] for task in ("tickets", "passages")] == [True, False]
+
+
+def test_publishing_replaces_the_blocks_and_nothing_else(pages, tmp_path):
+    around = [parts(page)[::2] for page in pages]
+    publish(checkout=tmp_path)
+    publish(results=tmp_path / "none", checkout=tmp_path)
+    assert [parts(page)[::2] for page in pages] == around
+    for page in pages:
+        assert "not run" in parts(page)[1]
+        assert not re.search(r"\d\.\d", parts(page)[1])
+
+
+def test_a_page_that_has_lost_a_marker_stops_the_publishing(pages, tmp_path):
+    texts = ["<!-- race -->Old<!-- /race -->", "<!-- race -->The rest of the page"]
+    for page, text in zip(pages, texts, strict=True):
+        page.write_text(text)
+    with pytest.raises(UsageError, match=r"benchmarks\.md has no part"):
+        publish(checkout=tmp_path)
+    assert [page.read_text() for page in pages] == texts
 
 
 def test_the_nearest_examples_are_turns_without_their_passages(race):
