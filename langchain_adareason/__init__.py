@@ -17,6 +17,7 @@ from langchain_adareason.runs.evaluate import aevaluate, evaluate
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.files import load_examples
 from langchain_adareason.tasks.rewards.base import Grade
+from langchain_adareason.tuning.tune import atune, estimate_tuning, tune
 
 __all__ = [
     "ActionSpace",
@@ -34,13 +35,16 @@ __all__ = [
     "aevaluate",
     "aoptimize_prompt",
     "atrain_policy",
+    "atune",
     "create_adv_cot_graph",
     "estimate_optimization",
     "estimate_training",
+    "estimate_tuning",
     "evaluate",
     "load_examples",
     "optimize_prompt",
     "train_policy",
+    "tune",
 ]
 
 moved.keep_importable()

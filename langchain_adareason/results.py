@@ -9,6 +9,7 @@ from langchain_adareason.runs.across_datasets import compare_across_datasets
 from langchain_adareason.runs.estimate import Estimate
 from langchain_adareason.runs.evaluation import Evaluation
 from langchain_adareason.runs.verdict import Comparison
+from langchain_adareason.tuning.report import TuningReport
 
 __all__ = [
     "Comparison",
@@ -19,5 +20,6 @@ __all__ = [
     "PromptReport",
     "PromptRun",
     "Spend",
+    "TuningReport",
     "compare_across_datasets",
 ]

@@ -10,14 +10,14 @@ import pytest
 ROOT = Path(__file__).parents[1]
 PUBLIC = {
     "": """ActionSpace AdaReasoner AdaReasonerMiddleware AdvCoT Budget Example Grade LocalChatModel Policy Prices
-        Prompts Reinforce aevaluate aoptimize_prompt atrain_policy create_adv_cot_graph estimate_optimization
-        estimate_training evaluate load_examples optimize_prompt train_policy""",
+        Prompts Reinforce aevaluate aoptimize_prompt atrain_policy atune create_adv_cot_graph estimate_optimization
+        estimate_training estimate_tuning evaluate load_examples optimize_prompt train_policy tune""",
     ".baselines": """Baseline aadv_icl aauto_cot abest_action adv_icl auto_cot best_action best_of_n cot few_shot
         self_consistency think_short tree_of_thought""",
     ".errors": """AdaReasonError BudgetExceededError CallFailedError RewardError RunInterrupted RunStoppedError
         UsageError""",
     ".providers": "Translation register_provider",
-    ".results": """Comparison Estimate Evaluation PolicyReport PolicyRun PromptReport PromptRun Spend
+    ".results": """Comparison Estimate Evaluation PolicyReport PolicyRun PromptReport PromptRun Spend TuningReport
         compare_across_datasets""",
     ".rewards": "EntailmentReward Grade JudgeReward PreferenceReward Reward RuleReward",
 }

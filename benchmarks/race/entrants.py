@@ -17,6 +17,7 @@ RIVAL = "nearest-4"
 ENTRANTS = {
     "untouched": Entrant(by_hand.untouched),
     RIVAL: Entrant(partial(by_hand.nearest, count=4)),
+    "tune": Entrant(ours.tuned, is_budgeted=True),
     "fixed-16": Entrant(partial(by_hand.fixed, count=16)),
     "dspy-bootstrap": Entrant(_DSPY.learn),
     "policy-extended": Entrant(
@@ -28,4 +29,6 @@ ENTRANTS = {
         partial(ours.policy, optimiser=train_policy), is_budgeted=True, only_on="tickets"
     ),
     "optimize-prompt": Entrant(ours.prompts, is_budgeted=True, only_on="tickets"),
+    "tune-examples": Entrant(partial(ours.tuned, change="examples"), is_budgeted=True, only_on="tickets"),
+    "tune-prompt": Entrant(partial(ours.tuned, change="prompt"), is_budgeted=True, only_on="tickets"),
 }

@@ -12,13 +12,17 @@ from langchain_core.runnables import Runnable
 
 from benchmarks.race.heat import IN_FLIGHT, WRITING_TOKENS, Answerer, Heat
 from benchmarks.race.tasks import Inputs, Task
-from langchain_adareason import AdaReasoner, AdvCoT, Budget, Example, optimize_prompt
+from langchain_adareason import AdaReasoner, AdvCoT, Budget, Example, optimize_prompt, tune
 from langchain_adareason.results import PolicyRun
 
 
 def policy(heat: Heat, optimiser: Callable[..., PolicyRun], **options: Any) -> Answerer:
     run = _optimise(heat, optimiser, **options)
     return heat.answering_with(lambda llm: _program(heat.task, AdaReasoner(model=llm, policy=run.policy)))
+
+
+def tuned(heat: Heat, **options: Any) -> Answerer:
+    return policy(heat, tune, embeddings=heat.lane.server, **options)
 
 
 def prompts(heat: Heat) -> Answerer:
@@ -47,4 +51,5 @@ def _optimise(heat: Heat, optimiser: Callable[..., Any], **options: Any) -> Any:
         **options,
     )
     (heat.folder / "report.txt").write_text(str(run.report), encoding="utf-8")
+    run.report.save(heat.folder)
     return run

@@ -118,9 +118,7 @@ class Prompts(_Data):
 
     def to_chat_prompt(self) -> ChatPromptTemplate:
         """A plain template over `question` and `variables` that sends just what one path of `AdvCoT` does."""
-        return ChatPromptTemplate(
-            [*(turn for shown in self._shown for turn in shown.messages()), ("human", self._template)]
-        )
+        return ChatPromptTemplate([*Edit(examples=self._shown).rewrite([]), ("human", self._template)])
 
     def save(self, path: str | Path) -> None:
         """Write one JSON file."""

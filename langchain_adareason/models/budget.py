@@ -65,6 +65,9 @@ class Spend(BaseModel):
     def __mul__(self, times: int) -> "Spend":
         return Spend(**{name: value * times for name, value in self})
 
+    def __floordiv__(self, parts: int) -> "Spend":
+        return Spend(**{name: value / parts if name == "dollars" else value // parts for name, value in self})
+
     @classmethod
     def of_reply(cls, messages: list[BaseMessage], reply: AIMessage, prices: Prices | None) -> Self:
         """The cost of one finished call."""

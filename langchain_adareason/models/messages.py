@@ -2,8 +2,8 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from itertools import takewhile
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
@@ -25,29 +25,38 @@ def question_text(messages: Sequence[BaseMessage]) -> str:
     return "" if index is None else str(messages[index].text)
 
 
+def leading_system(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
+    """The system messages that a request begins with."""
+    return list(takewhile(lambda each: getattr(each, "role", each.type) in {"system", "developer"}, messages))
+
+
+def system_text(messages: Sequence[BaseMessage]) -> str:
+    """The text of the leading system messages."""
+    return "\n\n".join(message.text for message in leading_system(messages))
+
+
 def surround_question(messages: Sequence[BaseMessage], before: str, after: str) -> list[BaseMessage]:
-    """A copy with text around the last human message's own. Images and cache marks stay where they are."""
+    """A copy with text around the last human message's own."""
     index = last_human_index(messages)
     if index is None or not (before or after):
         return list(messages)
-    content: Any = messages[index].content
-    if isinstance(content, str):
-        content = before + content + after
-    else:
-        content = [
-            {"type": "text", "text": block} if isinstance(block, str) else dict(block) for block in content
-        ]
-        texts = [block for block in content if block.get("type") == "text"]
-        if texts:
-            texts[0]["text"] = before + texts[0]["text"]
-            texts[-1]["text"] += after
-        else:
-            content.append({"type": "text", "text": (before + after).strip()})
-    return [
-        *messages[:index],
-        messages[index].model_copy(update={"content": content}),
-        *messages[index + 1 :],
-    ]
+    asked = with_text(
+        messages[index], lambda text, is_first, is_last: before * is_first + text + after * is_last
+    )
+    return [*messages[:index], asked, *messages[index + 1 :]]
+
+
+def with_text(message: BaseMessage, change: Callable[[str, bool, bool], str]) -> BaseMessage:
+    """A copy with each text changed, given whether it is the first and the last. Images and cache marks stay."""
+    if isinstance(message.content, str):
+        return message.model_copy(update={"content": change(message.content, True, True)})  # noqa: FBT003
+    content = [{"type": "text", "text": b} if isinstance(b, str) else dict(b) for b in message.content]
+    texts = [block for block in content if block.get("type") == "text"]
+    for block in texts:
+        block["text"] = change(block["text"], block is texts[0], block is texts[-1])
+    if not texts and (text := change("", True, True).strip()):  # noqa: FBT003
+        content.append({"type": "text", "text": text})
+    return message.model_copy(update={"content": content})
 
 
 def reply_text(reply: AIMessage) -> str:

@@ -240,11 +240,11 @@ class ChatModelWrapper(BaseChatModel, Delegating):
         return int(bare_model(self.model).get_num_tokens_from_messages(messages, tools))
 
 
-def require_chat_model(model: Any) -> None:
+def require_chat_model(model: Any, name: str = "model") -> None:
     """Raise unless `model` can stand where a chat model stands."""
     if not isinstance(model, Runnable) or not hasattr(bare_model(model), "bind_tools"):
         raise UsageError(
-            f"`model` must be a chat model, not {type(model).__name__}. Make one with init_chat_model(name); "
+            f"`{name}` must be a chat model, not {type(model).__name__}. Make one with init_chat_model(name); "
             "a chain around it belongs in `program`."
         )
 

@@ -6,10 +6,12 @@ import warnings
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Unpack
+from typing import Generic, Self, Unpack
 
+from langchain_core.embeddings import Embeddings
 from pydantic import BaseModel
 from threadpoolctl import threadpool_limits
+from typing_extensions import TypeVar
 
 from langchain_adareason.errors import RunInterrupted, RunStoppedError, UsageError
 from langchain_adareason.models.async_caller import run_for_async_caller
@@ -30,14 +32,16 @@ from langchain_adareason.runs.preview import Preview
 from langchain_adareason.runs.session import Session, open_folder
 from langchain_adareason.tasks.splits import Examples
 
+_Report = TypeVar("_Report", bound=PolicyReport, default=PolicyReport)
 
-@dataclass(frozen=True, slots=True)
-class PolicyRun:
-    """The result of `train_policy`."""
+
+@dataclass(frozen=True)
+class PolicyRun(Generic[_Report]):
+    """The result of `tune` and `train_policy`."""
 
     policy: Policy
-    """What was learned or, if the verdict is "worse", the baseline."""
-    report: PolicyReport
+    """What to serve: what was learned, or the baseline where the report says that this was held back."""
+    report: _Report
     learned: Policy = field(repr=False)
     """What was learned, whatever the verdict."""
 
@@ -45,13 +49,21 @@ class PolicyRun:
         return self.report._repr_html_()
 
 
-class _Result(BaseModel):
+class StoredRun(BaseModel, Generic[_Report]):
     """Journaled, since a later release might learn another policy than the one that was judged."""
 
-    report: PolicyReport
+    report: _Report
     learned: dict[str, str]
     """The policy's files, in base64."""
     is_hopeless: bool = False
+
+    @classmethod
+    def of(cls, report: _Report, learned: Policy, *, is_hopeless: bool = False) -> Self:
+        files = {name: base64.b64encode(data).decode() for name, data in learned.files().items()}
+        return cls(report=report, learned=files, is_hopeless=is_hopeless)
+
+    def policy(self, embeddings: Embeddings) -> Policy:
+        return Policy.from_files(lambda name: base64.b64decode(self.learned[name]), embeddings)
 
 
 def train_policy(model: AnyRunnable, examples: Examples, **options: Unpack[TrainingOptions]) -> PolicyRun:
@@ -70,8 +82,8 @@ def train_policy(model: AnyRunnable, examples: Examples, **options: Unpack[Train
     with open_folder(run_dir) as journal:
         session = Session.find(setup.task, journal, setup.identities, setup.baseline_trials)
         key = f"result at {float(setup.task.options['margin'])}"
-        result = session.journal.fact(key, _Result, partial(_train, setup, session))
-        learned = Policy.from_files(lambda name: base64.b64decode(result.learned[name]), setup.embeddings)
+        result = session.journal.fact(key, StoredRun[PolicyReport], partial(_train, setup, session))
+        learned = result.policy(setup.embeddings)
         policy = (
             learned.without_choice() if result.report.verdict == "worse" or result.is_hopeless else learned
         )
@@ -94,7 +106,7 @@ def estimate_training(model: AnyRunnable, examples: Examples, **options: Unpack[
     return estimate_run(setup, Preview.of(setup.task))
 
 
-def _train(setup: Setup, session: Session) -> _Result:
+def _train(setup: Setup, session: Session) -> StoredRun[PolicyReport]:
     read = survey(setup, session)
     questions, training = read.reading.questions, len(session.task.training)
     # Small matrices gain nothing from threads, and one thread gives the same sums everywhere.
@@ -117,10 +129,9 @@ def _train(setup: Setup, session: Session) -> _Result:
         report = policy_report(schedule, selector)
     if schedule.stopped:
         warnings.warn(schedule.stopped, stacklevel=4)
-    files = {
-        name: base64.b64encode(data).decode() for name, data in _policy(setup, read, selector).files().items()
-    }
-    return _Result(report=report, learned=files, is_hopeless=bool(schedule.stopped))
+    return StoredRun[PolicyReport].of(
+        report, _policy(setup, read, selector), is_hopeless=bool(schedule.stopped)
+    )
 
 
 def _policy(setup: Setup, read: Survey, selector: Selector) -> Policy:

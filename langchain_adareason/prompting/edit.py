@@ -1,33 +1,81 @@
 """An edit: a value that says how to change one request."""
 
 from collections.abc import Sequence
-from typing import Any
+from functools import partial
+from typing import Any, Self
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 from pydantic import BaseModel, ConfigDict, Field
 
-from langchain_adareason.models.messages import question_text, surround_question
+from langchain_adareason.models.messages import (
+    last_human_index,
+    leading_system,
+    question_text,
+    surround_question,
+    with_text,
+)
 from langchain_adareason.prompting.judging import Judge
 from langchain_adareason.prompting.template import BARE, around
 from langchain_adareason.prompting.vote import Strategy
 from langchain_adareason.tasks.forms import AnswerForm, choice_form, read_any
 
 
-class _Value(BaseModel):
+class Value(BaseModel):
+    """Frozen, and strict about its fields when it is read from a file."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
 
-class Shown(_Value):
-    """An example, shown as a human turn and an assistant turn."""
+class ToolUse(Value):
+    """A call of a tool, with its result. A call that only carries structured output has none of its own."""
+
+    name: str
+    args: dict[str, Any]
+    result: str = "Done."
+
+
+class Shown(Value):
+    """An example, shown as a human turn and the turns that answer it."""
 
     question: str
-    reply: str
+    calls: tuple[ToolUse, ...] = ()
+    reply: str = ""
 
-    def messages(self) -> list[BaseMessage]:
-        return [HumanMessage(self.question), AIMessage(self.reply)]
+    @classmethod
+    def of(cls, messages: Sequence[BaseMessage]) -> Self:
+        """The last question of a conversation, and all that followed it."""
+        turns = messages[(last_human_index(messages) or 0) + 1 :]
+        results = {
+            turn.tool_call_id: {"result": turn.text} for turn in turns if isinstance(turn, ToolMessage)
+        }
+        calls = [
+            ToolUse(name=call["name"], args=call["args"], **results.get(call["id"] or "", {}))
+            for turn in turns
+            if isinstance(turn, AIMessage)
+            for call in turn.tool_calls
+        ]
+        reply = "" if getattr(messages[-1], "tool_calls", None) else messages[-1].text
+        return cls(question=question_text(messages), calls=tuple(calls), reply=reply)
+
+    def messages(self, number: int) -> list[BaseMessage]:
+        """`number` keeps the ids of its calls apart from those of other examples."""
+        turns: list[BaseMessage] = [HumanMessage(self.question)]
+        for place, call in enumerate(self.calls):
+            call_id = f"ex{number:04}{place:03}"  # Mistral takes nine letters and digits, and nothing else.
+            turns.append(AIMessage("", tool_calls=[{"name": call.name, "args": call.args, "id": call_id}]))
+            turns.append(ToolMessage(call.result, tool_call_id=call_id, name=call.name))
+        return turns if self.calls and not self.reply else [*turns, AIMessage(self.reply)]
 
 
-class Procedure(_Value):
+class Rule(Value):
+    """A sentence for the system message."""
+
+    text: str
+    replaces: str = ""
+    """The sentence that it takes the place of. Without one, it is listed at the end."""
+
+
+class Procedure(Value):
     """Asking several times, and picking one of the replies."""
 
     samples: int = 1
@@ -49,9 +97,10 @@ class Procedure(_Value):
         return form.read(reply) if form else read_any(reply)
 
 
-class Edit(_Value):
+class Edit(Value):
     """Each field changes one part of a request. With none set, the request goes out untouched."""
 
+    system: tuple[Rule, ...] = ()
     examples: tuple[Shown, ...] = ()
     """Turns that follow the system messages."""
     question: str = BARE
@@ -65,9 +114,26 @@ class Edit(_Value):
     def rewrite(self, messages: Sequence[BaseMessage]) -> list[BaseMessage]:
         """The messages that are sent in place of these."""
         asked = surround_question(messages, *around(self.question, question_text(messages)))
-        start = next((index for index, message in enumerate(asked) if message.type != "system"), len(asked))
+        system = leading_system(asked)
         return [
-            *asked[:start],
-            *(turn for shown in self.examples for turn in shown.messages()),
-            *asked[start:],
+            *_with_rules(system, self.system),
+            *(turn for number, shown in enumerate(self.examples) for turn in shown.messages(number)),
+            *asked[len(system) :],
         ]
+
+
+def _with_rules(system: list[BaseMessage], rules: Sequence[Rule]) -> list[BaseMessage]:
+    """Several providers take only one system message, so none is added to the user's own."""
+
+    def replaced(rule: Rule, text: str, *_: bool) -> str:
+        return text.replace(rule.replaces, rule.text, 1)
+
+    for rule in rules:
+        if rule.replaces:
+            system = [with_text(message, partial(replaced, rule)) for message in system]
+    if not (listed := "".join(f"\n- {rule.text}" for rule in rules if not rule.replaces)):
+        return system
+    if not system:
+        return [SystemMessage(f"Rules:{listed}")]
+    ending = f"\n\nRules:{listed}"
+    return [*system[:-1], with_text(system[-1], lambda text, _, is_last: text + ending * is_last)]

@@ -25,7 +25,7 @@ from langchain_adareason.models.meter import Meter
 from langchain_adareason.models.request import Request
 from langchain_adareason.models.scope import CallScope, SeenEnough
 from langchain_adareason.runs.outcome import Outcome
-from langchain_adareason.runs.program import Trial, TrialScope
+from langchain_adareason.runs.program import Exchange, Trial, TrialScope
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.rewards.base import Grade, Reward
 from langchain_adareason.tasks.rewards.output import graded_text
@@ -42,6 +42,7 @@ class Fact(BaseModel):
     code: str = ""
     text: str = ""
     """Digests of the program and its input, which vouch for what a rehearsal cannot reach."""
+    exchanges: list[Exchange] = []
     is_text: bool = False
     """Whether `outcome.output` is the output itself, and so can be graded again."""
 
@@ -151,6 +152,7 @@ class Player:
             requests=sorted(scope.requests),
             code=scope.trial.program.code,
             text=_text_of(scope.trial),
+            exchanges=[Exchange(asked=asked, turns=turns) for asked, turns in scope.exchanges.items()],
             is_text=isinstance(output, str),
         )
         return fact, output

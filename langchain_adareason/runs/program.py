@@ -1,26 +1,28 @@
 """The user's chain or agent, built around a stand-in that applies each trial's edit."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
 
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
-from pydantic import SkipValidation
+from pydantic import BaseModel, SkipValidation
 
 from langchain_adareason.digest import digest
 from langchain_adareason.errors import UsageError
 from langchain_adareason.models.async_caller import async_caller, wait_for
 from langchain_adareason.models.call import Plan, as_plan
 from langchain_adareason.models.introspect import model_identity
-from langchain_adareason.models.messages import question_text, reply_text
+from langchain_adareason.models.messages import reply_text
 from langchain_adareason.models.meter import Meter
 from langchain_adareason.models.request import Request
 from langchain_adareason.models.scope import CallScope, SeenEnough, current_scope
 from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.models.wrapper import ChatModelWrapper, require_chat_model
 from langchain_adareason.prompting.apply import apply
-from langchain_adareason.prompting.edit import Edit
+from langchain_adareason.prompting.edit import Edit, Shown
+from langchain_adareason.prompting.sites import Asked
 from langchain_adareason.runs.identity import code_digest, outline, text_digest
 from langchain_adareason.runs.inputs import (
     Inputs,
@@ -82,10 +84,19 @@ class Trial:
     sample: int = 0
     reply: str | None = None
     """Stands in for the model's, to see what the program's parser and the reward make of it."""
+    editor: Callable[[Asked], Edit | AIMessage] | None = None
+    """Gives each request an edit of its own, or else its reply. `source` must name all that it may do."""
 
     @cached_property
     def key(self) -> str:
         return f"{digest(self.example)}/{self.program.id}/{self.source}/{self.sample}"
+
+
+class Exchange(BaseModel):
+    """A question as the program put it, before any edit, and the turns that answered it."""
+
+    asked: Asked
+    turns: Shown
 
 
 @dataclass(kw_only=True)
@@ -97,6 +108,8 @@ class TrialScope(CallScope):
     """End the program at its first request to the stand-in."""
     asked: list[Request] = field(default_factory=list)
     exchange: tuple[str, str] | None = None
+    exchanges: dict[Asked, Shown] = field(default_factory=dict)
+    """Kept for a trial with an editor. An agent's later turn takes the place of its earlier ones."""
 
     def run(self) -> Any:
         """The program's answer, from the caller's event loop if there is one."""
@@ -125,9 +138,15 @@ class _StandIn(ChatModelWrapper):
         scope.asked.append(request)
         if scope.is_probe:
             raise SeenEnough
-        if scope.trial.reply is None:
-            reply = yield from as_plan(apply(scope.trial.edit or Edit(), request, verifier=self.verifier))
+        trial, asked = scope.trial, Asked.of(request)
+        edit = trial.editor(asked) if trial.editor else trial.edit or Edit()
+        if trial.reply is not None:
+            reply = AIMessage(trial.reply)
+        elif isinstance(edit, AIMessage):
+            reply = edit
         else:
-            reply = AIMessage(scope.trial.reply)
-        scope.exchange = (question_text(request.messages), reply_text(reply))
+            reply = yield from as_plan(apply(edit, request, verifier=self.verifier))
+        if trial.editor:
+            scope.exchanges[asked] = Shown.of([*request.messages, reply])
+        scope.exchange = (asked.message, reply_text(reply))
         return reply

@@ -28,7 +28,7 @@ from langchain_adareason.runs.journal import Journal, open_journal
 from langchain_adareason.runs.migrations import upgrade_folder
 from langchain_adareason.runs.outcome import Outcome
 from langchain_adareason.runs.player import Fact, Player
-from langchain_adareason.runs.program import Trial
+from langchain_adareason.runs.program import Exchange, Trial
 from langchain_adareason.runs.task import Task
 from langchain_adareason.runs.verdict import Pair
 from langchain_adareason.tasks.example import Example
@@ -165,6 +165,15 @@ class Session:
         return self._side_by_side(
             [partial(self._player.first_request, Trial(self.task.program, e)) for e in examples]
         )
+
+    def try_out(self, trials: Sequence[Trial]) -> list[Outcome]:
+        """The outcomes of trials with made-up replies, which say nothing of the model and are not recorded."""
+        jobs = [partial(self.gate.retrying, partial(self._player.play, trial), trial.key) for trial in trials]
+        return [fact.outcome for fact in self._side_by_side(jobs)]
+
+    def exchanges(self, trial: Trial) -> list[Exchange]:
+        """What passed between the program and its model in a trial that had an editor."""
+        return Fact(**self._trials.get(trial.key)).exchanges
 
     def recorded(self, trial: Trial) -> Outcome | None:
         record = self._trials.get(trial.key)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from langchain_adareason.policy.actions.action import ANSWER_FORM, Action
 from langchain_adareason.policy.features.questions import KINDS
 from langchain_adareason.policy.serving.policy import Policy
+from langchain_adareason.policy.serving.tuned import Tuned, TunedSite
 from langchain_adareason.prompting.template import around, filled
 
 _QUESTIONS = {
@@ -35,6 +36,11 @@ class Choice:
 
 def usual_choices(policy: Policy) -> list[Choice]:
     """What the policy chooses for its own training questions."""
+    if isinstance(policy.learned, Tuned):
+        return [
+            Choice(f"at {each.layout.site.name}", 1.0, each.recipe.name, _describe_site(each))
+            for each in policy.learned.sites
+        ]
     selector = policy.learned.selector if policy.learned else None
     if selector is None:
         baseline = policy.space.baseline_action
@@ -60,4 +66,14 @@ def describe_action(action: Action) -> str:
         for n, text in _PROCEDURES.items()
         if action.procedure(n) > (n != "worked_examples")
     ]
+    return "It " + ("; ".join(parts) or "leaves your call untouched")
+
+
+def _describe_site(site: TunedSite) -> str:
+    recipe = site.recipe
+    parts = [f"shows {recipe.examples}, of {len(site.pool.examples)} stored"] if recipe.count else []
+    parts += [f"adds the rule: {rule.text}" for rule in recipe.rules]
+    parts += [f"adds: {recipe.reasoning}"] if recipe.reasoning else []
+    parts += [f"holds {len(site.corrections.examples)} corrections"] if site.corrections.examples else []
+    parts += ["leaves some kinds of question untouched"] if site.scope is not None else []
     return "It " + ("; ".join(parts) or "leaves your call untouched")

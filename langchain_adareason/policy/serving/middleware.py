@@ -7,15 +7,17 @@ from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import ensure_config, var_child_runnable_config
 
 from langchain_adareason.models.call import Delegating, aanswer, answer
 from langchain_adareason.models.leaf import Leaf, Settings
+from langchain_adareason.models.messages import leading_system
 from langchain_adareason.models.request import Request
 from langchain_adareason.policy.serving.policy import Policy
-from langchain_adareason.policy.serving.runnable import AdaReasoner, asked_in, carry_out, check_policy
+from langchain_adareason.policy.serving.runnable import AdaReasoner, carry_out, check_policy
+from langchain_adareason.prompting.sites import Asked
 
 
 class AdaReasonerMiddleware(AgentMiddleware[Any, Any]):
@@ -36,8 +38,8 @@ class AdaReasonerMiddleware(AgentMiddleware[Any, Any]):
     ) -> ModelResponse[Any]:
         if not _is_bare(request.model):
             return handler(request.override(model=AdaReasoner(model=request.model, policy=self.policy)))
-        leaf, ours = self._adapt(request, handler)
-        [decision] = self.policy.decide([asked_in(ours)])
+        leaf, ours, asked = self._adapt(request, handler)
+        [decision] = self.policy.decide([asked])
         return leaf.response_with(answer(carry_out(ours, decision), ours.config))
 
     async def awrap_model_call(
@@ -47,18 +49,17 @@ class AdaReasonerMiddleware(AgentMiddleware[Any, Any]):
     ) -> ModelResponse[Any]:
         if not _is_bare(request.model):
             return await handler(request.override(model=AdaReasoner(model=request.model, policy=self.policy)))
-        leaf, ours = self._adapt(request, handler)
-        [decision] = await self.policy.adecide([asked_in(ours)])
+        leaf, ours, asked = self._adapt(request, handler)
+        [decision] = await self.policy.adecide([asked])
         return leaf.response_with(await aanswer(carry_out(ours, decision), ours.config))
 
-    def _adapt(self, request: ModelRequest[Any], handler: Any) -> tuple["_HandlerLeaf", Request]:
+    def _adapt(self, request: ModelRequest[Any], handler: Any) -> tuple["_HandlerLeaf", Request, Asked]:
         check_policy(self.policy, request.model)
         leaf = _HandlerLeaf(request, handler)
         structured = request.response_format is not None
-        ours = Request(
-            leaf, [*request.messages], ensure_config(), request.model_settings, Settings(), structured
-        )
-        return leaf, ours
+        messages: list[BaseMessage] = [*filter(None, [request.system_message]), *request.messages]
+        ours = Request(leaf, messages, ensure_config(), request.model_settings, Settings(), structured)
+        return leaf, ours, replace(Asked.of(ours), is_bound=structured or bool(request.tools))
 
 
 class _HandlerLeaf(Leaf, Delegating):
@@ -84,16 +85,21 @@ class _HandlerLeaf(Leaf, Delegating):
         self, model: Any, input: Any, config: RunnableConfig | None, kwargs: dict[str, Any]
     ) -> AIMessage:
         with _traced_as(config):
-            return self._keep(
-                self._handler(self._request.override(model=model, messages=input, model_settings=kwargs))
-            )
+            return self._keep(self._handler(self._overridden(model, input, kwargs)))
 
     async def _asend(
         self, model: Any, input: Any, config: RunnableConfig | None, kwargs: dict[str, Any]
     ) -> AIMessage:
         with _traced_as(config):
-            request = self._request.override(model=model, messages=input, model_settings=kwargs)
-            return self._keep(await self._handler(request))
+            return self._keep(await self._handler(self._overridden(model, input, kwargs)))
+
+    def _overridden(self, model: Any, messages: list[Any], kwargs: dict[str, Any]) -> ModelRequest[Any]:
+        # The agent's system message, or one that an edit added, stands apart from the conversation.
+        has_system = len(leading_system(messages)) > len(leading_system(self._request.messages))
+        system = messages[0] if has_system else None
+        return self._request.override(
+            model=model, system_message=system, messages=messages[has_system:], model_settings=kwargs
+        )
 
     def _keep(self, response: Any) -> AIMessage:
         self._responses.append(response)

@@ -3,11 +3,11 @@
 import threading
 from collections import OrderedDict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-import numpy as np
 from langchain_core.embeddings import Embeddings
 from pydantic import ValidationError
 
@@ -15,34 +15,30 @@ from langchain_adareason import stored
 from langchain_adareason.digest import digest
 from langchain_adareason.errors import UsageError, first_problem
 from langchain_adareason.models.budget import Prices
-from langchain_adareason.policy.actions.action import Action
 from langchain_adareason.policy.actions.space import ActionSpace
 from langchain_adareason.policy.features.embedding import LocalEmbeddings, NoEmbeddings, embedder_name
+from langchain_adareason.policy.features.pool import directions
 from langchain_adareason.policy.features.question_rule import text_to_embed
 from langchain_adareason.policy.learners.selectors import RewardModelSelector
 from langchain_adareason.policy.serving import storage
 from langchain_adareason.policy.serving.reader import Decision, Learned
+from langchain_adareason.policy.serving.tuned import Tuned
+from langchain_adareason.prompting.sites import Asked
 from langchain_adareason.prompting.template import followed_by, quoted
 from langchain_adareason.tasks.forms import choice_form
+from langchain_adareason.tasks.splits import Examples, as_examples
 
 _REMEMBERED_EMBEDDINGS = 512
-
-
-@dataclass(frozen=True, slots=True)
-class Asked:
-    """The text of a last human message, and the question in it if the caller named one."""
-
-    message: str
-    question: str | None = None
+_Embedded = dict[str, Sequence[float]]
 
 
 class Policy:
-    """Chooses an action for each question. Get one from `train_policy`, `Policy.load` or `Policy.fixed`."""
+    """Chooses an action for each question. Get one from `tune`, `train_policy`, `Policy.load` or `Policy.fixed`."""
 
     def __init__(
         self,
         space: ActionSpace,
-        learned: Learned | None = None,
+        learned: Learned | Tuned | None = None,
         *,
         embeddings: Embeddings | None = None,
         model: str | None = None,
@@ -98,6 +94,8 @@ class Policy:
     def without_choice(self, space: ActionSpace | None = None) -> "Policy":
         """A policy that always takes the baseline of `space`, by default this one's."""
         space = space or self.space
+        if isinstance(self.learned, Tuned):
+            return Policy(space, self.learned.untouched(), embeddings=self._embeddings, model=self.model)
         learned = replace(self.learned, selector=None) if self.learned else None
         is_needed = space.baseline_action.needs_reader
         return Policy(space, learned if is_needed else None, embeddings=self._embeddings, model=self.model)
@@ -110,6 +108,8 @@ class Policy:
             prices: Measure cost in dollars at these prices. By default as in training.
         """
         check_cost_weight(cost_weight)
+        if isinstance(self.learned, Tuned):
+            raise UsageError("A tuned policy has no cost weight to turn. Give `cost_weight` to `tune`.")
         if self.learned is None or not isinstance(self.learned.selector, RewardModelSelector):
             raise UsageError("Only a policy from the default learner has a cost weight to turn.")
         selector = self.learned.selector
@@ -118,19 +118,33 @@ class Policy:
             self.space, replace(self.learned, selector=turned), embeddings=self._embeddings, model=self.model
         )
 
+    def with_examples(self, examples: Examples) -> "Policy":
+        """A tuned policy with corrections, which it shows before questions like theirs. Calls no model.
+
+        The verdict does not cover them, and the policy stores their text.
+        """
+        if not isinstance(self.learned, Tuned):
+            raise UsageError(
+                "Only a policy from `tune` knows how to show examples in your program's own form."
+            )
+        tuned = self.learned.with_examples(as_examples(examples), partial(directions, self.embeddings))
+        return Policy(self.space, tuned, embeddings=self._embeddings, model=self.model)
+
     def choose(self, message: str) -> Decision:
         """The decision for a last human message. `choose(text).prompt(text)` is what would be sent."""
-        return self.decide([Asked(message)])[0]
+        asked = self.learned.sample(message) if isinstance(self.learned, Tuned) else Asked(message)
+        return self.decide([asked])[0]
 
     def decide(self, asked: Sequence[Asked]) -> list[Decision]:
         """The decisions for a batch, which is embedded at once."""
-        questions, known, new = self._look_up(asked)
-        return self._decide(asked, questions, known, new, self.embeddings.embed_documents(new) if new else [])
+        texts, known, new = self._look_up(asked)
+        vectors = self.embeddings.embed_documents(new) if new else []
+        return self._decide(asked, texts, known, dict(zip(new, vectors, strict=True)))
 
     async def adecide(self, asked: Sequence[Asked]) -> list[Decision]:
-        questions, known, new = self._look_up(asked)
+        texts, known, new = self._look_up(asked)
         vectors = await self.embeddings.aembed_documents(new) if new else []
-        return self._decide(asked, questions, known, new, vectors)
+        return self._decide(asked, texts, known, dict(zip(new, vectors, strict=True)))
 
     @property
     def embeddings(self) -> Embeddings:
@@ -145,8 +159,7 @@ class Policy:
     @property
     def fingerprint(self) -> str:
         """Differs between policies that may choose differently."""
-        selector = self.learned.selector if self.learned else None
-        return digest([self.space, selector.fingerprint if selector else None])
+        return digest([self.space, self.learned.fingerprint if self.learned else None])
 
     def __repr__(self) -> str:
         return f"Policy({self.learned.embedder if self.learned else self.space.baseline_action.name!r})"
@@ -154,35 +167,27 @@ class Policy:
     def __deepcopy__(self, memo: Any) -> Self:
         return self
 
-    def _look_up(self, asked: Sequence[Asked]) -> tuple[list[str], dict[str, Sequence[float]], list[str]]:
-        """Each question, the embeddings at hand, and the texts still to embed."""
-        if self.learned is None:
-            return [each.question or each.message for each in asked], {}, []
-        questions = [each.question or self.learned.reader.rule.question(each.message) for each in asked]
-        texts = dict.fromkeys(map(text_to_embed, questions))
+    def _look_up(self, asked: Sequence[Asked]) -> tuple[list[str | None], _Embedded, list[str]]:
+        """The text to embed for each request, if any, the embeddings at hand, and the texts still to embed."""
+        questions = [self.learned.to_embed(each) if self.learned else None for each in asked]
+        texts = [None if question is None else text_to_embed(question) for question in questions]
         with self._lock:
-            known = {text: self._recent[text] for text in texts if text in self._recent}
-        return questions, known, [text for text in texts if text not in known]
+            known = {text: self._recent[text] for text in texts if text and text in self._recent}
+        return texts, known, [text for text in dict.fromkeys(texts) if text and text not in known]
 
     def _decide(
-        self,
-        asked: Sequence[Asked],
-        questions: list[str],
-        known: dict[str, Sequence[float]],
-        new: list[str],
-        vectors: Sequence[Sequence[float]],
+        self, asked: Sequence[Asked], texts: list[str | None], known: _Embedded, fresh: _Embedded
     ) -> list[Decision]:
-        baseline: Action = self.space.baseline_action
+        baseline = self.space.baseline_action
         if self.learned is None or not asked:
+            questions = (each.question or each.message for each in asked)
             return [Decision(baseline, choice_form(q) if baseline.needs_form else None) for q in questions]
-        fresh = dict(zip(new, vectors, strict=True))
         with self._lock:
             self._recent.update(fresh)
             while len(self._recent) > _REMEMBERED_EMBEDDINGS:
                 self._recent.popitem(last=False)
         known |= fresh
-        embeddings = np.array([known[text_to_embed(question)] for question in questions], dtype=float)
-        return self.learned.decide([each.message for each in asked], questions, embeddings, baseline)
+        return self.learned.decide(asked, [known[text] if text else () for text in texts], baseline)
 
 
 def check_cost_weight(cost_weight: float) -> None:

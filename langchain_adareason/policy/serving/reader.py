@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from langchain_adareason.policy.features.questions import KINDS, Floats, Questio
 from langchain_adareason.policy.features.worked_examples import WorkedExamples
 from langchain_adareason.policy.learners.selectors import Selection, Selector
 from langchain_adareason.prompting.edit import Edit
+from langchain_adareason.prompting.sites import Asked
 from langchain_adareason.prompting.template import around
 from langchain_adareason.tasks.forms import AnswerForm
 
@@ -25,10 +27,13 @@ class Decision:
     form: AnswerForm | None = None
     worked_examples: str = ""
     unfamiliar: bool = False
+    tuned: Edit | None = None
+    """The edit itself, from a policy that `tune` made. Its action is then only a name."""
+    site: str | None = None
 
     @property
     def edit(self) -> Edit:
-        return self.action.edit(self.form, self.worked_examples)
+        return self.tuned or self.action.edit(self.form, self.worked_examples)
 
     def prompt(self, message: str) -> str:
         """The text that is sent in place of `message`."""
@@ -80,15 +85,25 @@ class Learned:
     is_local: bool
     """Whether the embedder can be loaded by its name."""
 
+    needs_embeddings: ClassVar[bool] = True
+
+    @property
+    def fingerprint(self) -> str | None:
+        return self.selector.fingerprint if self.selector else None
+
+    def to_embed(self, asked: Asked) -> str:
+        return asked.question or self.reader.rule.question(asked.message)
+
     def decide(
-        self, messages: Sequence[str], questions: Sequence[str], embeddings: Floats, baseline: Action
+        self, asked: Sequence[Asked], vectors: Sequence[Sequence[float]], baseline: Action
     ) -> list[Decision]:
+        messages, embeddings = [each.message for each in asked], np.array(vectors, dtype=float)
         if embeddings.shape[1] != (size := len(self.reader.forms.weights) - 1):
             raise UsageError(
                 f"This policy was trained with the embedder {self.embedder}, whose vectors have {size} "
                 f"numbers, not {embeddings.shape[1]}."
             )
-        reading = self.reader.read(messages, questions, embeddings)
+        reading = self.reader.read(messages, list(map(self.to_embed, asked)), embeddings)
         selections = (
             self.selector.select(reading.questions)
             if self.selector

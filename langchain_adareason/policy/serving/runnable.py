@@ -17,9 +17,11 @@ from langchain_adareason.models.request import Request
 from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.models.wrapper import ChatModelWrapper
 from langchain_adareason.policy.actions.action import Action
-from langchain_adareason.policy.serving.policy import Asked, Policy
+from langchain_adareason.policy.serving.policy import Policy
 from langchain_adareason.policy.serving.reader import Decision
+from langchain_adareason.policy.serving.tuned import Tuned
 from langchain_adareason.prompting.apply import apply
+from langchain_adareason.prompting.sites import Asked
 from langchain_adareason.prompting.template import around
 
 _DECIDED = "__adareason_decision"
@@ -52,43 +54,38 @@ class AdaReasoner(ChatModelWrapper):
 
     def _plan(self, request: Request) -> Call | Plan[AIMessage]:
         decided = request.config.get("configurable", {}).pop(_DECIDED, None)
-        return carry_out(request, decided or self.policy.decide([asked_in(request)])[0])
+        return carry_out(request, decided or self.policy.decide([Asked.of(request)])[0])
 
     async def _aplan(self, request: Request) -> Call | Plan[AIMessage]:
         decided = request.config.get("configurable", {}).pop(_DECIDED, None)
-        return carry_out(request, decided or (await self.policy.adecide([asked_in(request)]))[0])
+        return carry_out(request, decided or (await self.policy.adecide([Asked.of(request)]))[0])
 
     def batch(
         self, inputs: list[LanguageModelInput], config: _Configs = None, **kwargs: Any
     ) -> list[AIMessage]:
-        configs, asked = self._read_batch(inputs, config)
+        configs, asked = self._read_batch(inputs, config, kwargs)
         return super().batch(inputs, _with_decisions(configs, self.policy.decide(asked)), **kwargs)
 
     async def abatch(
         self, inputs: list[LanguageModelInput], config: _Configs = None, **kwargs: Any
     ) -> list[AIMessage]:
-        configs, asked = self._read_batch(inputs, config)
+        configs, asked = self._read_batch(inputs, config, kwargs)
         return await super().abatch(
             inputs, _with_decisions(configs, await self.policy.adecide(asked)), **kwargs
         )
 
     def _read_batch(
-        self, inputs: list[LanguageModelInput], config: _Configs
+        self, inputs: list[LanguageModelInput], config: _Configs, kwargs: dict[str, Any]
     ) -> tuple[list[RunnableConfig], list[Asked]]:
         configs = get_config_list(config, len(inputs))
         asked = []
         for input, each in zip(inputs, configs, strict=True):
             try:
-                asked.append(asked_in(self._request(input, each, {})))
+                asked.append(Asked.of(self._request(input, each, kwargs)))
             except (ValueError, NotImplementedError):
                 # A malformed input raises in its own call, where `return_exceptions` can catch it.
                 asked.append(Asked(""))
         return configs, asked
-
-
-def asked_in(request: Request) -> Asked:
-    """What a policy decides on."""
-    return Asked(question_text(request.messages), request.named_question)
 
 
 def carry_out(request: Request, decision: Decision) -> Call | Plan[AIMessage]:
@@ -104,17 +101,21 @@ def carry_out(request: Request, decision: Decision) -> Call | Plan[AIMessage]:
         "settings": dict(action.settings),
         "unfamiliar": decision.unfamiliar,
     }
+    if decision.site:
+        note["site"] = decision.site
     return apply(edit, request, {"adareason": note})
 
 
 def check_policy(policy: Policy, model: AnyRunnable) -> None:
     """Raise if the policy lacks its embedder, and warn if it was trained for another model."""
-    if policy.learned:
+    if policy.learned and policy.learned.needs_embeddings:
         _ = policy.embeddings
     if policy.model and policy.model != (label := model_label(model)):
+        is_tuned = isinstance(policy.learned, Tuned)
+        advice = "tune it again" if is_tuned else "train_policy(..., start_from=policy) adapts it"
         warnings.warn(
             f"This policy was trained with {policy.model} and is used with {label}. Its verdict does not "
-            "carry over; train_policy(..., start_from=policy) adapts it.",
+            f"carry over; {advice}.",
             stacklevel=2,
         )
 

@@ -16,6 +16,7 @@ from langchain_adareason.errors import UsageError
 from langchain_adareason.models.budget import Prices
 from langchain_adareason.policy.actions.space import ActionSpace
 from langchain_adareason.policy.features.form_guesser import FormGuesser
+from langchain_adareason.policy.features.pool import Pool, Stored
 from langchain_adareason.policy.features.question_rule import QuestionRule
 from langchain_adareason.policy.features.questions import Projection, Questions
 from langchain_adareason.policy.features.worked_examples import WorkedExamples
@@ -26,9 +27,12 @@ from langchain_adareason.policy.learners.selectors import (
     Selector,
 )
 from langchain_adareason.policy.serving.reader import Learned, Reader
+from langchain_adareason.policy.serving.tuned import Layout, Recipe, Tuned, TunedSite
 from langchain_adareason.tasks.forms import AnswerForm
 
-FORMAT = 1
+FORMAT = 2
+"""Only a tuned policy needs it. Any other is written as format 1, which earlier releases open too."""
+_WEIGHTS = r"^weights-[0-9a-f]{16}\.safetensors$"
 _MANIFEST = "policy.json"
 _ActionReference = str | dict[str, str]
 
@@ -52,14 +56,29 @@ class _Learned(_Strict):
     answer_forms: tuple[AnswerForm, ...]
     worked_examples: tuple[tuple[str, str], ...] | None
     selector: _RewardModel | Literal["network"] | None
-    weights: str = Field(pattern=r"^weights-[0-9a-f]{16}\.safetensors$")
+    weights: str = Field(pattern=_WEIGHTS)
+
+
+class _Site(_Strict):
+    layout: Layout
+    recipe: Recipe
+    pool: tuple[Stored, ...]
+    corrections: tuple[Stored, ...]
+
+
+class _Tuned(_Strict):
+    embedder: str
+    embedder_is_local: bool
+    sites: list[_Site] = Field(min_length=1)
+    weights: str = Field(pattern=_WEIGHTS)
 
 
 class _Manifest(_Strict):
-    format: Literal[1]
+    format: Literal[1, 2]
     model: str | None
     space: ActionSpace
     learned: _Learned | None
+    tuned: _Tuned | None = None
 
 
 def save(folder: Path, files: Mapping[str, bytes]) -> None:
@@ -78,19 +97,68 @@ def folder_of(path: Path) -> Path:
     return folder / "policy" if is_run else folder
 
 
-def encode(space: ActionSpace, learned: Learned | None, model: str | None) -> dict[str, bytes]:
+def encode(space: ActionSpace, learned: Learned | Tuned | None, model: str | None) -> dict[str, bytes]:
     """The files by name, the manifest last."""
-    saved, weights = _encode_learned(learned) if learned else (None, b"")
-    manifest = _Manifest(format=1, model=model, space=space, learned=saved).model_dump(mode="json")
-    return {**({saved.weights: weights} if saved else {}), _MANIFEST: json.dumps(manifest, indent=2).encode()}
+    manifest, weights = _Manifest(format=1, model=model, space=space, learned=None), b""
+    if isinstance(learned, Tuned):
+        manifest.format, (manifest.tuned, weights) = 2, _encode_tuned(learned)
+    elif learned:
+        manifest.learned, weights = _encode_learned(learned)
+    text = json.dumps(
+        manifest.model_dump(mode="json", exclude=None if manifest.tuned else {"tuned"}), indent=2
+    )
+    return {**({_weights_name(weights): weights} if weights else {}), _MANIFEST: text.encode()}
 
 
-def decode(read: Callable[[str], bytes]) -> tuple[ActionSpace, Learned | None, str | None]:
+def decode(read: Callable[[str], bytes]) -> tuple[ActionSpace, Learned | Tuned | None, str | None]:
     """The space, what was learned, and the model's name."""
     manifest = _Manifest.model_validate(stored.read_json(read(_MANIFEST), FORMAT))
-    saved = manifest.learned
-    learned = _decode_learned(read(saved.weights), saved, manifest.space) if saved else None
-    return manifest.space, learned, manifest.model
+    if (saved := manifest.tuned or manifest.learned) is None:
+        return manifest.space, None, manifest.model
+    if _weights_name(data := read(saved.weights)) != saved.weights:
+        raise UsageError(f"{saved.weights} is damaged.")
+    arrays = safetensors.load(data)
+    if isinstance(saved, _Tuned):
+        return manifest.space, _decode_tuned(arrays, saved), manifest.model
+    return manifest.space, _decode_learned(arrays, saved, manifest.space), manifest.model
+
+
+def _encode_tuned(tuned: Tuned) -> tuple[_Tuned, bytes]:
+    arrays: dict[str, Any] = {}
+    sites = []
+    for index, each in enumerate(tuned.sites):
+        parts = {
+            "pool": each.pool.directions,
+            "corrections": each.corrections.directions,
+            "scope": each.scope,
+        }
+        arrays |= {f"{index}.{name}": values for name, values in parts.items() if values is not None}
+        sites.append(
+            _Site(
+                layout=each.layout,
+                recipe=each.recipe,
+                pool=each.pool.examples,
+                corrections=each.corrections.examples,
+            )
+        )
+    data = safetensors.save({name: np.ascontiguousarray(values) for name, values in arrays.items()})
+    return _Tuned(
+        embedder=tuned.embedder, embedder_is_local=tuned.is_local, sites=sites, weights=_weights_name(data)
+    ), data
+
+
+def _decode_tuned(arrays: dict[str, Any], saved: _Tuned) -> Tuned:
+    sites = []
+    for index, each in enumerate(saved.sites):
+        pool = Pool(each.pool, arrays[f"{index}.pool"])
+        corrections = Pool(each.corrections, arrays[f"{index}.corrections"])
+        for kept in (pool, corrections):
+            if len(kept.directions) not in {0, len(kept.examples) + len(kept.kinds)}:
+                raise UsageError(
+                    "Its examples no longer match their embeddings. Add examples with `with_examples`."
+                )
+        sites.append(TunedSite(each.layout, each.recipe, pool, corrections, arrays.get(f"{index}.scope")))
+    return Tuned(tuple(sites), saved.embedder, saved.embedder_is_local)
 
 
 def _weights_name(data: bytes) -> str:
@@ -132,10 +200,7 @@ def _encode_learned(learned: Learned) -> tuple[_Learned, bytes]:
     return saved, data
 
 
-def _decode_learned(data: bytes, saved: _Learned, space: ActionSpace) -> Learned:
-    if _weights_name(data) != saved.weights:
-        raise UsageError(f"{saved.weights} is damaged.")
-    arrays = safetensors.load(data)
+def _decode_learned(arrays: dict[str, Any], saved: _Learned, space: ActionSpace) -> Learned:
     shown = (
         WorkedExamples(saved.worked_examples, arrays["worked_examples"]) if saved.worked_examples else None
     )

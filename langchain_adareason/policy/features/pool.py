@@ -1,0 +1,188 @@
+"""Stored examples, and which of them to show before a question."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice, pairwise
+from typing import Any, Self
+
+import numpy as np
+from langchain_core.embeddings import Embeddings
+from numpy.typing import NDArray
+
+from langchain_adareason.policy.features.question_rule import text_to_embed
+from langchain_adareason.policy.features.questions import unit_rows
+from langchain_adareason.prompting.edit import Shown, Value
+from langchain_adareason.prompting.sites import words
+from langchain_adareason.prompting.turns import Reference
+
+Vectors = NDArray[np.float32]
+Embed = Callable[[Sequence[str]], Vectors]
+"""Gives a row of length 1 for each text."""
+
+_SHORTLIST = 64
+_KIND_NAME_WEIGHT = 0.5
+_KIND_MEMBERS_WEIGHT = 0.5
+_VALUES_WEIGHT = 0.6
+_MOSTLY = 0.7
+_ALIKE = 0.9
+_ALIKE_WITH_WORDS_ADDED = 0.8
+
+
+class Stored(Value):
+    """An example that can be shown."""
+
+    question: str
+    shown: Shown
+    kind: str = ""
+    """Its label or its fields, in words. Empty where answers do not repeat."""
+    values: str = ""
+    """What its answer copies from the question."""
+    origin: str = ""
+    """The digest of the example that it came from."""
+
+
+class Answers(Value):
+    """What a site's answers are like. The field "" stands for an answer that is plain text."""
+
+    labelled: tuple[str, ...] = ()
+    """Fields whose values are a few labels."""
+    copied: tuple[str, ...] = ()
+    """Fields whose values stand word for word in the message."""
+
+    @classmethod
+    def of(cls, answers: Sequence[tuple[str, Reference]]) -> Self:
+        """From messages with their answers."""
+        seen = defaultdict(list)
+        for message, answer in answers:
+            for name, value in _fields(answer).items():
+                seen[name].append((value, value.casefold() in message.casefold()))
+        copied = [
+            name for name, each in seen.items() if sum(found for _, found in each) >= _MOSTLY * len(each)
+        ]
+        repeating = [name for name, each in seen.items() if len(set(each)) <= _MOSTLY * len(each)]
+        # A text that repeats is a label even where questions name it. A field such as a time is not.
+        labelled = [name for name in repeating if not name or name not in copied]
+        return cls(labelled=tuple(labelled), copied=tuple(name for name in copied if name not in labelled))
+
+    def stored(self, question: str, shown: Shown, answer: Reference, origin: str = "") -> Stored:
+        fields = dict(sorted(_fields(answer).items()))
+        kind = " ".join(
+            f"{name} {value}" if name in self.labelled else name for name, value in fields.items()
+        )
+        return Stored(
+            question=question,
+            shown=shown,
+            kind=kind.replace("_", " ").strip(),
+            values="\n".join(value for name, value in fields.items() if name in self.copied),
+            origin=origin,
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Pool:
+    """Examples in the order in which fixed ones are taken."""
+
+    examples: tuple[Stored, ...] = ()
+    directions: Vectors = field(default_factory=lambda: np.zeros((0, 0), np.float32))
+    """Of each question, and then of each of `kinds`. Empty where only fixed examples are shown."""
+
+    @classmethod
+    def of(cls, examples: Sequence[Stored], embed: Embed) -> Self:
+        texts = [*(each.question for each in examples), *cls(tuple(examples)).kinds]
+        return cls(tuple(examples), embed(texts)) if examples else cls()
+
+    @cached_property
+    def kinds(self) -> list[str]:
+        return list(dict.fromkeys(each.kind for each in self.examples))
+
+    @property
+    def known_directions(self) -> dict[str, Vectors]:
+        return dict(
+            zip([*(each.question for each in self.examples), *self.kinds], self.directions, strict=False)
+        )
+
+    def fixed(self, question: str, count: int, origin: str | None = None) -> list[Stored]:
+        """The first examples, but for the question itself."""
+        asked = words(question)
+        others = (each for row, each in enumerate(self.examples) if not self._is_own(row, asked, origin))
+        return list(islice(others, count))
+
+    def nearest(
+        self,
+        question: str,
+        direction: Vectors,
+        count: int,
+        origin: str | None = None,
+        *,
+        with_own: bool = False,
+    ) -> list[Stored]:
+        """The most telling examples, the best last, so that it stands next to the question.
+
+        Nearness of meaning counts most. An example also gains where the question is near its kind of answer,
+        by name and by the kind's other members, and where the question holds values shaped like its own.
+        """
+        size, asked = len(self.examples), words(question)
+        if not size:
+            return []
+        cosines = self.directions @ direction
+        nearness, of_names = cosines[:size], cosines[size:]
+        rows = np.argpartition(-nearness, _SHORTLIST)[:_SHORTLIST] if size > _SHORTLIST else np.arange(size)
+        counted = np.ones(size)
+        if not with_own:
+            counted[[row for row in rows.tolist() if self._is_own(row, asked, origin)]] = 0
+        rows = np.sort(rows[counted[rows] > 0])
+        members = np.bincount(self._kind_rows, counted).clip(1)
+        of_members = np.bincount(self._kind_rows, nearness * counted) / members
+        of_kinds = _KIND_NAME_WEIGHT * of_names + _KIND_MEMBERS_WEIGHT * of_members
+        shapes = _shapes(question)
+        of_values = [len(shapes & (own := self._shapes[row])) / (len(own) + 1) for row in rows.tolist()]
+        scores = nearness[rows] + of_kinds[self._kind_rows[rows]] + _VALUES_WEIGHT * np.array(of_values)
+        return [self.examples[row] for row in rows[np.argsort(-scores, kind="stable")[:count]][::-1]]
+
+    def _is_own(self, row: int, asked: frozenset[str], origin: str | None) -> bool:
+        return self.examples[row].origin == origin or is_near_copy(asked, self._words[row])
+
+    @cached_property
+    def _kind_rows(self) -> NDArray[np.intp]:
+        places = {kind: place for place, kind in enumerate(self.kinds)}
+        return np.array([places[each.kind] for each in self.examples], np.intp)
+
+    @cached_property
+    def _words(self) -> list[frozenset[str]]:
+        return [words(each.question) for each in self.examples]
+
+    @cached_property
+    def _shapes(self) -> list[frozenset[Any]]:
+        return [_shapes(each.values) for each in self.examples]
+
+
+def directions(embeddings: Embeddings, texts: Sequence[str]) -> Vectors:
+    """An `Embed`, once it has its embedder."""
+    vectors = embeddings.embed_documents([text_to_embed(text) for text in texts])
+    return unit_rows(np.array(vectors, dtype=float)).astype(np.float32)
+
+
+def is_near_copy(one: frozenset[str], other: frozenset[str]) -> bool:
+    """Of two questions' words. Embeddings are no guide: they hardly tell "at 6" from "at 7"."""
+    shared = len(one & other)
+    is_extended = shared == min(len(one), len(other))
+    return shared >= (_ALIKE_WITH_WORDS_ADDED if is_extended else _ALIKE) * (len(one) + len(other) - shared)
+
+
+def _fields(answer: Reference) -> dict[str, str]:
+    fields: Mapping[str, Any] = answer if isinstance(answer, dict) else {"": answer}
+    return {
+        name: value.strip() if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        for name, value in fields.items()
+        if value not in (None, "", [], {})
+    }
+
+
+def _shapes(text: str) -> frozenset[Any]:
+    """Words, signs and pairs of them, with all numbers alike."""
+    lines = [re.findall(r"\w+|[^\w\s]", line) for line in re.sub(r"\d+", "0", text.casefold()).splitlines()]
+    return frozenset(each for line in lines for each in (*line, *pairwise(line)))

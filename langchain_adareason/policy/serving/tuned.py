@@ -1,0 +1,243 @@
+"""What `tune` learns: for each site of a program, a recipe that makes an edit for each question."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal, Self
+
+import numpy as np
+
+from langchain_adareason.digest import digest
+from langchain_adareason.errors import UsageError
+from langchain_adareason.policy.actions.action import Action
+from langchain_adareason.policy.features.pool import Answers, Embed, Pool, Stored, Vectors, is_near_copy
+from langchain_adareason.policy.features.question_rule import QuestionRule
+from langchain_adareason.policy.serving.reader import Decision
+from langchain_adareason.prompting.edit import Edit, Rule, Shown, Value
+from langchain_adareason.prompting.sites import Asked, Site, site_of, words
+from langchain_adareason.prompting.template import BARE, followed_by, quoted
+from langchain_adareason.prompting.turns import ReplyForm, reference_of, rendered, shortened
+from langchain_adareason.tasks.example import Example
+
+_CORRECTIONS_SHOWN = 4
+_UNTOUCHED = "untouched"
+
+
+class Recipe(Value):
+    """How one site is changed. With nothing set, it is not."""
+
+    count: int = 0
+    """How many examples are shown."""
+    nearest: bool = False
+    as_text: bool = False
+    """Show them inside the question's message, and not as turns."""
+    worked: bool = False
+    """Show replies with their reasoning: the model's own right ones, or the examples' rationales."""
+    rules: tuple[Rule, ...] = ()
+    reasoning: str = ""
+    """A request for reasoning, to follow the question."""
+
+    @property
+    def examples(self) -> str:
+        kind = ("nearest" if self.nearest else "fixed") + " worked" * self.worked
+        return f"{self.count} {kind} examples{' as text' * self.as_text}" if self.count else "no examples"
+
+    @property
+    def name(self) -> str:
+        parts = [self.examples] * bool(self.count) + ["step by step"] * bool(self.reasoning)
+        parts += [f"{len(self.rules)} rule{'s' * (len(self.rules) > 1)}"] * bool(self.rules)
+        return ", ".join(parts) or _UNTOUCHED
+
+
+class Layout(Value):
+    """How a site's requests and replies are put together."""
+
+    site: Site
+    rule: QuestionRule = QuestionRule()
+    template: str | None = None
+    """Makes its message from an example, where an example alone can."""
+    form: ReplyForm | None = None
+    """Makes its reply from a reference. An inner site has none."""
+    answers: Answers = Answers()
+
+    def question(self, asked: Asked) -> str:
+        return asked.question or self.rule.question(asked.message)
+
+    def message(self, example: Example) -> str:
+        """As near as the example alone can come: a retrieved context is left out."""
+        before, after = self.rule.markers or ("", "")
+        return (self.template and rendered(self.template, example)) or (before + example.text + after).strip()
+
+    def shown(self, shown: Shown, question: str) -> Shown:
+        return shortened(shown, question, self.site)
+
+
+@dataclass(frozen=True, eq=False)
+class TunedSite:
+    """A site with its recipe, and the examples that this draws on."""
+
+    layout: Layout
+    recipe: Recipe = field(default_factory=Recipe)
+    pool: Pool = field(default_factory=Pool)
+    corrections: Pool = field(default_factory=Pool)
+    scope: Vectors | None = None
+    """Weights and a bias. A question whose direction scores below zero is better left untouched."""
+
+    @property
+    def needs_direction(self) -> bool:
+        is_by_nearness = self.recipe.nearest and self.recipe.count > 0
+        return is_by_nearness or self.scope is not None or bool(self.corrections.examples)
+
+    def covers(self, direction: Vectors) -> bool:
+        return self.scope is None or bool(direction @ self.scope[:-1] + self.scope[-1] >= 0)
+
+    def decide(self, asked: Asked, direction: Vectors, origin: str | None = None) -> Decision:
+        """`origin` names the example that is being scored, which is never shown."""
+        recipe = self.recipe if self.covers(direction) else Recipe()
+        if not self.layout.site.has_system_of(asked):
+            recipe = recipe.model_copy(update={"rules": ()})
+        turns = tuple(
+            each.shown for each in self._examples(recipe, self.layout.question(asked), direction, origin)
+        )
+        text = _as_text(turns) if recipe.as_text else ""
+        edit = Edit(
+            system=recipe.rules,
+            examples=() if text else turns,
+            question=quoted(text) + (followed_by(quoted(recipe.reasoning)) if recipe.reasoning else BARE),
+            needs_question=True,
+        )
+        name = "corrections" if turns and recipe == Recipe() else recipe.name
+        return Decision(Action(preset=name), worked_examples=text, tuned=edit, site=self.layout.site.name)
+
+    def with_examples(self, examples: Sequence[Example], embed: Embed) -> Self:
+        """A correction takes the place of any stored example with its question."""
+        layout = self.layout
+        if layout.form is None:
+            return self
+        added = {}
+        for example in examples:
+            message, reference = layout.message(example), reference_of(example)
+            question = layout.rule.question(message) if layout.template else example.text
+            shown = layout.shown(layout.form.shown(message, reference), question)
+            added[words(question)] = layout.answers.stored(question, shown, reference)
+        known = self.pool.known_directions | self.corrections.known_directions
+
+        def remembering(texts: Sequence[str]) -> Vectors:
+            if new := [text for text in dict.fromkeys(texts) if text not in known]:
+                known.update(zip(new, embed(new), strict=True))
+            return np.array([known[text] for text in texts])
+
+        earlier = [each for each in self.corrections.examples if words(each.question) not in added]
+        kept = [each for each in self.pool.examples if words(each.question) not in added]
+        pool = Pool.of([*kept, *added.values()], remembering) if self.recipe.nearest else Pool(tuple(kept))
+        return replace(self, pool=pool, corrections=Pool.of([*earlier, *added.values()], remembering))
+
+    def _examples(
+        self, recipe: Recipe, question: str, direction: Vectors, origin: str | None
+    ) -> list[Stored]:
+        if recipe.nearest and recipe.count:
+            chosen = self.pool.nearest(question, direction, recipe.count, origin)
+            # The pool holds the corrections too, but never shows a question with itself.
+            found = self.corrections.nearest(question, direction, _CORRECTIONS_SHOWN, with_own=True)
+            return chosen + [each for each in found if is_near_copy(words(question), words(each.question))]
+        found = self.corrections.nearest(question, direction, _CORRECTIONS_SHOWN, with_own=True)
+        return self.pool.fixed(question, recipe.count, origin) + found
+
+
+@dataclass(frozen=True, eq=False)
+class Tuned:
+    """Every site of a program, those that stay untouched too, so that none is taken for another."""
+
+    sites: tuple[TunedSite, ...]
+    embedder: str
+    is_local: bool
+    """Whether the embedder can be loaded by its name."""
+    selector: Literal[None] = None  # noqa: PYI061
+    _said: set[str] = field(default_factory=set, init=False, repr=False)
+
+    @property
+    def needs_embeddings(self) -> bool:
+        return any(each.needs_direction for each in self.sites)
+
+    @property
+    def is_untouched(self) -> bool:
+        return all(each.recipe == Recipe() and not each.corrections.examples for each in self.sites)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for those that send the same requests."""
+        changed = [
+            [
+                each.layout.site,
+                each.recipe,
+                each.pool.examples,
+                each.corrections.examples,
+                each.scope is not None and each.scope.round(4).tolist(),
+            ]
+            for each in self.sites
+            if each.recipe != Recipe() or each.corrections.examples
+        ]
+        return digest(changed)
+
+    def find(self, asked: Asked) -> TunedSite | None:
+        index = site_of(asked, [each.layout.site for each in self.sites])
+        return None if index is None else self.sites[index]
+
+    def sample(self, message: str) -> Asked:
+        """`message`, as if the program's last prompt had sent it."""
+        site = self.sites[-1].layout.site
+        return Asked(message, None, " ".join(site.system), site.node, site.is_bound)
+
+    def to_embed(self, asked: Asked) -> str | None:
+        """The question, if the decision depends on its meaning."""
+        site = self.find(asked)
+        return site.layout.question(asked) if site and site.needs_direction else None
+
+    def decide(
+        self, asked: Sequence[Asked], embeddings: Sequence[Sequence[float]], _: Action
+    ) -> list[Decision]:
+        return [self._decide(each, embedding) for each, embedding in zip(asked, embeddings, strict=True)]
+
+    def untouched(self) -> Self:
+        return replace(self, sites=tuple(TunedSite(each.layout) for each in self.sites))
+
+    def with_examples(self, examples: Sequence[Example], embed: Embed) -> Self:
+        answering = [each for each in self.sites if each.layout.form]
+        if len(answering) != 1:
+            raise UsageError(
+                f"A correction needs the one prompt whose reply is the answer, and this program has {len(answering)} "
+                "whose reply can be made from a reference. Add the corrections to your examples, and tune again."
+            )
+        return replace(self, sites=tuple(each.with_examples(examples, embed) for each in self.sites))
+
+    def _decide(self, asked: Asked, embedding: Sequence[float]) -> Decision:
+        if (site := self.find(asked)) is None:
+            if asked.message and not self.is_untouched:
+                self._say_once(
+                    "A request matches no prompt that this policy was tuned on, so it goes out untouched."
+                )
+            return Decision(Action(preset=_UNTOUCHED))
+        if site.recipe.rules and not site.layout.site.has_system_of(asked):
+            self._say_once(
+                f"The system message of {site.layout.site.name!r} has changed since it was tuned, so it is left as "
+                "it is, without the learned rules. Tune again to get them back."
+            )
+        direction = np.asarray(embedding, np.float32)
+        sizes = {pool.directions.shape[1] for pool in (site.pool, site.corrections) if pool.directions.size}
+        if site.needs_direction and sizes - {len(direction)}:
+            raise UsageError(
+                f"This policy was tuned with the embedder {self.embedder}, whose vectors have {sizes.pop()} "
+                f"numbers, not {len(direction)}."
+            )
+        return site.decide(asked, direction / (np.linalg.norm(direction) or np.float32(1)))
+
+    def _say_once(self, text: str) -> None:
+        if text not in self._said:
+            self._said.add(text)
+            warnings.warn(text, stacklevel=1)
+
+
+def _as_text(turns: Sequence[Shown]) -> str:
+    listed = "".join(f"Question: {each.question}\nReply: {each.reply}\n\n" for each in turns)
+    return f"Worked examples:\n\n{listed}Now the question:\n\n" if turns else ""

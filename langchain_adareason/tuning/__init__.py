@@ -1,0 +1,1 @@
+"""`tune`: adv-CoT writes the changes, and AdaReasoner chooses among them."""

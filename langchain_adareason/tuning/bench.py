@@ -1,0 +1,98 @@
+"""Trying tuned programs on examples, and keeping count of what that has cost."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from langchain_core.embeddings import Embeddings
+
+from langchain_adareason.digest import digest
+from langchain_adareason.models.budget import Spend
+from langchain_adareason.policy.features.pool import Vectors, directions
+from langchain_adareason.policy.serving.tuned import Tuned
+from langchain_adareason.prompting.edit import Edit
+from langchain_adareason.prompting.sites import Asked
+from langchain_adareason.runs.outcome import Outcome
+from langchain_adareason.runs.program import Exchange, Trial
+from langchain_adareason.runs.session import Session
+from langchain_adareason.runs.task import Task
+from langchain_adareason.tasks.example import Example
+
+UNTOUCHED = Tuned((), "", is_local=False)
+_GOOD = 0.9
+
+
+@dataclass(frozen=True, slots=True)
+class Episode:
+    """One scored run of the program."""
+
+    outcome: Outcome
+    exchanges: list[Exchange]
+
+    @property
+    def is_good(self) -> bool:
+        """Whether it leaves nothing to mend."""
+        return self.outcome.score >= _GOOD
+
+
+class Bench:
+    """Examples are known by their row among the training examples."""
+
+    def __init__(self, session: Session, embeddings: Embeddings) -> None:
+        self.session = session
+        self.examples = session.task.training
+        self.episodes: defaultdict[int, list[Episode]] = defaultdict(list)
+        self.spent = Spend()
+        """Unlike the gate's count, this starts again with a resumed run, which thus plans as it first did."""
+        self._embeddings = embeddings
+        self._directions: dict[str, Vectors] = {}
+        self._played: dict[str, Episode] = {}
+
+    @cached_property
+    def origins(self) -> list[str]:
+        return list(map(digest, self.examples))
+
+    def embed(self, texts: Sequence[str]) -> Vectors:
+        if new := [text for text in dict.fromkeys(texts) if text not in self._directions]:
+            self._directions.update(zip(new, directions(self._embeddings, new), strict=True))
+        return np.array([self._directions[text] for text in texts])
+
+    def trial(self, tuned: Tuned, example: Example) -> Trial:
+        origin = digest(example)
+
+        def editor(asked: Asked) -> Edit:
+            if (site := tuned.find(asked)) is None:
+                return Edit()
+            needed = [site.layout.question(asked)] * site.needs_direction
+            return site.decide(asked, self.embed(needed).ravel(), origin).edit
+
+        return Trial(self.session.task.program, example, source=tuned.fingerprint, editor=editor)
+
+    def has_played(self, tuned: Tuned, row: int) -> bool:
+        return self.trial(tuned, self.examples[row]).key in self._played
+
+    def play(self, tuned: Tuned, rows: Sequence[int]) -> dict[int, Episode]:
+        """The episode of each row, those that a provider failed too."""
+        trials = {row: self.trial(tuned, self.examples[row]) for row in rows}
+        new = {row: trial for row, trial in trials.items() if trial.key not in self._played}
+        for (row, trial), outcome in zip(new.items(), self.session.play(list(new.values())), strict=True):
+            self._played[trial.key] = episode = Episode(outcome, self.session.exchanges(trial))
+            self.episodes[row].append(episode)
+            self.spent += outcome.spend + outcome.grading
+        return {row: self._played[trial.key] for row, trial in trials.items()}
+
+
+def untouched_trials(task: Task) -> list[Trial]:
+    """By which a session finds out whether the program has changed since an earlier run."""
+    source = UNTOUCHED.fingerprint
+    return [Trial(task.program, example, source=source, editor=lambda _: Edit()) for example in task.training]
+
+
+def total(episodes: Sequence[Episode], *, with_grading: bool = False) -> Spend:
+    """What these episodes cost."""
+    costs = [each.outcome.spend for each in episodes] + [
+        each.outcome.grading for each in episodes
+    ] * with_grading
+    return sum(costs, Spend())

@@ -1,0 +1,62 @@
+"""How `tune` divides its budget, and what it would cost, found without calling a model."""
+
+from itertools import pairwise
+
+from langchain_adareason.models.budget import Budget, Spend
+from langchain_adareason.runs.estimate import Estimate, typical_call
+from langchain_adareason.runs.task import Task
+from langchain_adareason.runs.verdict import FEWEST_PAIRS
+from langchain_adareason.tuning.setup import Setup
+
+_USUAL_PAIRS = 100
+_MOST_FOR_THE_VERDICT = 0.7
+_MANY_ROUNDS, _FEW_ROUNDS = (0, 0.3, 0.55, 0.8, 1), (0, 0.55, 1)
+_ENOUGH_FOR_MANY = 60
+_TOKENS_OF_EXAMPLES = 400
+"""On average over a run's calls, a quarter of which show none."""
+
+
+def folds(task: Task, trials: int) -> tuple[list[range], int]:
+    """The training rows that each round scores, and the number of test examples to keep calls for.
+
+    Scoring takes half of the trials, and more where that would leave the verdict with few pairs.
+    """
+    tests = min(len(task.held_out), trials // 4)
+    trials -= 2 * tests
+    pairs = max(
+        trials // 4,
+        min(_USUAL_PAIRS, int(_MOST_FOR_THE_VERDICT * trials / 2)),
+        min(FEWEST_PAIRS, trials // 2),
+        1,
+    )
+    pairs = min(pairs, len(task.training))
+    shares = (
+        _MANY_ROUNDS if pairs >= _ENOUGH_FOR_MANY else _FEW_ROUNDS if pairs >= 2 * FEWEST_PAIRS else (0, 1)
+    )
+    return [range(round(start * pairs), round(end * pairs)) for start, end in pairwise(shares)], tests
+
+
+def with_examples(cost: Spend, trials: int, budget: Budget) -> Spend:
+    """What so many untouched `trials` of this `cost` are likely to cost once examples are shown."""
+    tokens = _TOKENS_OF_EXAMPLES * trials
+    return cost + Spend(
+        input_tokens=tokens, dollars=budget.prices.dollars(tokens, 0) if budget.prices else 0.0
+    )
+
+
+def estimate_run(setup: Setup) -> Estimate:
+    """For a program that calls its model once. `tune` stops early when it has nothing left to try."""
+    task, preview = setup.task, setup.preview
+    each = typical_call(setup.model, preview.input_tokens, task.budget)
+    each *= 1 + task.reward.calls_per_grade + preview.calls_ahead
+    if "examples" in setup.change:
+        each = with_examples(each, 1, task.budget)
+    trials = task.budget.affordable(Spend(), each)
+    parts, tests = folds(task, trials)
+    pairs = tests if task.held_out else parts[-1].stop
+    warning = (
+        f"The budget covers about {trials} runs of the program, too few for a verdict, so the call would be "
+        "handed back untouched. About 100 give a first verdict, and 400 are usual."
+    )
+    is_short = trials < 2 * FEWEST_PAIRS
+    return Estimate.of(task, each * trials, pairs if pairs >= FEWEST_PAIRS else 0, [warning] * is_short)

@@ -1,0 +1,180 @@
+"""Moves that the proposer writes: one rule for each kind of failure."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+from langchain_core.messages import SystemMessage
+
+from langchain_adareason.adv_cot.rules import Failure, ask_for_rules, read_rules
+from langchain_adareason.models.budget import Spend
+from langchain_adareason.models.messages import system_text
+from langchain_adareason.policy.features.pool import Vectors
+from langchain_adareason.prompting.edit import Edit, Rule
+from langchain_adareason.prompting.sites import sentences, words
+from langchain_adareason.prompting.turns import value_of
+from langchain_adareason.runs.program import Exchange
+from langchain_adareason.tasks.rewards.fields import wrong_fields
+from langchain_adareason.tuning.bench import Bench
+from langchain_adareason.tuning.duel import Group, Move, Standing
+from langchain_adareason.tuning.material import Material, Recipes, with_recipe
+from langchain_adareason.tuning.setup import Setup
+
+_SHOWN = 4
+_TRIED_WRONG, _TRIED_RIGHT, _TRIED_ELSEWHERE = 6, 4, 5
+TRIALS_A_RULE = 1 + _TRIED_WRONG + _TRIED_RIGHT + _TRIED_ELSEWHERE
+_SHARED_SYMPTOM = 0.3
+_OF_A_KIND = 0.75
+"""Of the likeness between a failure and the one most like it."""
+_LEAST_MENDED = 1.5
+"""More than one, since any change of wording may flip a single answer."""
+_MOST_COMPARED = 200
+
+
+class Mender:
+    """Remembers which failures the proposer has seen to no avail."""
+
+    def __init__(self, setup: Setup, bench: Bench, material: Material) -> None:
+        self._setup = setup
+        self._bench = bench
+        self._material = material
+        self._shown: Counter[tuple[int, int]] = Counter()
+        self._misses: Counter[int] = Counter()
+        self._patience = 0
+
+    def begin_round(self) -> None:
+        """Failures get one more look in each round, beside the new ones."""
+        self._patience += 1
+
+    def has_work(self, standing: Standing) -> bool:
+        return any(self._open(index, standing) for index in range(len(self._material.sites)))
+
+    def propose(self, recipes: Recipes, standing: Standing) -> Move | None:
+        """A rule for the commonest open kind of failure, at the site where rules have failed least."""
+        index = min(
+            (i for i in range(len(recipes)) if self._open(i, standing)), key=lambda i: self._misses[i]
+        )
+        self._misses[index] += 1
+        seen = {row: x for row, each in standing.items() if (x := self._material.exchange(index, each))}
+        wrong = [row for row in seen if not standing[row].is_good][-_MOST_COMPARED:]
+        likeness = self._likeness(index, wrong, seen, standing)
+        is_open = np.isin(wrong, self._open(index, standing))
+        crowding = np.sort(likeness * is_open, axis=1)[:, -(_SHOWN - 1) :].sum(axis=1)
+        first = int(np.where(is_open, crowding, -np.inf).argmax())
+        others = [int(place) for place in np.argsort(-likeness[first], kind="stable") if place != first]
+        kind = [
+            wrong[first],
+            *(wrong[p] for p in others if likeness[first, p] >= _OF_A_KIND * likeness[first].max()),
+        ]
+        for row in kind[:_SHOWN]:
+            self._shown[index, row] = self._patience
+        rules = self._write(index, recipes[index].rules, {row: seen[row] for row in kind[:_SHOWN]}, standing)
+        if not rules:
+            return None
+        right = [row for row in seen if standing[row].is_good]
+        centre = self._directions(index, kind, seen).mean(axis=0)
+        nearness = self._directions(index, right, seen).reshape(-1, len(centre)) @ centre
+        nearest = np.argsort(-nearness, kind="stable")
+        near = [wrong[p] for p in (first, *others)][:_TRIED_WRONG] + [
+            right[p] for p in nearest[:_TRIED_RIGHT]
+        ]
+        # Each rule is checked for harm on other rows than the last one was.
+        far = np.roll(
+            [row for row in standing if row not in near], -_TRIED_ELSEWHERE * len(recipes[index].rules)
+        ).tolist()
+        groups = [Group(near, 0.0, 0.3), Group(far, -0.003, 0.03, 0, _TRIED_ELSEWHERE)]
+        changed = with_recipe(recipes, index, rules=_merged(recipes[index].rules, rules))
+        description = " ".join(rule.text for rule in rules)
+        return Move(
+            index, "rule", description, changed, groups, least_mended=_LEAST_MENDED, also_bears_on=kind
+        )
+
+    def succeeded(self, move: Move) -> None:
+        self._misses[move.site] -= 1
+        for row in move.also_bears_on:
+            del self._shown[move.site, row]
+
+    def _open(self, index: int, standing: Standing) -> list[int]:
+        wrong = [
+            row for row, each in standing.items() if not each.is_good and self._material.exchange(index, each)
+        ]
+        if len(wrong) < _LEAST_MENDED:
+            return []
+        return [row for row in wrong[-_MOST_COMPARED:] if self._shown[index, row] < self._patience]
+
+    def _directions(self, index: int, rows: Sequence[int], seen: dict[int, Exchange]) -> Vectors:
+        layout = self._material.sites[index].layout
+        return self._bench.embed([layout.question(seen[row].asked) for row in rows])
+
+    def _likeness(
+        self, index: int, rows: Sequence[int], seen: dict[int, Exchange], standing: Standing
+    ) -> Vectors:
+        """Failures are alike by their questions, and by what went wrong."""
+
+        def symptoms(row: int) -> set[object]:
+            example, outcome = self._bench.examples[row], standing[row].outcome
+            found = {
+                "wanted": example.answer_text,
+                "said": outcome.answer or outcome.output,
+                "fields": " ".join(wrong_fields(outcome.output, example)),
+                "feedback": outcome.feedback,
+                "unreadable": str(outcome.status == "unreadable" or ""),
+            }
+            return {(name, text) for name, text in found.items() if text}
+
+        each, directions = list(map(symptoms, rows)), self._directions(index, rows, seen)
+        shared = np.array([[len(one & other) for other in each] for one in each])
+        likeness = (directions @ directions.T).clip(0) + _SHARED_SYMPTOM * shared
+        np.fill_diagonal(likeness, 0)
+        return np.asarray(likeness, np.float32)
+
+    def _write(
+        self, index: int, held: Sequence[Rule], cases: dict[int, Exchange], standing: Standing
+    ) -> list[Rule]:
+        failures = []
+        for row, exchange in cases.items():
+            outcome, turns = standing[row].outcome, exchange.turns
+            calls = "".join(
+                f"{call.name}({call.args}) -> {call.result}\n" for call in turns.calls if turns.reply
+            )
+            reference, feedback = (
+                self._bench.examples[row].answer_text,
+                outcome.feedback or outcome.error or "",
+            )
+            failures.append(
+                Failure(turns.question, f"{calls}{value_of(turns)}", outcome.output, reference, feedback)
+            )
+        system = next(iter(cases.values())).asked.system
+        instructions = system_text(Edit(system=tuple(held)).rewrite([SystemMessage(system)])).strip()
+        [written] = self._bench.session.ask(
+            {"proposer": ask_for_rules(self._setup.proposer, instructions, failures)}
+        )
+        if written is None:
+            self._bench.spent += Spend(calls=1)
+            return []
+        (call, reply), budget = written, self._setup.task.budget
+        self._bench.spent += Spend.of_reply(
+            call.messages, reply, budget.prices_by_role.get(call.role, budget.prices)
+        )
+        fixed = [
+            text
+            for text in self._material.sites[index].layout.site.system
+            if _is_a_sentence_of(text, instructions)
+        ]
+        return read_rules(reply, instructions, [*fixed, *(rule.text for rule in held)])
+
+
+def _is_a_sentence_of(text: str, instructions: str) -> bool:
+    """Part of a sentence stands beside a variable, and a heading before one."""
+    return bool(words(text)) and not text.endswith(":") and text in map(str.strip, sentences(instructions))
+
+
+def _merged(held: Sequence[Rule], new: Sequence[Rule]) -> tuple[Rule, ...]:
+    """A rule that replaces an earlier one takes its place."""
+    rules = list(held)
+    for rule in new:
+        if (place := next((i for i, each in enumerate(rules) if each.text == rule.replaces), None)) is None:
+            rules.append(rule)
+        else:
+            rules[place] = Rule(text=rule.text, replaces=rules[place].replaces)
+    return tuple(rules)

@@ -1,0 +1,146 @@
+"""The changes that need no writing: which examples, how many, a rule of form, and reasoning.
+
+The expectations say only what to try first, and break ties. Whether the user's call is changed at all is
+left to the verdict's pairs.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from langchain_adareason.adv_cot.rules import STEP_BY_STEP, reply_limit, rules_of_form
+from langchain_adareason.policy.serving.tuned import Recipe
+from langchain_adareason.prompting.edit import Rule
+from langchain_adareason.prompting.turns import reference_of
+from langchain_adareason.runs.preview import text_tokens
+from langchain_adareason.tasks.forms import infer_forms
+from langchain_adareason.tuning.duel import Group, Kind, Move
+from langchain_adareason.tuning.material import Material, Recipes, with_recipe
+from langchain_adareason.tuning.setup import Setup
+
+FIRST_ROOM = 900
+"""Tokens for the examples that are tried first. Later ones may take twice as many."""
+_FIRST_COUNTS = {"object": 16, "answer": 8, "episode": 4}
+"""An object has several values to get right, and an inner site's episodes are only known to have ended well."""
+_MOST_SHOWN = 32
+_AGREEING = 0.1
+_ROOM_TO_REASON = 128
+_NO_EXAMPLES = {"count": 0, "nearest": False, "as_text": False, "worked": False}
+
+
+class Moves:
+    """For the sites of one program."""
+
+    def __init__(self, setup: Setup, material: Material) -> None:
+        self._setup = setup
+        self._material = material
+        examples = setup.task.training
+        self._references = [reference_of(example) for example in examples]
+        worked_out = [form.kind in {"number", "choice", "yes_no"} for form in infer_forms(examples[:200])]
+        self._needs_working_out = 2 * sum(worked_out) > len(worked_out)
+
+    def opening(self) -> Recipes:
+        """The likeliest gain, chosen before any change has been scored."""
+        recipes = []
+        for index, site in enumerate(self._material.sites):
+            examples = self._first_examples(index)
+            # Examples show a label, but not that a value was copied.
+            is_telling = bool(site.layout.answers.copied) or not (examples or self._needs_working_out)
+            recipes.append(Recipe(**examples, rules=tuple(self._rules_of_form(index) if is_telling else ())))
+        return tuple(recipes)
+
+    def around(self, recipes: Recipes, rows: Sequence[int]) -> list[Move]:
+        """The moves from these recipes, the most promising first."""
+        moves = []
+        for index, recipe in enumerate(recipes):
+            for kind, changes, expected, spread in self._changes(index, recipe):
+                changed = with_recipe(recipes, index, **changes)
+                words = {"examples": changed[index].examples, "reasoning": "step by step"}
+                description = words.get(kind) or " ".join(rule.text for rule in self._rules_of_form(index))
+                factor = self._tokens(changed) / self._tokens(recipes)
+                moves.append(Move(index, kind, description, changed, [Group(rows, expected, spread)], factor))
+        return sorted(moves, key=lambda move: -(move.groups[0].expected + move.groups[0].spread))
+
+    def _changes(self, index: int, recipe: Recipe) -> Iterator[tuple[Kind, dict[str, Any], float, float]]:
+        site, material = self._material.sites[index], self._material
+        if (rules := self._rules_of_form(index)) and not set(rules) & set(recipe.rules):
+            yield "rule", {"rules": (*recipe.rules, *rules)}, 0.0, 0.015 if recipe.count else 0.1
+        if self._may_reason(index) and not recipe.reasoning:
+            yield "reasoning", {**_NO_EXAMPLES, "reasoning": STEP_BY_STEP}, 0.0, 0.12
+        if not recipe.count:
+            if examples := self._first_examples(index, worked=bool(recipe.reasoning) or None):
+                yield "examples", examples, 0.01, 0.06
+            return
+        yield "examples", _NO_EXAMPLES, -0.08, 0.08
+        has_reasoning = site.is_wordy or (
+            site.reads_reasoning and any(e.rationale for e in self._setup.task.training)
+        )
+        may_switch = has_reasoning and site.layout.form and not recipe.reasoning
+        if may_switch and (examples := self._first_examples(index, worked=not recipe.worked)):
+            yield "examples", examples, -0.04, 0.1 if self._needs_working_out else 0.04
+        more = min(2 * recipe.count, _MOST_SHOWN, len(material.stored(index, worked=recipe.worked)) - 1)
+        if (
+            more > recipe.count
+            and more * material.tokens_an_example(index, worked=recipe.worked) <= 2 * FIRST_ROOM
+        ):
+            yield "examples", {"count": more}, 0.01, 0.035
+        if recipe.count > 1:
+            yield "examples", {"count": recipe.count // 2}, -0.02, 0.04
+        if (
+            not any(each.shown.calls for each in material.stored(index, worked=recipe.worked))
+            and not site.layout.site.is_bound
+        ):
+            yield "examples", {"as_text": not recipe.as_text}, -0.005, 0.035
+        is_in_line = recipe.nearest == (material.agreement(index) >= _AGREEING)
+        yield (
+            "examples",
+            {"nearest": not recipe.nearest},
+            -0.05 if is_in_line and recipe.nearest else -0.01,
+            0.035,
+        )
+
+    def _first_examples(self, index: int, *, worked: bool | None = None) -> dict[str, Any]:
+        site, material = self._material.sites[index], self._material
+        if "examples" not in self._setup.change:
+            return {}
+        form = site.layout.form
+        if worked is None:
+            # A bare reference would teach a model that reasons to stop.
+            reasons = site.is_wordy and form is not None and (self._needs_working_out or bool(form.field))
+            worked = reasons and len(material.stored(index, worked=True)) > 1
+        is_object = isinstance(self._references[0], dict)
+        count = _FIRST_COUNTS["episode" if form is None or worked else "object" if is_object else "answer"]
+        while count > 1 and count * material.tokens_an_example(index, worked=worked) > FIRST_ROOM:
+            count //= 2
+        if (count := min(count, len(material.stored(index, worked=worked)) - 1)) < 1:
+            return {}
+        return {
+            **_NO_EXAMPLES,
+            "count": count,
+            "nearest": material.agreement(index) >= _AGREEING,
+            "worked": worked,
+        }
+
+    def _rules_of_form(self, index: int) -> list[Rule]:
+        layout = self._material.sites[index].layout
+        return rules_of_form(layout, self._references) if "prompt" in self._setup.change else []
+
+    def _may_reason(self, index: int) -> bool:
+        """Reasoning changes what the program returns, so a label gets it only where the user asks."""
+        site, setup = self._material.sites[index], self._setup
+        is_wanted = self._needs_working_out or setup.options.get("change") is not None
+        has_room = not 0 < reply_limit(setup.model) < _ROOM_TO_REASON
+        return (
+            "reasoning" in setup.change
+            and is_wanted
+            and has_room
+            and site.reads_reasoning
+            and not site.is_wordy
+        )
+
+    def _tokens(self, recipes: Recipes) -> float:
+        sizes = (
+            text_tokens(site.sample.system + site.sample.message)
+            + (recipe.count and recipe.count * self._material.tokens_an_example(index, worked=recipe.worked))
+            for index, (site, recipe) in enumerate(zip(self._material.sites, recipes, strict=True))
+        )
+        return 1 + sum(sizes)

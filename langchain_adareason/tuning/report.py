@@ -1,0 +1,251 @@
+"""What `tune` found, and whether it is worth handing back."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
+from pydantic import BaseModel, Field
+
+from langchain_adareason.models.budget import Spend
+from langchain_adareason.models.messages import reply_text
+from langchain_adareason.policy.report import PolicyReport
+from langchain_adareason.policy.serving.tuned import TunedSite
+from langchain_adareason.prompting.sites import Asked, words
+from langchain_adareason.runs.statistics import paired_gain
+from langchain_adareason.runs.verdict import FEWEST_PAIRS, Comparison, Pair, explain
+from langchain_adareason.runs.views import plots
+from langchain_adareason.runs.views.changes import flips, shorten
+from langchain_adareason.tasks.rewards.base import RIGHT
+from langchain_adareason.tasks.rewards.fields import wrong_fields
+from langchain_adareason.tuning.search import Change, Search
+
+_LIKELY = 0.1
+"""The chance of so large a gain by luck alone, at or below which a change is handed back."""
+_MOST_LISTED = 8
+_NEIGHBOURS = 3
+_NEARLY_PERFECT = 0.9
+
+
+class SiteReport(BaseModel):
+    """One prompt of the program, with one example's request as it was and as it now goes out."""
+
+    name: str
+    recipe: str
+    rules: list[str]
+    before: str
+    after: str
+
+
+class Confusion(BaseModel):
+    """A label that is taken for another, or a field that is wrong."""
+
+    wanted: str
+    given: str | None
+    """None for a field."""
+    count: int
+
+
+class Suspect(BaseModel):
+    """An example whose reference may be wrong: other evidence agrees on another answer."""
+
+    example: str
+    question: str
+    reference: str
+    suggested: str
+
+
+class TuningReport(PolicyReport):
+    """The verdict, with what was changed and what is left to do."""
+
+    is_withheld: bool = False
+    """The user's call was handed back untouched. The figures are then of the best that was tried."""
+    sites: list[SiteReport] = Field(default_factory=list)
+    changes: list[Change] = Field(default_factory=list)
+    confusions: list[Confusion] = Field(default_factory=list)
+    suspects: list[Suspect] = Field(default_factory=list)
+    advice: list[str] = Field(default_factory=list)
+
+    def __str__(self) -> str:
+        lines, flipped = [explain(self)], flips(self.pairs)
+        if self.before and self.after:
+            lines.append(
+                f"From {self.before.accuracy.value:.1%} to {self.after.accuracy.value:.1%}: "
+                f"{len(flipped.fixed)} questions mended, {len(flipped.broken)} broken. {self.spend.sentence}"
+            )
+        if self.is_withheld:
+            lines.append("Your call is handed back untouched.")
+        for site in [] if self.is_withheld else self.sites:
+            lines.append(
+                f"{site.name}: {site.recipe}." if len(self.sites) > 1 else f"It now sends {site.recipe}."
+            )
+            lines += [f"  - {rule}" for rule in site.rules]
+        if self.confusions:
+            each = (
+                f"{c.wanted}{f' as {c.given}' if c.given else ''} ({c.count})" for c in self.confusions[:3]
+            )
+            lines.append(f"Most often wrong: {', '.join(each)}.")
+        if self.suspects:
+            lines.append(
+                f"{len(self.suspects)} references look wrong, such as that of {self.suspects[0].example}."
+            )
+        return "\n".join([*lines, *self.advice, *self.notes])
+
+    def _page(self) -> tuple[str, dict[str, Any]]:
+        return "run", {"cost": plots.report_cost(self)}
+
+
+def tuning_report(search: Search) -> TuningReport:
+    """Judge the search's pairs, and describe the last program that they scored."""
+    session, tuned, task = search.session, search.scored, search.session.task
+    notes = [search.stopped] if search.stopped else []
+    if len(search.pairs) < len(task.held_out):
+        notes.append(f"The budget covered {len(search.pairs)} of the {len(task.held_out)} test examples.")
+    report = TuningReport.on(
+        session,
+        search.pairs,
+        session.gate.spend,
+        notes,
+        method="held_out" if task.held_out else "prequential",
+        sites=[
+            _site_report(search, site, s.sample) for site, s in zip(tuned.sites, search.sites, strict=False)
+        ],
+        changes=search.changes,
+        confusions=_confusions(search),
+        suspects=_suspects(search),
+    )
+    report.is_withheld = tuned.is_untouched or bool(search.stopped) or not _is_worth_it(search, report)
+    if tuned.is_untouched and report.verdict in {"improved", "cheaper"}:
+        report.verdict = "no_evidence"  # That was earned by earlier programs of this run.
+    if not report.is_withheld and (stored := sum(len(site.pool.examples) for site in tuned.sites)):
+        report.notes.append(
+            f"The policy stores the text of {stored} of your examples, and sends some with each question."
+        )
+    if not report.is_withheld and any(site.scope is not None for site in tuned.sites):
+        report.notes.append("Questions like those that the change harmed go out untouched.")
+    report.advice = _advice(search, report)
+    return report
+
+
+def _is_worth_it(search: Search, report: Comparison) -> bool:
+    """Over all of the pairs, or over the later half, where the gain came from what was learned on the way."""
+    pairs = flips(search.pairs).scored
+    if report.gain is None or report.verdict == "worse":
+        return False
+    stretches = [pairs] if search.session.task.held_out else [pairs, pairs[len(pairs) // 2 :]]
+    saves_for_free = report.verdict == "cheaper" and report.gain.value >= 0
+    return saves_for_free or any(
+        _outweighs_its_price(search, each) for each in stretches if len(each) >= FEWEST_PAIRS
+    )
+
+
+def _outweighs_its_price(search: Search, pairs: Sequence[Pair]) -> bool:
+    before, after = (
+        sum((getattr(pair, side).spend for pair in pairs), Spend()) for side in ("before", "after")
+    )
+    gain = paired_gain([pair.after.score - pair.before.score for pair in pairs])
+    net = paired_gain(
+        [pair.after.score - pair.before.score - search.setup.price(after, before) for pair in pairs]
+    )
+    return net.p_value <= _LIKELY or (gain.low > 0 and net.value > 0)
+
+
+def _site_report(search: Search, site: TunedSite, sample: Asked) -> SiteReport:
+    messages: list[BaseMessage] = [SystemMessage(sample.system)] * bool(sample.system) + [
+        HumanMessage(sample.message)
+    ]
+    direction = search.bench.embed([site.layout.question(sample)] * site.needs_direction).ravel()
+    edit = TunedSite(site.layout, site.recipe, site.pool).decide(sample, direction).edit
+    return SiteReport(
+        name=site.layout.site.name,
+        recipe=site.recipe.name,
+        rules=[rule.text for rule in site.recipe.rules],
+        before=transcript(messages),
+        after=transcript(edit.rewrite(messages)),
+    )
+
+
+def transcript(messages: Sequence[Any]) -> str:
+    """A request as text to read."""
+    return "\n\n".join(f"[{m.type}]\n{reply_text(m) if m.type == 'ai' else m.text}" for m in messages)
+
+
+def _confusions(search: Search) -> list[Confusion]:
+    examples, found = search.bench.examples, Counter[tuple[str, str | None]]()
+    labels = {words(each.answer): each.answer for each in examples if isinstance(each.answer, str)}
+    for row, episode in search.standing.items():
+        example, outcome = examples[row], episode.outcome
+        if outcome.score < RIGHT:
+            found.update((name, None) for name in wrong_fields(outcome.output, example))
+            if 2 * len(labels) <= len(examples) and (
+                given := labels.get(words(outcome.answer or outcome.output))
+            ):
+                found[example.answer_text, given] += 1
+    return [
+        Confusion(wanted=wanted, given=given, count=n)
+        for (wanted, given), n in found.most_common(_MOST_LISTED)
+    ]
+
+
+def _suspects(search: Search) -> list[Suspect]:
+    """The model gave one other answer however it was asked and, for a label, the nearest examples agree."""
+    examples, suspects = search.bench.examples, []
+    is_labelled = any("" in site.layout.answers.labelled and site.layout.form for site in search.sites)
+    for row in search.standing:
+        outcomes = [
+            episode.outcome for episode in search.bench.episodes[row] if episode.outcome.status == "graded"
+        ]
+        said = {words(each.answer or each.output) for each in outcomes}
+        if len(outcomes) > 1 and len(said) == 1 and not any(each.score for each in outcomes):
+            if is_labelled:
+                directions = search.bench.embed([each.text for each in examples])
+                nearest = [
+                    r for r in (-(directions @ directions[row])).argsort()[: _NEIGHBOURS + 1] if r != row
+                ]
+                if 2 * sum(words(examples[r].answer_text) in said for r in nearest) <= _NEIGHBOURS:
+                    continue
+            example, answer = examples[row], shorten(outcomes[-1].answer or outcomes[-1].output, 200)
+            suspects.append(
+                Suspect(
+                    example=example.label,
+                    question=example.text,
+                    reference=example.answer_text,
+                    suggested=answer,
+                )
+            )
+    # Where many look wrong, it is the model that is.
+    return suspects if is_labelled or len(suspects) <= len(search.standing) * (1 - _NEARLY_PERFECT) else []
+
+
+def _advice(search: Search, report: TuningReport) -> list[str]:
+    if report.verdict in {"improved", "cheaper"} and not report.is_withheld:
+        return []
+    if report.before is None or report.gain is None:
+        return ["Give more examples or a larger budget: about 100 examples and 400 calls are usual."]
+    options, advice = search.setup.options, []
+    if report.verdict in {"improved", "cheaper"}:
+        return [
+            "By the price that was set, that is not worth it. `run.learned` has it, and `cost_weight` sets the price."
+        ]
+    if report.before.accuracy.value >= _NEARLY_PERFECT:
+        return [
+            "Little was wrong to begin with. Add the cases that fail in production, or try a cheaper model."
+        ]
+    if not any(site.layout.form for site in search.sites) and not any(
+        site.layout.site.is_bound for site in search.sites
+    ):
+        advice.append(
+            "No reference passed as a reply through your parser and reward: check that they can score a right answer."
+        )
+    if report.gain.value > 0 and report.examples_to_decide:
+        advice.append("The gain may be real: more examples, with four calls for each, would tell.")
+    if report.suspects:
+        advice.append("Check the references that look wrong.")
+    if "prompt" in search.setup.change and not options.get("proposer"):
+        advice.append("A stronger model as `proposer=` writes better rules.")
+    if not any(pair.after.feedback for pair in report.pairs):
+        advice.append("A reward that returns Grade(score, feedback=...) tells the proposer what went wrong.")
+    return [
+        *advice,
+        "If the model lacks the facts, no prompt helps: give it the context, or use a stronger one.",
+    ]

@@ -1,0 +1,279 @@
+"""The rounds of `tune`. Each scores the best program so far on new examples, and only then learns from them."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import Literal
+
+from pydantic import BaseModel
+
+from langchain_adareason.errors import BudgetExceededError
+from langchain_adareason.models.budget import Spend
+from langchain_adareason.policy.serving.tuned import Recipe, Tuned
+from langchain_adareason.runs.health import hopeless
+from langchain_adareason.runs.session import Session
+from langchain_adareason.runs.verdict import Pair
+from langchain_adareason.tuning.bench import UNTOUCHED, Bench, Episode, total
+from langchain_adareason.tuning.duel import Kind, Move
+from langchain_adareason.tuning.estimate import folds, with_examples
+from langchain_adareason.tuning.material import Material, Recipes
+from langchain_adareason.tuning.mending import TRIALS_A_RULE, Mender
+from langchain_adareason.tuning.moves import Moves
+from langchain_adareason.tuning.scope import fit_scope
+from langchain_adareason.tuning.setup import Setup
+from langchain_adareason.tuning.survey import Survey, Surveyed, survey
+
+Stage = Literal["look", "score", "improve"]
+
+_FIRST_TRIALS = 2
+_MISSES_IN_A_ROW = 2
+_HOPELESS_AFTER = 40
+
+
+class Change(BaseModel):
+    """A change that was tried. Its gain helped to choose it, and so is likely a little too high."""
+
+    site: str
+    kind: Kind
+    description: str
+    gain: float
+    """In accuracy, from 0 to 1, over the best program before it."""
+    added_tokens: float
+    examples: int
+    is_kept: bool
+
+
+class Search:
+    """All of it follows from the session's facts, so a resumed run simply starts again."""
+
+    material: Material
+    recipes: Recipes
+    _moves: Moves
+    _mender: Mender
+
+    def __init__(self, setup: Setup, session: Session) -> None:
+        self.setup = setup
+        self.session = session
+        self.bench = Bench(session, setup.embeddings)
+        self.scored: Tuned = UNTOUCHED
+        """The latest program that was scored on examples that had not chosen it. No other is handed back."""
+        self.pairs: list[Pair] = []
+        self.changes: list[Change] = []
+        self.standing: dict[int, Episode] = {}
+        self.stopped: str | None = None
+        self._untouched: dict[int, Episode] = {}
+        self._tried: set[Recipes] = set()
+        self._reserved_tests = 0
+        self.sites: list[Surveyed] = []
+
+    def stages(self) -> Iterator[Stage]:
+        """Does the work, and names each stage when it is done."""
+        with suppress(BudgetExceededError):
+            parts = self._look()
+            yield "look"
+            if not self.sites:
+                return
+            for number, rows in enumerate(parts, 1):
+                self._score(rows)
+                yield "score"
+                if self.stopped:
+                    return
+                if rounds := len(parts) - number + bool(self._reserved_tests):
+                    self._improve(rounds, self._reserved_tests + sum(map(len, parts[number:])))
+                    yield "improve"
+        if self.session.task.held_out and self.scored is not UNTOUCHED:
+            self._score_held_out()
+            yield "score"
+
+    def _look(self) -> list[range]:
+        bench, task = self.bench, self.session.task
+        first = list(bench.play(UNTOUCHED, range(min(_FIRST_TRIALS, len(task.training)))).values())
+        cost = with_examples(total(first, with_grading=True), len(first), task.budget)
+        parts, self._reserved_tests = folds(task, task.budget.affordable(Spend(), cost, len(first)))
+        self._untouched = bench.play(UNTOUCHED, parts[0])
+        looked = {row: each for row, each in self._untouched.items() if each.exchanges}
+        may_probe = not self.setup.preview.calls_ahead
+        found = self.session.journal.fact("sites", Survey, lambda: survey(bench, looked, may_probe=may_probe))
+        bench.spent += found.spend
+        self.sites = found.sites
+        self.material = Material(self.setup, bench, found)
+        self._moves, self._mender = Moves(self.setup, self.material), Mender(self.setup, bench, self.material)
+        self.recipes = self._moves.opening()
+        return parts
+
+    def _score(self, rows: Sequence[int]) -> None:
+        tuned, is_opening = self._best(), not self.pairs
+        if not is_opening:
+            rows = rows[: self._affordable_pairs()]
+        self._untouched |= self.bench.play(UNTOUCHED, rows)
+        after = self.bench.play(tuned, rows)
+        self.scored = tuned if rows else self.scored
+        self.pairs += [
+            Pair.on(self.bench.examples[r], self._untouched[r].outcome, after[r].outcome) for r in rows
+        ]
+        scored = self._scored(after)
+        if is_opening and scored and not tuned.is_untouched:
+            sites = [site for site in tuned.sites if site.recipe != Recipe()]
+            kind: Kind = "examples" if any(site.recipe.count for site in sites) else "rule"
+            names = (
+                ", ".join(site.layout.site.name for site in sites),
+                "; ".join(s.recipe.name for s in sites),
+            )
+            gain = sum(self._differences(scored, self._untouched).values()) / len(scored)
+            self._note(*names, kind, gain, scored, self._untouched, is_kept=True)
+        self.standing |= {row: each for row, each in scored.items() if self._is_in_scope(tuned, each)}
+        outcomes = [each for pair in self.pairs for each in (pair.before, pair.after)]
+        self.stopped = hopeless(outcomes, at_least=_HOPELESS_AFTER)
+        self.material.refresh()
+
+    def _score_held_out(self) -> None:
+        self.scored, trial = self._best(), self.bench.trial
+        sides = [
+            (trial(UNTOUCHED, example), trial(self.scored, example)) for example in self.session.task.held_out
+        ]
+        self.pairs = self.session.compare(sides, self.bench.spent)
+
+    def _improve(self, rounds: int, pairs_to_come: int) -> None:
+        """Spend this round's share of what the verdict does not need."""
+        if not self.standing:
+            return
+        kept_back = self._spare(pairs_to_come) * (rounds - 1) // rounds
+        misses = 0 if "prompt" in self.setup.change else _MISSES_IN_A_ROW
+        self._mender.begin_round()
+        while self.standing:
+            room = self._spare(pairs_to_come) - kept_back
+            moves = [
+                move
+                for move in self._moves.around(self.recipes, list(self.standing)[::-1])
+                if move.recipes not in self._tried
+            ]
+            prices = [self._trials_for(move) for move in moves]
+            fitting = [move for move, price in zip(moves, prices, strict=True) if price <= max(room, 0)]
+            may_mend = (
+                "prompt" in self.setup.change
+                and room >= TRIALS_A_RULE
+                and self._mender.has_work(self.standing)
+            )
+            if 0 in prices:
+                self._duel(moves[prices.index(0)], room)
+            elif may_mend and (misses < _MISSES_IN_A_ROW or (not moves and misses < 2 * _MISSES_IN_A_ROW)):
+                move = self._mender.propose(self.recipes, self.standing)
+                misses += 1
+                if move and move.recipes not in self._tried and self._duel(move, room - 1):
+                    self._mender.succeeded(move)
+                    misses = 0
+            elif fitting:
+                self._duel(fitting[0], room)
+            else:
+                break
+        # Taking the examples away is free to judge, so it is weighed anew on each round's pairs.
+        self._tried.discard(tuple(Recipe() for _ in self.recipes))
+
+    def _duel(self, move: Move, room: int) -> bool:
+        """Try a move, and keep it if it wins."""
+        self._tried.add(move.recipes)
+        tuned, standing = self.material.tuned(move.recipes), self.standing
+        first, second = move.stages(standing)
+        if all(self.bench.has_played(tuned, row) for row in standing):
+            first, second = list(standing), []
+        # Until they are tried, rows count as mended if they are wrong, and as unharmed if they are right.
+        hoped = {row: 1 - standing[row].outcome.score for row in first} | dict.fromkeys(second, 0.0)
+        guessed = self._price(standing, move.cost_factor) - self._price(standing)
+        results: dict[int, Episode] = {}
+        is_ahead = move.wins(standing, hoped, guessed)
+        for rows in (first, second):
+            if is_ahead and rows:
+                results |= self._scored(self.bench.play(tuned, rows))
+                differences = hoped | dict.fromkeys(rows, 0.0) | self._differences(results, standing)
+                added = self._price(results) - self._price({row: standing[row] for row in results})
+                hoped, is_ahead = differences, bool(results) and move.wins(standing, differences, added)
+        if not results:
+            return False
+        site, gain = tuned.sites[move.site].layout.site.name, move.believed_gain(standing, hoped)
+        self._note(site, move.description, move.kind, gain, results, standing, is_kept=is_ahead)
+        if is_ahead:
+            self._tried.add(self.recipes)
+            self.recipes = move.recipes
+            # What it may have mended unseen must not be put down to the next change.
+            bearing = dict.fromkeys([*move.groups[0].rows, *move.also_bears_on])
+            stale = [row for row in bearing if row not in results and not standing[row].is_good]
+            results |= self._scored(self.bench.play(tuned, stale[: max(0, room - len(first) - len(second))]))
+            self.standing = {row: each for row, each in standing.items() if row not in stale} | results
+        return is_ahead
+
+    def _best(self) -> Tuned:
+        scope = None
+        if len(self.recipes) == 1 and (
+            seen := {r: x for r, e in self.standing.items() if (x := self.material.exchange(0, e))}
+        ):
+            directions = self.bench.embed(
+                [self.material.sites[0].layout.question(x.asked) for x in seen.values()]
+            )
+            gains = self._differences(self.standing, self._untouched)
+            scope = fit_scope(directions, [gains[row] for row in seen])
+        return self.material.tuned(self.recipes, scope)
+
+    def _is_in_scope(self, tuned: Tuned, episode: Episode) -> bool:
+        site = tuned.sites[0]
+        if site.scope is None or (exchange := self.material.exchange(0, episode)) is None:
+            return True
+        return site.covers(self.bench.embed([site.layout.question(exchange.asked)])[0])
+
+    def _trials_for(self, move: Move) -> int:
+        tuned = self.material.tuned(move.recipes) if not any(each.count for each in move.recipes) else None
+        rows = [row for stage in move.stages(self.standing) for row in stage]
+        return sum(tuned is None or not self.bench.has_played(tuned, row) for row in rows)
+
+    def _spare(self, pairs_to_come: int) -> int:
+        """How many trials of the best program fit beside the pairs that the verdict still needs."""
+        rows = list(self.standing)
+        before, after = (
+            total([side[r] for r in rows], with_grading=True) for side in (self._untouched, self.standing)
+        )
+        reserve = (before + after) * pairs_to_come // len(rows)
+        return self.session.task.budget.affordable(self.bench.spent + reserve, after, len(rows))
+
+    def _affordable_pairs(self) -> int:
+        cost = sum((o.spend + o.grading for pair in self.pairs for o in (pair.before, pair.after)), Spend())
+        reserve = cost * self._reserved_tests // len(self.pairs)
+        return self.session.task.budget.affordable(self.bench.spent + reserve, cost, len(self.pairs))
+
+    def _price(self, episodes: Mapping[int, Episode], factor: float = 1.0) -> float:
+        cost = total(list(episodes.values())) * round(100 * factor)
+        return self.setup.price(cost, total([self._untouched[row] for row in episodes]) * 100)
+
+    def _scored(self, episodes: Mapping[int, Episode]) -> dict[int, Episode]:
+        """Without those that a provider failed, on either side."""
+        return {
+            r: e
+            for r, e in episodes.items()
+            if "failed" not in {e.outcome.status, self._untouched[r].outcome.status}
+        }
+
+    def _differences(self, after: Mapping[int, Episode], before: Mapping[int, Episode]) -> dict[int, float]:
+        return {row: each.outcome.score - before[row].outcome.score for row, each in after.items()}
+
+    def _note(
+        self,
+        site: str,
+        description: str,
+        kind: Kind,
+        gain: float,
+        after: Mapping[int, Episode],
+        before: Mapping[int, Episode],
+        *,
+        is_kept: bool,
+    ) -> None:
+        added = sum(
+            each.outcome.spend.tokens - before[row].outcome.spend.tokens for row, each in after.items()
+        )
+        self.changes.append(
+            Change(
+                site=site,
+                kind=kind,
+                description=description,
+                gain=gain,
+                added_tokens=added / len(after),
+                examples=len(after),
+                is_kept=is_kept,
+            )
+        )

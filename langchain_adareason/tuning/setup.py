@@ -1,0 +1,106 @@
+"""What follows from the options of `tune`, before any call."""
+
+import math
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any, Literal, Self, get_args
+
+from langchain_core.embeddings import Embeddings
+
+from langchain_adareason.errors import UsageError, check_keywords
+from langchain_adareason.models.budget import Spend
+from langchain_adareason.models.introspect import model_identity
+from langchain_adareason.models.structure import AnyRunnable
+from langchain_adareason.models.wrapper import require_chat_model
+from langchain_adareason.policy.features.embedding import LocalEmbeddings, embedder_name
+from langchain_adareason.policy.serving.policy import check_cost_weight
+from langchain_adareason.runs.options import JudgedOptions
+from langchain_adareason.runs.preview import Preview
+from langchain_adareason.runs.program import Program
+from langchain_adareason.runs.task import Task
+from langchain_adareason.tasks.splits import Examples
+
+Changeable = Literal["examples", "prompt", "reasoning"]
+
+MOST_EXAMPLES = 10_000
+_PRICE_OF_DOUBLING = 0.015
+
+
+class TuningOptions(JudgedOptions, total=False):
+    """The keyword arguments of `tune`, `atune` and `estimate_tuning`."""
+
+    change: Changeable | Collection[Changeable] | None
+    """What may be changed. By default, all that applies."""
+    proposer: AnyRunnable | None
+    """A stronger model, to write the rules. By default the model itself."""
+    embeddings: Embeddings | None
+    """Finds the nearest examples. all-MiniLM-L6-v2 by default."""
+    cost_weight: float | None
+    """The accuracy, from 0 to 1, that the cost of one untouched call is worth. See `Setup.price`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    """The arguments of `tune`, checked and with their defaults filled in."""
+
+    model: AnyRunnable
+    proposer: AnyRunnable
+    options: TuningOptions
+    task: Task
+    change: frozenset[str]
+    embeddings: Embeddings
+    preview: Preview
+
+    @classmethod
+    def of(cls, model: AnyRunnable, examples: Examples, options: TuningOptions) -> Self:
+        """Check everything that can be checked without a call."""
+        check_keywords(options, TuningOptions)
+        check_cost_weight(options.get("cost_weight") or 0)
+        change, embeddings = _change(options.get("change")), options.get("embeddings") or LocalEmbeddings()
+        if not hasattr(embeddings, "embed_documents"):
+            raise UsageError(f"`embeddings` must be a LangChain Embeddings, not {type(embeddings).__name__}.")
+        program = Program.around(model, options.get("program"), options.get("inputs"))
+        require_chat_model(proposer := options.get("proposer") or model, "proposer")
+        task = Task.prepare(program, examples, options)
+        if len(task.training) > MOST_EXAMPLES:
+            note = f"{MOST_EXAMPLES:,} of the {len(task.training):,} examples are used."
+            task = replace(task, training=task.training[:MOST_EXAMPLES], notes=[*task.notes, note])
+        return cls(model, proposer, options, task, change, embeddings, Preview.of(task))
+
+    @property
+    def identities(self) -> list[dict[str, Any]]:
+        """What the run is, whatever the order of its examples."""
+        identity = {
+            "optimiser": "tune",
+            "model": model_identity(self.model),
+            "proposer": model_identity(self.proposer),
+            "seed": self.task.options["seed"],
+            **self.task.stated_identity,
+            "reward": self.task.reward.name,
+            "budget": self.task.budget_identity,
+            "change": [sorted(self.change), self.options.get("change") is None],
+            "embedder": embedder_name(self.embeddings),
+            "cost_weight": self.options.get("cost_weight"),
+        }
+        return [identity]
+
+    def price(self, cost: Spend, untouched: Spend) -> float:
+        """The accuracy that a call of this `cost` must earn over the `untouched` one.
+
+        By default, doubling the bill must earn a point and a half, and a saving buys no loss.
+        """
+        ratio = (
+            cost.dollars / untouched.dollars if untouched.dollars else cost.tokens / (untouched.tokens or 1)
+        )
+        weight = self.options.get("cost_weight")
+        return _PRICE_OF_DOUBLING * math.log2(max(1, ratio)) if weight is None else weight * (ratio - 1)
+
+
+def _change(given: Any) -> frozenset[str]:
+    known = get_args(Changeable)
+    names = (
+        known if given is None else given if isinstance(given, list | tuple | set | frozenset) else [given]
+    )
+    if not names or any(name not in known for name in names):
+        raise UsageError(f"`change` takes any of {', '.join(map(repr, known))}, not {given!r:.80}.")
+    return frozenset(names)
