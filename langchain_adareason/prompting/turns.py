@@ -17,7 +17,7 @@ from langchain_adareason.tasks.example import Example
 Reference = str | dict[str, Any]
 
 _QUESTION_ROOM = 700
-_CONTEXT_ROOM = 260
+CONTEXT_ROOM = 260
 _LONGEST_HEADING = 60
 """In characters, like the two above. A longer fixed sentence is an instruction, which need not be repeated."""
 _LONGEST_WRAPPING = 40
@@ -129,10 +129,10 @@ def shortened(shown: Shown, question: str, site: Site) -> Shown:
     before, found, after = shown.question.rpartition(question or shown.question)
     if not found:
         before, after = "", ""
-    context = _excerpt([before, after], site, _CONTEXT_ROOM, reply, question)
+    context = _excerpt([before, after], site, CONTEXT_ROOM, reply, question)
     [asked] = _excerpt([found or shown.question], site, _QUESTION_ROOM, reply, "")
     calls = [
-        call.model_copy(update={"result": _excerpt([call.result], site, _CONTEXT_ROOM, reply, question)[0]})
+        call.model_copy(update={"result": _excerpt([call.result], site, CONTEXT_ROOM, reply, question)[0]})
         for call in shown.calls
     ]
     message = asked.join(context).strip() or shown.question

@@ -1,19 +1,23 @@
 """How `tune` divides its budget, and what it would cost, found without calling a model."""
 
 from itertools import pairwise
+from statistics import fmean
 
-from langchain_adareason.models.budget import Budget, Spend
+from langchain_adareason.models.budget import Spend
+from langchain_adareason.prompting.turns import CONTEXT_ROOM
 from langchain_adareason.runs.estimate import Estimate, typical_call
+from langchain_adareason.runs.preview import text_tokens
 from langchain_adareason.runs.task import Task
 from langchain_adareason.runs.verdict import FEWEST_PAIRS
+from langchain_adareason.tuning.moves import FIRST_ROOM
 from langchain_adareason.tuning.setup import Setup
 
 _USUAL_PAIRS = 100
 _MOST_FOR_THE_VERDICT = 0.7
 _MANY_ROUNDS, _FEW_ROUNDS = (0, 0.3, 0.55, 0.8, 1), (0, 0.55, 1)
 _ENOUGH_FOR_MANY = 60
-_TOKENS_OF_EXAMPLES = 400
-"""On average over a run's calls, a quarter of which show none."""
+_USUALLY_SHOWN = 8
+_TOKENS_OF_TURNS = 10
 
 
 def folds(task: Task, trials: int) -> tuple[list[range], int]:
@@ -36,12 +40,15 @@ def folds(task: Task, trials: int) -> tuple[list[range], int]:
     return [range(round(start * pairs), round(end * pairs)) for start, end in pairwise(shares)], tests
 
 
-def with_examples(cost: Spend, trials: int, budget: Budget) -> Spend:
+def with_examples(cost: Spend, trials: int, task: Task) -> Spend:
     """What so many untouched `trials` of this `cost` are likely to cost once examples are shown."""
-    tokens = _TOKENS_OF_EXAMPLES * trials
-    return cost + Spend(
-        input_tokens=tokens, dollars=budget.prices.dollars(tokens, 0) if budget.prices else 0.0
+    size = fmean(
+        text_tokens(each.text + each.answer_text + " ".join(map(str, each.variables.values()))[:CONTEXT_ROOM])
+        for each in task.training
     )
+    tokens = trials * min(FIRST_ROOM, round(_USUALLY_SHOWN * (size + _TOKENS_OF_TURNS)))
+    prices = task.budget.prices
+    return cost + Spend(input_tokens=tokens, dollars=prices.dollars(tokens, 0) if prices else 0.0)
 
 
 def estimate_run(setup: Setup) -> Estimate:
@@ -50,7 +57,7 @@ def estimate_run(setup: Setup) -> Estimate:
     each = typical_call(setup.model, preview.input_tokens, task.budget)
     each *= 1 + task.reward.calls_per_grade + preview.calls_ahead
     if "examples" in setup.change:
-        each = with_examples(each, 1, task.budget)
+        each = with_examples(each, 1, task)
     trials = task.budget.affordable(Spend(), each)
     parts, tests = folds(task, trials)
     pairs = tests if task.held_out else parts[-1].stop

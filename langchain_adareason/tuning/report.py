@@ -196,7 +196,7 @@ def _suspects(search: Search) -> list[Suspect]:
             episode.outcome for episode in search.bench.episodes[row] if episode.outcome.status == "graded"
         ]
         said = {words(each.answer or each.output) for each in outcomes}
-        if len(outcomes) > 1 and len(said) == 1 and not any(each.score for each in outcomes):
+        if (is_labelled or len(outcomes) > 1) and len(said) == 1 and not any(each.score for each in outcomes):
             if is_labelled:
                 directions = search.bench.embed([each.text for each in examples])
                 nearest = [

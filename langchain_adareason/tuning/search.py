@@ -87,7 +87,7 @@ class Search:
     def _look(self) -> list[range]:
         bench, task = self.bench, self.session.task
         first = list(bench.play(UNTOUCHED, range(min(_FIRST_TRIALS, len(task.training)))).values())
-        cost = with_examples(total(first, with_grading=True), len(first), task.budget)
+        cost = with_examples(total(first, with_grading=True), len(first), task)
         parts, self._reserved_tests = folds(task, task.budget.affordable(Spend(), cost, len(first)))
         self._untouched = bench.play(UNTOUCHED, parts[0])
         looked = {row: each for row, each in self._untouched.items() if each.exchanges}

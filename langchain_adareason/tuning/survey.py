@@ -154,8 +154,12 @@ class _Surveyor:
         replies[index] = form.shown("", reference_of(example), own)
 
         def editor(asked: Asked) -> AIMessage:
-            turns = replies.get(site_of(asked, self.sites), Shown(question="")).messages(0)
-            return next(turn for turn in turns if isinstance(turn, AIMessage))
+            shown = replies.get(site_of(asked, self.sites), Shown(question=""))
+            reply = next(turn for turn in shown.messages(0) if isinstance(turn, AIMessage))
+            # OpenAI's parser for `json_schema` reads this field, and not the text.
+            if asked.is_bound and isinstance(value := value_of(shown), dict):
+                reply.additional_kwargs["parsed"] = value
+            return reply
 
         return Trial(
             self._bench.session.task.program, example, source=digest(list(replies.values())), editor=editor

@@ -1,10 +1,8 @@
 """A simulated model that routes messages, and learns from examples and rules as a small real one does."""
 
-import json
 import random
 import re
 
-from langchain_core.messages import AIMessage
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.prompts import ChatPromptTemplate
 
@@ -85,14 +83,6 @@ def desk(*, alone=0.4, helped=0.95, seed=0, say=str):
         return say(queue if is_right else next(other for other in QUEUES if other != queue))
 
     return FunctionModel(reply=reply)
-
-
-def as_tool_call(queue):
-    return AIMessage("", tool_calls=[{"name": "Routing", "args": {"queue": queue}, "id": "call_1"}])
-
-
-def as_json(queue):
-    return json.dumps({"queue": queue})
 
 
 def tuned(model, examples=None, **options):

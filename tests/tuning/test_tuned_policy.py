@@ -1,0 +1,111 @@
+"""A tuned policy in use: stored, corrected, resumed, and under a prompt that has since changed."""
+
+import json
+import warnings
+
+import httpx
+import openai
+import pytest
+
+from langchain_adareason import AdaReasoner, Budget, Example, Policy
+from langchain_adareason.errors import RunStoppedError, UsageError
+from tests.support.helpdesk import SYSTEM, desk, router, tickets, tuned
+from tests.support.world import FunctionModel, WordEmbeddings
+
+HOUSE_RULES = {"tandem": "hire", "voucher": "billing"}
+NEW = [{"question": each.text} for each in tickets(6, 1000)]
+
+
+@pytest.fixture(scope="module")
+def policy():
+    run = tuned(desk(alone=0.3, helped=1), tickets(60, 0, HOUSE_RULES))
+    assert run.report.sites[0].rules
+    return run.policy
+
+
+def requests(policy, questions=NEW, system=SYSTEM):
+    model = desk()
+    chain = router(AdaReasoner(model=model, policy=policy), system)
+    for each in questions:
+        chain.invoke(each)
+    return [[message.text for message in messages] for messages, _ in model.calls]
+
+
+def test_a_saved_policy_sends_the_same(policy, tmp_path):
+    policy.save(tmp_path)
+    assert requests(Policy.load(tmp_path, embeddings=WordEmbeddings())) == requests(policy)
+
+
+def test_another_embedder_is_refused(policy, tmp_path):
+    policy.save(tmp_path)
+    with pytest.raises(UsageError, match="embedder"):
+        requests(Policy.load(tmp_path, embeddings=WordEmbeddings(size=64)))
+
+
+async def test_a_batch_and_a_stream_send_what_one_call_sends(policy):
+    model = desk()
+    chain = router(AdaReasoner(model=model, policy=policy))
+    await chain.abatch(NEW)
+    list(chain.stream(NEW[0]))
+    seen = [[message.text for message in messages] for messages, _ in model.calls]
+    assert sorted(seen) == sorted(requests(policy, [*NEW, NEW[0]]))
+
+
+def test_a_correction_is_shown_last_and_replaces_a_stored_label(policy, tmp_path):
+    stored = tickets(2)[1]
+    corrections = [
+        Example(question=text, answer="sizing") for text in (stored.text, "Ticket 7777 chain unicycle")
+    ]
+    before = requests(policy)
+    policy.with_examples(corrections).save(tmp_path)
+    corrected = Policy.load(tmp_path, embeddings=WordEmbeddings())
+    for each in corrections:
+        [request] = requests(corrected, [{"question": each.text}])
+        assert request[-3:] == [f"Message: {each.text}", "sizing", f"Message: {each.text}"]
+        assert request.count(f"Message: {each.text}") == 2
+    assert requests(policy) == before
+
+
+def test_an_untouched_policy_takes_corrections():
+    run = tuned(desk(alone=1, helped=1), tickets(20))
+    corrected = run.policy.with_examples([Example(question="Ticket 7777 chain unicycle", answer="sizing")])
+    assert requests(corrected, NEW[:1])[0][1:3] == ["Message: Ticket 7777 chain unicycle", "sizing"]
+
+
+def test_an_edited_system_message_is_left_alone_and_said_once(policy):
+    edited = "You route messages for a bicycle shop. Pick two queues."
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        sent = requests(policy, system=edited)
+    assert ["has changed since it was tuned" in str(each.message) for each in caught] == [True]
+    assert {request[0] for request in sent} == {edited}
+    assert [request[1:] for request in sent] == [request[1:] for request in requests(policy)]
+
+
+@pytest.mark.parametrize("credit", [1, 25, 50, 75])
+def test_a_stopped_run_goes_on_without_paying_twice(tmp_path, credit):
+    def paying(limit):
+        def reply(messages, kwargs):
+            if len(paid) >= limit:
+                response = httpx.Response(401, request=httpx.Request("POST", "http://127.0.0.1/v1"))
+                raise openai.AuthenticationError("Incorrect API key.", response=response, body=None)
+            paid.append(json.dumps([message.text for message in messages]))
+            return desk().reply(messages, kwargs)
+
+        return FunctionModel(reply=reply)
+
+    paid, examples, options = (
+        [],
+        tickets(30, 0, HOUSE_RULES),
+        {"budget": Budget(calls=140), "max_concurrency": 1},
+    )
+    whole = tuned(paying(1000), examples, **options)
+    expected, paid = paid, []
+    with pytest.raises(RunStoppedError):
+        tuned(paying(credit), examples, run_dir=tmp_path, **options)
+    resumed = tuned(paying(1000), examples[::-1], run_dir=tmp_path, **options)
+    again = tuned(paying(0), examples, run_dir=tmp_path, **options)
+    assert sorted(paid) == sorted(expected)
+    assert whole.policy.fingerprint == resumed.policy.fingerprint == again.policy.fingerprint
+    assert (
+        Policy.load(tmp_path / "policy", embeddings=WordEmbeddings()).fingerprint == whole.policy.fingerprint
+    )
