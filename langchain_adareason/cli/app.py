@@ -7,7 +7,7 @@ import warnings
 import typer
 from pydantic import ValidationError
 
-from langchain_adareason.cli import demo, evaluate, learn, use
+from langchain_adareason.cli import demo, evaluate, inspection, learn, use
 from langchain_adareason.cli.output import errors
 from langchain_adareason.errors import AdaReasonError, RunStoppedError, UsageError, first_problem
 
@@ -15,12 +15,21 @@ _RESUME = "Run the same command again to resume."
 
 app = typer.Typer(
     help="More right answers for fewer tokens, at a known cost, with a truthful verdict.",
+    epilog='Start with: adareason tune examples.csv --system "Your system message" --dry-run',
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (demo.demo, learn.train, learn.optimize, evaluate.evaluate, use.ask, use.inspect):
+for command in (
+    learn.tune,
+    demo.demo,
+    use.ask,
+    inspection.inspect,
+    evaluate.evaluate,
+    learn.train,
+    learn.optimize,
+):
     app.command()(command)
 
 

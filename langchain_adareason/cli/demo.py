@@ -16,8 +16,8 @@ from langchain_adareason.adv_cot.optimize import optimize_prompt
 from langchain_adareason.adv_cot.prompts import Prompts
 from langchain_adareason.adv_cot.runnable import AdvCoT
 from langchain_adareason.cli import options as o
-from langchain_adareason.cli.output import errors, progress, show
-from langchain_adareason.cli.views import evaluation_view, history_view, report_view, table
+from langchain_adareason.cli.output import errors, progress, show, table
+from langchain_adareason.cli.views import evaluation_view, history_view, report_view
 from langchain_adareason.models.budget import Budget
 from langchain_adareason.policy.actions.space import ActionSpace
 from langchain_adareason.policy.serving.description import usual_choices

@@ -7,13 +7,16 @@ from typing import Annotated, Any
 from typer import Option
 
 from langchain_adareason.cli.forecast import Comparing
-from langchain_adareason.cli.methods import LEARNING, NAMES, PAYING, Learning, without_paying
+from langchain_adareason.cli.methods import LEARNING, NAMES, PAYING, Learning, saved_method, without_paying
 from langchain_adareason.cli.options import RunOptions, with_run_options
 from langchain_adareason.cli.output import errors, progress, show
+from langchain_adareason.cli.program import ChatProgram
+from langchain_adareason.cli.use import serving, tuned_in
 from langchain_adareason.cli.views import evaluation_view
 from langchain_adareason.digest import digest
 from langchain_adareason.errors import UsageError
 from langchain_adareason.models.budget import Budget
+from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.runs.evaluate import evaluate_learned
 from langchain_adareason.runs.inputs import build_program
 from langchain_adareason.runs.options import GradingOptions
@@ -52,6 +55,10 @@ def evaluate(
     names = list(dict.fromkeys(method or _DEFAULT_METHODS))
     examples, budget, folder = options.examples(), options.budget(_DEFAULT_BUDGET), options.folder("evaluate")
     chat, factory = options.chat_model(), options.program_factory()
+    saved = {name: saved_method(name) for name in names if name not in NAMES}
+    tuned = {name: found for name, each in saved.items() if (found := tuned_in(each))}
+    if factory is None and (factory := ChatProgram.recorded_in(tuned)):
+        errors.print(f"Every method gets the prompt that {next(iter(tuned))} was tuned on.")
     program = Program.around(chat, factory)
     training: list[Example] = []
     if set(names) & set(LEARNING):
@@ -62,8 +69,11 @@ def evaluate(
     # Every mistake must show before learning is paid for.
     task = Task(program, [], examples, reward, {"budget": budget, "allow_tools": options.allow_tools})
     Preview.of(task, 1)
-    models = {
-        name: without_paying(name, chat, training, options, samples) for name in names if name not in PAYING
+    models: dict[str, AnyRunnable] = {name: serving(each, chat) for name, each in saved.items()}
+    models |= {
+        name: without_paying(name, chat, training, seed=options.seed, samples=samples, is_bare=not factory)
+        for name in names
+        if name not in {*PAYING, *saved}
     }
     shared: GradingOptions = {"reward": grader, "max_concurrency": options.max_concurrency}
     arguments = {**shared, "program": factory, "seed": options.seed, "allow_tools": options.allow_tools}

@@ -1,8 +1,9 @@
-"""`adareason train` and `adareason optimize`."""
+"""`adareason tune`, `adareason train` and `adareason optimize`."""
 
+import shlex
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args
 
 from typer import Option
 
@@ -16,9 +17,47 @@ from langchain_adareason.policy.setup import DEFAULT_COST_WEIGHT
 from langchain_adareason.policy.training import PolicyRun, estimate_training, train_policy
 from langchain_adareason.runs.estimate import Estimate
 from langchain_adareason.runs.verdict import DEFAULT_MARGIN
+from langchain_adareason.tuning import tune as tuning
+from langchain_adareason.tuning.setup import Changeable
 
 TestData = Annotated[Path | None, Option(help="Take the verdict on these examples.")]
 Margin = Annotated[float, Option(help='The loss of accuracy that "cheaper" must rule out.')]
+
+
+@with_run_options
+def tune(
+    options: RunOptions,
+    *,
+    proposer: Annotated[
+        str | None, Option(help="A stronger model to write the rules. By default --model.")
+    ] = None,
+    change: Annotated[
+        list[str] | None,
+        Option(
+            help=f"Change only: {', '.join(get_args(Changeable))}. May be repeated, or a list with commas."
+        ),
+    ] = None,
+    cost_weight: Annotated[
+        float | None,
+        Option(
+            help="Accuracy that one untouched call's cost is worth. By default none is traded for a saving."
+        ),
+    ] = None,
+    test_data: TestData = None,
+    margin: Margin = DEFAULT_MARGIN,
+) -> None:
+    """Find the examples and rules that improve your prompt. Start here.
+
+    Give your prompt as --system, --system-file or --program. Add --dry-run to see the cost first. Saves the
+    policy in OUT/policy, and the report as OUT/report.html.
+    """
+    own = {
+        "proposer": model_from(proposer) if proposer else None,
+        "change": [name.strip() for each in change for name in each.split(",")] if change else None,
+        "cost_weight": cost_weight,
+        "margin": margin,
+    }
+    _run("tune", tuning.tune, tuning.estimate_tuning, options, test_data, own)
 
 
 @with_run_options
@@ -37,7 +76,10 @@ def train(
     ] = True,
     start_from: Annotated[Path | None, Option(help="Go on from this saved policy.")] = None,
 ) -> None:
-    """Learn how to ask each question. Saves the policy in OUT/policy."""
+    """Choose each question's instruction and settings, by AdaReasoner alone.
+
+    `adareason tune` usually gains more. Saves the policy in OUT/policy.
+    """
     own = {
         "space": space if space in {None, "default", "extended", "paper"} else ActionSpace.load(str(space)),
         "learner": learner,
@@ -71,7 +113,10 @@ def optimize(
     modifier_model: Annotated[str | None, Option(help="By default the proposer's.")] = None,
     margin: Margin = DEFAULT_MARGIN,
 ) -> None:
-    """Improve a prompt by adv-CoT. Saves it as OUT/prompts.json."""
+    """Improve an instruction, by adv-CoT alone.
+
+    `adareason tune` usually gains more. Saves the prompt as OUT/prompts.json.
+    """
     roles = {"discriminator": discriminator_model, "proposer": proposer_model, "modifier": modifier_model}
     own = {
         **{role: model_from(name) for role, name in roles.items() if name},
@@ -90,7 +135,7 @@ def optimize(
 
 def _run(
     command: str,
-    learn: Callable[..., PolicyRun | PromptRun],
+    learn: Callable[..., PolicyRun[Any] | PromptRun],
     estimate: Callable[..., Estimate],
     options: RunOptions,
     test_data: Path | None,
@@ -112,9 +157,20 @@ def _run(
         forecast = estimate(model, examples, **arguments)
         show(str(forecast), forecast, as_json=options.as_json)
         return
+    if command == "tune":
+        errors.print(f"A whole run takes up to {estimate(model, examples, **arguments).cost}")
     with progress(command, budget.calls) as on_progress:
         report = learn(model, examples, **arguments, run_dir=folder, on_progress=on_progress).report
     show(
         report_view(report), {"out": folder, **report.model_dump(exclude={"pairs"})}, as_json=options.as_json
     )
-    errors.print(f"Saved in {folder}")
+    errors.print(f"Saved in {folder}. The full report is {folder / 'report.html'}")
+    errors.print(f"Next: {_asking(command, folder, options)}")
+
+
+def _asking(command: str, folder: Path, options: RunOptions) -> str:
+    """The command that tries what was saved, on the same model and prompt."""
+    given = {"--model": options.model, "--program": options.program, "--system-file": options.system_file}
+    given["--system"] = None if command == "tune" else options.system  # A tuned policy records it.
+    flags = [str(word) for flag, value in given.items() if value for word in (flag, value)]
+    return shlex.join(["adareason", "ask", str(folder), "A question", *flags])

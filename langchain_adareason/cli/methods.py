@@ -8,16 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from langchain_adareason import baselines
-from langchain_adareason.adv_cot.runnable import AdvCoT
+from langchain_adareason.adv_cot.prompts import Prompts
 from langchain_adareason.baselines.clustering import MOST_EPISODES
-from langchain_adareason.cli.options import RunOptions
 from langchain_adareason.cli.output import errors, progress
 from langchain_adareason.cli.use import open_saved
 from langchain_adareason.errors import UsageError
 from langchain_adareason.models.budget import Budget
 from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.policy.serving.policy import Policy
-from langchain_adareason.policy.serving.runnable import AdaReasoner
 from langchain_adareason.runs.session import open_folder
 from langchain_adareason.runs.task import DEFAULT_BUDGET
 from langchain_adareason.tasks.example import Example
@@ -31,28 +29,27 @@ NAMES = ("bare", "cot", "think_short", *SAMPLING, "tree_of_thought", *LEARNING)
 _LEARNING_SHARE = 0.5
 
 
+def saved_method(name: str) -> Policy | Prompts:
+    """What a name that is no baseline's must be the path of."""
+    if not Path(name).exists():
+        raise UsageError(
+            f"Unknown method {name!r}, and no such file. Give one of {', '.join(NAMES)}, or the path of a "
+            "saved policy, a prompts.json or a run's folder."
+        )
+    saved = open_saved(Path(name))
+    errors.print(f"The score of {name} holds only if it was not learned from these examples.")
+    return saved
+
+
 def without_paying(
-    name: str, model: AnyRunnable, training: Sequence[Example], options: RunOptions, samples: int
+    name: str, model: AnyRunnable, training: Sequence[Example], *, seed: int, samples: int, is_bare: bool
 ) -> AnyRunnable:
-    """A method that takes no call to make."""
+    """A baseline that takes no call to make. `is_bare`: no prompt of the user's says what a reply looks like."""
     if name == "bare":
         return model
-    if name not in NAMES:
-        if not Path(name).exists():
-            raise UsageError(
-                f"Unknown method {name!r}, and no such file. Give one of {', '.join(NAMES)}, or the path of a "
-                "saved policy, a prompts.json or a run's folder."
-            )
-        saved = open_saved(Path(name))
-        errors.print(f"The score of {name} holds only if it was not learned from these examples.")
-        if isinstance(saved, Policy):
-            return AdaReasoner(model=model, policy=saved)
-        return AdvCoT(model=model, prompts=saved)
-    build: Callable[..., AnyRunnable] = partial(
-        getattr(baselines, name), model, answer_format=not options.program
-    )
+    build: Callable[..., AnyRunnable] = partial(getattr(baselines, name), model, answer_format=is_bare)
     if name == "few_shot":
-        return build(training, seed=options.seed)
+        return build(training, seed=seed)
     return build(samples=samples) if name in SAMPLING else build()
 
 

@@ -2,6 +2,7 @@
 
 import importlib
 import inspect
+import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ from typing import Annotated, Any
 from langchain_core.language_models import BaseChatModel
 from typer import Argument, Option
 
+from langchain_adareason.cli.program import ChatProgram
 from langchain_adareason.errors import UsageError
 from langchain_adareason.models.budget import Budget, Prices
 from langchain_adareason.models.faults import describe
@@ -28,6 +30,11 @@ Model = Annotated[
     str | None, Option(help="local, local:NAME, or PROVIDER:NAME. By default ADAREASON_MODEL, or local.")
 ]
 ReplyTokens = Annotated[int | None, Option(min=1, help="The model's own limit on the length of a reply.")]
+ProgramName = Annotated[
+    str | None, Option(metavar="MODULE:NAME", help="A function that builds your chain around a model.")
+]
+System = Annotated[str | None, Option(help="Your system message, in place of --program.")]
+SystemFile = Annotated[Path | None, Option(help="A text file that holds your system message.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
@@ -50,9 +57,9 @@ class RunOptions:
     max_concurrency: Annotated[int, Option(min=1, help="Most model calls at once.")] = DEFAULT_CONCURRENCY
     reply_tokens: ReplyTokens = None
     seed: Annotated[int, Option(min=0)] = 0
-    program: Annotated[
-        str | None, Option(metavar="MODULE:NAME", help="A function that builds your chain around a model.")
-    ] = None
+    program: ProgramName = None
+    system: System = None
+    system_file: SystemFile = None
     allow_tools: Annotated[
         bool, Option("--allow-tools", help="Consent to running the program's tools many times.")
     ] = False
@@ -85,7 +92,7 @@ class RunOptions:
         return model_from(self.model, self.reply_tokens)
 
     def program_factory(self) -> ProgramFactory | None:
-        return _imported(self.program) if self.program else None
+        return program_from(self.program, self.system, self.system_file)
 
     def budget(self, default: Budget = DEFAULT_BUDGET) -> Budget:
         """The caps that were given, or else the default's."""
@@ -133,6 +140,21 @@ def with_run_options(command: Callable[..., None]) -> Callable[..., None]:
 def model_from(name: str | None, reply_tokens: int | None = None) -> BaseChatModel:
     """The named model, or the default one."""
     return load_model(name or default_model_name(), max_tokens=reply_tokens)
+
+
+def program_from(program: str | None, system: str | None, system_file: Path | None) -> ProgramFactory | None:
+    """The user's own prompt, in whichever way it was given."""
+    if sum(each is not None for each in (program or None, system, system_file)) > 1:
+        raise UsageError("Give only one of --program, --system and --system-file.")
+    if system_file:
+        return ChatProgram.read(system_file)
+    if system is None:
+        return _imported(program) if program else None
+    if not system.strip():
+        raise UsageError("--system is empty.")
+    if os.path.isfile(system):  # noqa: PTH113  # Path.is_file raises for a long text
+        raise UsageError(f"--system takes the text itself. For the file {system}, use --system-file.")
+    return ChatProgram(system.strip())
 
 
 def _imported(path: str) -> Any:

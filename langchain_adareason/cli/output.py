@@ -2,14 +2,17 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from pydantic_core import to_jsonable_python
+from rich import box
 from rich.console import Console, RenderableType
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.segment import Segment
+from rich.table import Table
+from rich.text import Text
 
 from langchain_adareason.models.budget import Spend
 
@@ -34,6 +37,17 @@ def show(view: RenderableType, data: Any, *, as_json: bool) -> None:
         print(json.dumps(to_jsonable_python(data, fallback=str), indent=2))  # noqa: T201
     else:
         console.print(view, soft_wrap=isinstance(view, str))
+
+
+def table(headers: Iterable[str], rows: Iterable[Iterable[object]], title: str | None = None) -> Table:
+    """A plain table whose cells are all text."""
+    result = Table(box=box.SIMPLE_HEAD, title=title, title_justify="left", pad_edge=False)
+    for header in headers:
+        result.add_column(Text(header), overflow="fold")
+    for row in rows:
+        # Replaced here too, since a cell is measured before it is printed, and an escape has no width.
+        result.add_row(*(Text(_UNPRINTABLE.sub("?", str(cell))) for cell in row))
+    return result
 
 
 @contextmanager

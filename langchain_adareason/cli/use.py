@@ -1,26 +1,34 @@
-"""`adareason ask` and `adareason inspect`: using what a run saved."""
+"""`adareason ask`, and what it shares with the other commands that open what a run saved."""
 
 from pathlib import Path
 from typing import Annotated, Any
 
-from langchain_core.messages import HumanMessage
-from rich.console import Group, RenderableType
-from rich.text import Text
+from langchain_core.callbacks import BaseCallbackHandler, UsageMetadataCallbackHandler
+from langchain_core.messages import AIMessage
+from langchain_core.messages.ai import add_usage
+from pydantic_core import to_json
 from typer import Argument, Option
 
 from langchain_adareason.adv_cot.prompts import Prompts
 from langchain_adareason.adv_cot.runnable import AdvCoT
 from langchain_adareason.cli import options as o
 from langchain_adareason.cli.output import errors, show
-from langchain_adareason.cli.views import history_view, table
-from langchain_adareason.errors import AdaReasonError
+from langchain_adareason.cli.program import ChatProgram, variables_from
+from langchain_adareason.errors import AdaReasonError, UsageError
 from langchain_adareason.models.faults import describe
-from langchain_adareason.policy.serving.description import describe_action, usual_choices
+from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.policy.serving.policy import Policy
 from langchain_adareason.policy.serving.runnable import AdaReasoner
+from langchain_adareason.policy.serving.tuned import Tuned
+from langchain_adareason.prompting.template import QUESTION, placeholders
+from langchain_adareason.runs.inputs import answer_of, build_program, infer_inputs
+from langchain_adareason.tasks.example import Example
 
 Saved = Annotated[Path, Argument(help="A run's folder, a saved policy, or a prompts.json.")]
 CostWeight = Annotated[float | None, Option(help="Turn the policy's trade of accuracy against cost.")]
+Variables = Annotated[
+    list[str] | None, Option(metavar="NAME=VALUE", help="Another input of the prompt. May be repeated.")
+]
 
 
 def ask(
@@ -28,44 +36,45 @@ def ask(
     question: str,
     *,
     model: o.Model = None,
+    program: o.ProgramName = None,
+    system: o.System = None,
+    system_file: o.SystemFile = None,
+    variable: Variables = None,
     reply_tokens: o.ReplyTokens = None,
     cost_weight: CostWeight = None,
     as_json: o.AsJson = False,
 ) -> None:
     """Answer a question with a saved policy or prompt."""
-    learned, chat = open_saved(saved, cost_weight), o.model_from(model, reply_tokens)
-    wrapper = (
-        AdaReasoner(model=chat, policy=learned)
-        if isinstance(learned, Policy)
-        else AdvCoT(model=chat, prompts=learned)
-    )
+    learned, example = open_saved(saved, cost_weight), as_example(question, variable)
+    factory = o.program_from(program, system, system_file)
+    if factory is None and (tuned := tuned_in(learned)):
+        factory = ChatProgram.recorded_in({str(saved): tuned})
+    if isinstance(factory, ChatProgram) and (
+        missing := sorted(placeholders(factory.template) - {QUESTION, *example.variables})
+    ):
+        raise UsageError(f"The prompt needs {', '.join(missing)}. Give each as --variable NAME=VALUE.")
+    chain = build_program(factory, serving(learned, o.model_from(model, reply_tokens), example.variables))
+    decisions, usage = _Decisions(), UsageMetadataCallbackHandler()
     try:
-        reply = wrapper.invoke(question)
+        output = chain.invoke(infer_inputs(chain)(example), {"callbacks": [decisions, usage]})
     except AdaReasonError:
         raise
     except Exception as error:
-        raise AdaReasonError(f"The model did not answer. {describe(error)}") from error
-    decision = reply.response_metadata.get("adareason") or reply.response_metadata["adv_cot"]
-    show(
-        str(reply.text),
-        {"answer": reply.text, "decision": decision, "usage": reply.usage_metadata},
-        as_json=as_json,
-    )
+        who = "program" if program else "model"
+        raise AdaReasonError(f"The {who} did not answer. {describe(error)}") from error
+    answer, total = answer_of(output, example), None
+    for each in usage.usage_metadata.values():
+        total = add_usage(total, each)
+    decision = decisions.made[-1] if decisions.made else None
+    if isinstance(output, AIMessage):
+        # A reply also says which settings were applied, and how it was picked.
+        decision = _decision_in(output.response_metadata) or decision
+        total = output.usage_metadata if factory is None else total
+    text = answer if isinstance(answer, str) else to_json(answer, fallback=str).decode()
+    show(text, {"answer": answer, "decision": decision, "usage": total}, as_json=as_json)
     if not as_json:
-        errors.print(f"({decision.get('action') or decision['strategy']})")
-
-
-def inspect(
-    saved: Saved,
-    question: Annotated[str | None, Argument(help="Show the exact prompt for this question.")] = None,
-    *,
-    cost_weight: CostWeight = None,
-    as_json: o.AsJson = False,
-) -> None:
-    """Say what a saved policy chooses, or what a saved prompt sends. Calls no model."""
-    learned = open_saved(saved, cost_weight)
-    view, data = _policy(learned, question) if isinstance(learned, Policy) else _prompts(learned, question)
-    show(view, data, as_json=as_json)
+        names = dict.fromkeys(each.get("action") or each["strategy"] for each in decisions.made)
+        errors.print(f"({'; '.join(names) or 'the program never called the model'})")
 
 
 def open_saved(path: Path, cost_weight: float | None = None) -> Policy | Prompts:
@@ -76,42 +85,35 @@ def open_saved(path: Path, cost_weight: float | None = None) -> Policy | Prompts
     return policy if cost_weight is None else policy.with_cost_weight(cost_weight)
 
 
-def _policy(policy: Policy, question: str | None) -> tuple[RenderableType, dict[str, Any]]:
-    if question is not None:
-        decision = policy.choose(question)
-        why = (
-            "This is unlike any training question, so it gets the safest action"
-            if decision.unfamiliar
-            else "It chooses"
-        )
-        prompt = decision.prompt(question)
-        data = {
-            "action": decision.action.name,
-            "settings": decision.action.settings,
-            "unfamiliar": decision.unfamiliar,
-        }
-        text = f"{why}: {decision.action.name}\n{describe_action(decision.action)}\n\nThe prompt:\n{prompt}"
-        return text, {**data, "prompt": prompt}
-    choices = usual_choices(policy)
-    embedder = policy.learned.embedder if policy.learned else None
-    heading = (
-        f"Trained with {policy.model} and {embedder}." if embedder else "This policy always takes one action."
-    )
-    rows = ([c.questions, f"{c.share:.0%}", c.action, c.description] for c in choices)
-    view = Group(Text(heading), table(["questions", "share", "action", "which means"], rows))
-    return view, {
-        "model": policy.model,
-        "embedder": embedder,
-        "actions": policy.space.size,
-        "choices": choices,
-    }
+def serving(
+    learned: Policy | Prompts, model: AnyRunnable, variables: dict[str, Any] | None = None
+) -> AdaReasoner | AdvCoT:
+    """The chat model that asks `model` as was learned."""
+    if isinstance(learned, Policy):
+        return AdaReasoner(model=model, policy=learned)
+    return AdvCoT(model=model, prompts=learned, variables=variables or {})
 
 
-def _prompts(prompts: Prompts, question: str | None) -> tuple[RenderableType, dict[str, Any]]:
-    placeholders = {name: f"{{{name}}}" for name in prompts.variables}
-    messages = prompts.edit(placeholders).rewrite([HumanMessage(question or "{question}")])
-    sent = "\n\n".join(f"[{message.type}]\n{message.text}" for message in messages)
-    view = Group(
-        history_view(prompts), Text(f"Answers are picked by: {prompts.strategy}. It sends:\n\n{sent}")
-    )
-    return view, {"messages": [{"role": m.type, "content": m.text} for m in messages], **prompts.model_dump()}
+def tuned_in(learned: Policy | Prompts) -> Tuned | None:
+    """What `tune` learned, if that is where this comes from."""
+    return learned.learned if isinstance(learned, Policy) and isinstance(learned.learned, Tuned) else None
+
+
+def as_example(question: str, variables: list[str] | None) -> Example:
+    """Programs are fed examples. This one's answer is never read."""
+    return Example(question=question, answer="unknown", variables=variables_from(variables))
+
+
+class _Decisions(BaseCallbackHandler):
+    """A program's parser drops the reply's metadata, so decisions are read from the trace."""
+
+    def __init__(self) -> None:
+        self.made: list[dict[str, Any]] = []
+
+    def on_chat_model_start(self, *_: Any, metadata: dict[str, Any] | None = None, **__: Any) -> None:
+        if decision := _decision_in(metadata or {}):
+            self.made.append(decision)
+
+
+def _decision_in(metadata: dict[str, Any]) -> dict[str, Any] | None:
+    return metadata.get("adareason") or metadata.get("adv_cot")

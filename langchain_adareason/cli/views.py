@@ -2,18 +2,20 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 
-from rich import box
 from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
 from langchain_adareason.adv_cot.prompts import Prompts
 from langchain_adareason.adv_cot.report import PromptReport
+from langchain_adareason.cli.output import table
+from langchain_adareason.cli.tuning_view import tuning_parts
 from langchain_adareason.policy.report import PolicyReport
 from langchain_adareason.runs.evaluation import Evaluation
 from langchain_adareason.runs.report import Report
 from langchain_adareason.runs.statistics import Interval
 from langchain_adareason.runs.verdict import Summary, explain
+from langchain_adareason.tuning.report import TuningReport
 
 _HEADERS = ("", "accuracy", "unreadable", "tokens in", "out", "calls")
 _LONGEST_WHOLE_NAME = 16
@@ -23,23 +25,13 @@ _METHODS_ABREAST = 3
 _STYLES = {"improved": "bold green", "cheaper": "bold green", "worse": "bold red"}
 
 
-def table(headers: Iterable[str], rows: Iterable[Iterable[object]], title: str | None = None) -> Table:
-    """A plain table whose cells are all text."""
-    result = Table(box=box.SIMPLE_HEAD, title=title, title_justify="left", pad_edge=False)
-    for header in headers:
-        result.add_column(Text(header), overflow="fold")
-    for row in rows:
-        result.add_row(*(Text(str(cell)) for cell in row))
-    return result
-
-
 def percent(interval: Interval) -> str:
     """A share with its interval."""
     return f"{interval.value:.0%} ({100 * interval.low:.0f}-{100 * interval.high:.0f})"
 
 
 def report_view(report: Report) -> RenderableType:
-    """A run of either optimiser, verdict first."""
+    """A run that learned, verdict first."""
     parts: list[RenderableType] = [Text(explain(report), _STYLES.get(report.verdict, "bold"))]
     if report.before and report.after:
         sides = {"before": report.before, "after": report.after}
@@ -48,7 +40,9 @@ def report_view(report: Report) -> RenderableType:
     if gain := report.gain_when_readable:
         change = f"{100 * gain.value:+.1f} points ({100 * gain.low:+.1f} to {100 * gain.high:+.1f})"
         parts.append(Text(f"Where both replies were readable, accuracy changed by {change}."))
-    if isinstance(report, PolicyReport):
+    if isinstance(report, TuningReport):
+        parts += tuning_parts(report)
+    elif isinstance(report, PolicyReport):
         parts += _policy_parts(report)
     if isinstance(report, PromptReport):
         parts += _prompt_parts(report)

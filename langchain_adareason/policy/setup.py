@@ -18,6 +18,7 @@ from langchain_adareason.policy.learners.bayesian import BayesianLearner
 from langchain_adareason.policy.learners.reinforce import Reinforce, ReinforceLearner
 from langchain_adareason.policy.learners.selectors import NetworkSelector, RewardModelSelector, Selector
 from langchain_adareason.policy.serving.policy import Policy, check_cost_weight
+from langchain_adareason.policy.serving.tuned import Tuned
 from langchain_adareason.runs.options import JudgedOptions
 from langchain_adareason.runs.preview import Preview
 from langchain_adareason.runs.program import Program, Trial
@@ -165,6 +166,8 @@ def _reinforce(learner: Any) -> Reinforce | None:
 def _earlier(options: TrainingOptions, reinforce: Reinforce | None) -> Selector | None:
     if (start := options.get("start_from")) is None:
         return None
+    if isinstance(start.learned, Tuned):
+        raise UsageError("`start_from` takes a policy from `train_policy`, and this one is from `tune`.")
     if start.learned is None or start.learned.selector is None:
         raise UsageError("`start_from` must be a trained policy; this one always takes one action.")
     if isinstance(start.learned.selector, NetworkSelector) != bool(reinforce):

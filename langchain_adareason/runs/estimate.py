@@ -59,19 +59,23 @@ class Estimate(BaseModel):
             warnings=warnings,
         )
 
-    def __str__(self) -> str:
+    @property
+    def cost(self) -> str:
+        """In one sentence."""
         price = "" if self.dollars is None else f", about ${self.dollars:,.4f}"
-        cost = (
+        return (
             f"{self.calls:,} calls, with about {self.input_tokens:,} input and "
             f"{self.output_tokens:,} output tokens{price}."
         )
+
+    def __str__(self) -> str:
         reach = (
             f"The verdict would rest on about {self.verdict_examples} examples, which can settle a gain of "
             f"{100 * self.smallest_gain:.0f} points or more."
         )
         return "\n".join(
             [
-                cost,
+                self.cost,
                 reach if self.verdict_examples else "There would be no verdict.",
                 *self.warnings,
                 *self.notes,

@@ -2,20 +2,19 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 from pydantic import BaseModel, Field
 
 from langchain_adareason.models.budget import Spend
-from langchain_adareason.models.messages import reply_text
 from langchain_adareason.policy.report import PolicyReport
 from langchain_adareason.policy.serving.tuned import TunedSite
 from langchain_adareason.prompting.sites import Asked, words
 from langchain_adareason.runs.statistics import paired_gain
 from langchain_adareason.runs.verdict import FEWEST_PAIRS, Comparison, Pair, explain
 from langchain_adareason.runs.views import plots
-from langchain_adareason.runs.views.changes import flips, shorten
+from langchain_adareason.runs.views.changes import flips, shorten, transcript
 from langchain_adareason.tasks.rewards.base import RIGHT
 from langchain_adareason.tasks.rewards.fields import wrong_fields
 from langchain_adareason.tuning.search import Change, Search
@@ -36,6 +35,20 @@ class SiteReport(BaseModel):
     before: str
     after: str
 
+    @property
+    def is_changed(self) -> bool:
+        return self.before != self.after
+
+
+class Earnings(NamedTuple):
+    """Of one kind of change. The gain and the tokens are summed over those that were kept."""
+
+    name: str
+    tried: int
+    kept: int
+    gain: float
+    added_tokens: float
+
 
 class Confusion(BaseModel):
     """A label that is taken for another, or a field that is wrong."""
@@ -44,6 +57,10 @@ class Confusion(BaseModel):
     given: str | None
     """None for a field."""
     count: int
+
+    @property
+    def name(self) -> str:
+        return f"the field {self.wanted}" if self.given is None else f"{self.wanted} taken for {self.given}"
 
 
 class Suspect(BaseModel):
@@ -66,6 +83,16 @@ class TuningReport(PolicyReport):
     suspects: list[Suspect] = Field(default_factory=list)
     advice: list[str] = Field(default_factory=list)
 
+    @property
+    def earnings(self) -> list[Earnings]:
+        """`changes`, by their kind."""
+        earnings = []
+        for kind, tried in Counter(each.kind for each in self.changes).items():
+            kept = [each for each in self.changes if each.kind == kind and each.is_kept]
+            gain, tokens = sum(each.gain for each in kept), sum(each.added_tokens for each in kept)
+            earnings.append(Earnings("rules" if kind == "rule" else kind, tried, len(kept), gain, tokens))
+        return earnings
+
     def __str__(self) -> str:
         lines, flipped = [explain(self)], flips(self.pairs)
         if self.before and self.after:
@@ -81,9 +108,7 @@ class TuningReport(PolicyReport):
             )
             lines += [f"  - {rule}" for rule in site.rules]
         if self.confusions:
-            each = (
-                f"{c.wanted}{f' as {c.given}' if c.given else ''} ({c.count})" for c in self.confusions[:3]
-            )
+            each = (f"{confusion.name} ({confusion.count})" for confusion in self.confusions[:3])
             lines.append(f"Most often wrong: {', '.join(each)}.")
         if self.suspects:
             lines.append(
@@ -92,7 +117,7 @@ class TuningReport(PolicyReport):
         return "\n".join([*lines, *self.advice, *self.notes])
 
     def _page(self) -> tuple[str, dict[str, Any]]:
-        return "run", {"cost": plots.report_cost(self)}
+        return "tuning", {"cost": plots.report_cost(self)}
 
 
 def tuning_report(search: Search) -> TuningReport:
@@ -117,7 +142,8 @@ def tuning_report(search: Search) -> TuningReport:
     report.is_withheld = tuned.is_untouched or bool(search.stopped) or not _is_worth_it(search, report)
     if tuned.is_untouched and report.verdict in {"improved", "cheaper"}:
         report.verdict = "no_evidence"  # That was earned by earlier programs of this run.
-    if not report.is_withheld and (stored := sum(len(site.pool.examples) for site in tuned.sites)):
+    stored = len({each.origin for site in tuned.sites for each in site.pool.examples})
+    if stored and not report.is_withheld:
         report.notes.append(
             f"The policy stores the text of {stored} of your examples, and sends some with each question."
         )
@@ -163,11 +189,6 @@ def _site_report(search: Search, site: TunedSite, sample: Asked) -> SiteReport:
         before=transcript(messages),
         after=transcript(edit.rewrite(messages)),
     )
-
-
-def transcript(messages: Sequence[Any]) -> str:
-    """A request as text to read."""
-    return "\n\n".join(f"[{m.type}]\n{reply_text(m) if m.type == 'ai' else m.text}" for m in messages)
 
 
 def _confusions(search: Search) -> list[Confusion]:
@@ -225,7 +246,7 @@ def _advice(search: Search, report: TuningReport) -> list[str]:
     options, advice = search.setup.options, []
     if report.verdict in {"improved", "cheaper"}:
         return [
-            "By the price that was set, that is not worth it. `run.learned` has it, and `cost_weight` sets the price."
+            "The gain is not worth its price, which `cost_weight` (--cost-weight) sets. `run.learned` has it."
         ]
     if report.before.accuracy.value >= _NEARLY_PERFECT:
         return [
@@ -242,7 +263,7 @@ def _advice(search: Search, report: TuningReport) -> list[str]:
     if report.suspects:
         advice.append("Check the references that look wrong.")
     if "prompt" in search.setup.change and not options.get("proposer"):
-        advice.append("A stronger model as `proposer=` writes better rules.")
+        advice.append("A stronger model as `proposer=` (--proposer) writes better rules.")
     if not any(pair.after.feedback for pair in report.pairs):
         advice.append("A reward that returns Grade(score, feedback=...) tells the proposer what went wrong.")
     return [

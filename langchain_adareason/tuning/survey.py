@@ -100,8 +100,12 @@ class _Surveyor:
             (message, reference_of(examples[row]) if form else value_of(seen[row].turns))
             for row, message in known.items()
         ]
+        systems = {each.asked.system for each in seen.values()}
+        # One request cannot show that nothing of its example is in its system text.
+        is_fixed = len(systems) == 1 and (len(seen) > 1 or systems == {""})
         layout = Layout(
             site=self.sites[index],
+            system=systems.pop() if is_fixed else None,
             rule=_question_rule(list(known.values()), [examples[row] for row in known]),
             template=template,
             form=form,

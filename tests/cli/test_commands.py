@@ -6,34 +6,10 @@ from pathlib import Path
 import pytest
 
 from langchain_adareason import Prompts
-from langchain_adareason.cli import main
 from tests.support.runs import responder
 from tests.support.server import error, prompt_of
-from tests.support.world import strategy_space, topic_examples
 
 MODEL = ["--model", "openai:test-model"]
-
-
-@pytest.fixture
-def adareason(server, tmp_path, monkeypatch, capsys):
-    """Runs the command in this process, in a folder that holds data.csv and space.json."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
-    monkeypatch.delenv("OPENAI_API_KEY", raising=False)
-    monkeypatch.setattr("warnings.showwarning", None)
-    rows = [f"{example.question};{example.answer}" for example in topic_examples(60)]
-    Path("data.csv").write_text("\n".join(["Question;Answer", *rows]), encoding="utf-8-sig")
-    strategy_space(3).save("space.json")
-
-    def run(*arguments, code=0):
-        monkeypatch.setattr(sys, "argv", ["adareason", *arguments])
-        with pytest.raises(SystemExit) as exited:
-            main()
-        output = capsys.readouterr()
-        assert exited.value.code == code, output.err
-        return output.err if code else output.out
-
-    return run
 
 
 def test_train_then_inspect_then_ask(adareason, server):
@@ -90,7 +66,7 @@ def test_optimize_inside_a_program_with_a_reward_of_ones_own(adareason, server):
     assert "Answer: " in adareason("ask", "runs/optimize-data", "Case 5: how many?", *MODEL)
 
 
-@pytest.mark.parametrize("command", ["train", "optimize"])
+@pytest.mark.parametrize("command", ["tune", "train", "optimize"])
 def test_a_dry_run_calls_no_model_and_writes_nothing(adareason, server, command):
     estimate = json.loads(adareason(command, "data.csv", *MODEL, "--dry-run", "--prices", "1", "2", "--json"))
     assert (estimate["calls"], estimate["dollars"] > 0, server.requests) == (400, True, [])

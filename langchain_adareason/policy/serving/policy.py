@@ -22,7 +22,7 @@ from langchain_adareason.policy.features.question_rule import text_to_embed
 from langchain_adareason.policy.learners.selectors import RewardModelSelector
 from langchain_adareason.policy.serving import storage
 from langchain_adareason.policy.serving.reader import Decision, Learned
-from langchain_adareason.policy.serving.tuned import Tuned
+from langchain_adareason.policy.serving.tuned import Tuned, TunedSite
 from langchain_adareason.prompting.sites import Asked
 from langchain_adareason.prompting.template import followed_by, quoted
 from langchain_adareason.tasks.forms import choice_form
@@ -130,10 +130,24 @@ class Policy:
         tuned = self.learned.with_examples(as_examples(examples), partial(directions, self.embeddings))
         return Policy(self.space, tuned, embeddings=self._embeddings, model=self.model)
 
-    def choose(self, message: str) -> Decision:
-        """The decision for a last human message. `choose(text).prompt(text)` is what would be sent."""
-        asked = self.learned.sample(message) if isinstance(self.learned, Tuned) else Asked(message)
-        return self.decide([asked])[0]
+    def choose(self, message: str, *, site: str | None = None) -> Decision:
+        """The decision for a last human message. `choose(text).prompt(text)` is what would be sent in its place.
+
+        Args:
+            message: The message, as the program's prompt would put it.
+            site: For a tuned policy with several prompts, the name of the one that sends it. By default the
+                one whose wording it has, or else the one that gives the answer.
+        """
+        if isinstance(self.learned, Tuned):
+            return self.choose_at(self.learned.sender_of(message, site), message)
+        if site is not None:
+            raise UsageError("Only a tuned policy has sites. This one treats every prompt alike.")
+        return self.decide([Asked(message)])[0]
+
+    def choose_at(self, site: TunedSite, message: str) -> Decision:
+        """The decision of one site of a tuned policy, whatever the message looks like."""
+        alone = replace(self.learned, sites=(site,)) if isinstance(self.learned, Tuned) else self.learned
+        return Policy(self.space, alone, embeddings=self._embeddings).decide([site.layout.asked(message)])[0]
 
     def decide(self, asked: Sequence[Asked]) -> list[Decision]:
         """The decisions for a batch, which is embedded at once."""

@@ -54,6 +54,8 @@ class Layout(Value):
     """How a site's requests and replies are put together."""
 
     site: Site
+    system: str | None = None
+    """Its system text, where every request had the same."""
     rule: QuestionRule = QuestionRule()
     template: str | None = None
     """Makes its message from an example, where an example alone can."""
@@ -68,6 +70,11 @@ class Layout(Value):
         """As near as the example alone can come: a retrieved context is left out."""
         before, after = self.rule.markers or ("", "")
         return (self.template and rendered(self.template, example)) or (before + example.text + after).strip()
+
+    def asked(self, message: str) -> Asked:
+        """`message`, as if this site had sent it. Of a system text that varies, only the fixed part is known."""
+        system = "\n".join(self.site.system) if self.system is None else self.system
+        return Asked(message, None, system, self.site.node, self.site.is_bound)
 
     def shown(self, shown: Shown, question: str) -> Shown:
         return shortened(shown, question, self.site)
@@ -184,10 +191,18 @@ class Tuned:
         index = site_of(asked, [each.layout.site for each in self.sites])
         return None if index is None else self.sites[index]
 
-    def sample(self, message: str) -> Asked:
-        """`message`, as if the program's last prompt had sent it."""
-        site = self.sites[-1].layout.site
-        return Asked(message, None, " ".join(site.system), site.node, site.is_bound)
+    def sender_of(self, message: str, name: str | None = None) -> TunedSite:
+        """The site of this `name`, or whose wording `message` has. In doubt, the last that gives the answer."""
+        if not (named := [each for each in self.sites if name in {None, each.layout.site.name}]):
+            names = ", ".join(repr(each.layout.site.name) for each in self.sites)
+            raise UsageError(f"This policy has no site {name!r}. It has {names}.")
+
+        def likelihood(each: TunedSite) -> tuple[int, bool]:
+            wording = each.layout.site.human
+            fits = all(text in message for text in wording)
+            return len("".join(wording)) if fits else -1, each.layout.form is not None
+
+        return max(reversed(named), key=likelihood)
 
     def to_embed(self, asked: Asked) -> str | None:
         """The question, if the decision depends on its meaning."""

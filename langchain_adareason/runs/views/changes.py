@@ -1,9 +1,12 @@
 """What differs between before and after: words of a prompt, and answers to questions."""
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from typing import Literal, NamedTuple
+
+from langchain_core.messages import BaseMessage
 
 from langchain_adareason.runs.verdict import Pair
 from langchain_adareason.tasks.rewards.base import RIGHT
@@ -41,6 +44,29 @@ def word_diff(before: str, after: str) -> Iterator[tuple[Literal["span", "del", 
             yield "del", removed
         if added:
             yield "ins", added
+
+
+def line_diff(before: str, after: str) -> Iterator[tuple[Literal[" ", "-", "+"], str]]:
+    """Lines, each with the sign for kept, removed or added."""
+    old, new = before.splitlines(), after.splitlines()
+    matcher = SequenceMatcher(None, old, new, autojunk=False)
+    for operation, old_start, old_end, new_start, new_end in matcher.get_opcodes():
+        yield from ((" " if operation == "equal" else "-", line) for line in old[old_start:old_end])
+        if operation != "equal":
+            yield from (("+", line) for line in new[new_start:new_end])
+
+
+def transcript(messages: Sequence[BaseMessage]) -> str:
+    """A request as text to read."""
+
+    def said(message: BaseMessage) -> str:
+        calls = (
+            f"{call['name']}({json.dumps(call['args'], ensure_ascii=False)})"
+            for call in getattr(message, "tool_calls", ())
+        )
+        return " ".join(filter(None, [message.text, *calls]))
+
+    return "\n".join(f"[{getattr(each, 'role', each.type)}] {said(each)}" for each in messages)
 
 
 def shorten(text: str, length: int) -> str:

@@ -43,14 +43,14 @@ def read_file(
     check_size(size=path.stat().st_size)
     match path.suffix.lower():
         case ".csv" | ".tsv" | ".txt":
-            text = _decoded(path, encoding)
+            text = decoded(path, encoding)
             return from_grid(
                 _delimited_rows(text, delimiter or _delimiter(text, columns)), columns, delimited=True
             )
         case ".json":
-            return _read_json(_decoded(path, encoding))
+            return _read_json(decoded(path, encoding))
         case ".jsonl" | ".ndjson":
-            lines = enumerate(_decoded(path, encoding).split("\n"), start=1)
+            lines = enumerate(decoded(path, encoding).split("\n"), start=1)
             return from_records(((f"line {n}", _parsed(line, n)) for n, line in lines if line.strip()), {})
         case ".xlsx" | ".xlsm":
             return _read_workbook(path, columns, sheet)
@@ -59,7 +59,8 @@ def read_file(
     raise UsageError("its format is unknown; give a .csv, .tsv, .json, .jsonl, .xlsx or .parquet file.")
 
 
-def _decoded(path: Path, encoding: str | None) -> str:
+def decoded(path: Path, encoding: str | None = None) -> str:
+    """A text file's content, in whichever encoding it was saved."""
     import chardet
 
     if encoding is None:

@@ -1,0 +1,63 @@
+"""The user's own prompt on the command line: as code, as a system message, or as a tuned policy recorded it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from langchain_core.messages import SystemMessage
+from langchain_core.prompts import ChatPromptTemplate
+
+from langchain_adareason import stored
+from langchain_adareason.errors import UsageError
+from langchain_adareason.models.structure import AnyRunnable
+from langchain_adareason.policy.serving.description import unknown_parts
+from langchain_adareason.policy.serving.tuned import Tuned
+from langchain_adareason.prompting.template import BARE
+from langchain_adareason.tasks.files.formats import decoded
+
+
+@dataclass(frozen=True, slots=True)
+class ChatProgram:
+    """A system message, sent as it is, and a template for the question's message."""
+
+    system: str
+    template: str = BARE
+
+    def __call__(self, llm: AnyRunnable) -> AnyRunnable:
+        system = [SystemMessage(self.system)] if self.system else []
+        return ChatPromptTemplate([*system, ("human", self.template)]) | llm
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        """With the system message in a text file."""
+        with stored.opening("the system message", path):
+            if not (text := decoded(path).strip()):
+                raise UsageError("it is empty.")
+        return cls(text)
+
+    @classmethod
+    def recorded_in(cls, policies: Mapping[str, Tuned]) -> Self | None:
+        """The prompt that these named policies were tuned on. None for the bare question."""
+        programs = set()
+        for name, tuned in policies.items():
+            layout, *others = (site.layout for site in tuned.sites)
+            if obstacles := [f"it has {len(tuned.sites)} prompts"] if others else unknown_parts(layout):
+                raise UsageError(
+                    f"{name} needs the program that it was tuned on, since {' and '.join(obstacles)}. "
+                    "Give it as --program MODULE:NAME."
+                )
+            programs.add(cls(layout.system or "", layout.template or BARE))
+        if len(programs) > 1:
+            raise UsageError(
+                f"{' and '.join(policies)} were tuned on different prompts. Give the one to compare them on, "
+                "as --program, --system or --system-file."
+            )
+        return next(iter(programs - {cls("")}), None)
+
+
+def variables_from(assignments: Sequence[str] | None) -> dict[str, str]:
+    """The values of --variable."""
+    if malformed := [each for each in assignments or () if "=" not in each]:
+        raise UsageError(f"Give --variable as NAME=VALUE, not {malformed[0]!r:.60}.")
+    return dict(each.split("=", 1) for each in assignments or ())
