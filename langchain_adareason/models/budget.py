@@ -1,24 +1,18 @@
 """What a run may spend, and what it has spent."""
 
-from typing import Self
+import re
+from collections.abc import Mapping
+from typing import Any, Self
 
 from langchain_core.messages import AIMessage, BaseMessage
-from langchain_core.messages.utils import count_tokens_approximately
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from langchain_adareason.models.prices import Prices as Prices  # noqa: PLC0414
+from langchain_adareason.models.prices import Tokens, listed_dollars
+
+ROUTED = "program:"
+"""Before a name in `models`, it is the role of a call that a route makes to that model."""
 _MINIMUM_DEFAULT_RETRIES = 100
-
-
-class Prices(BaseModel):
-    """Dollars per million tokens. Reasoning tokens are billed as output."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-    input: float = Field(ge=0)
-    output: float = Field(ge=0)
-
-    def dollars(self, input_tokens: float, output_tokens: float) -> float:
-        return (input_tokens * self.input + output_tokens * self.output) / 1e6
 
 
 class Spend(BaseModel):
@@ -29,11 +23,15 @@ class Spend(BaseModel):
     calls: int = 0
     """Logical calls: one for each reply asked for, however often it had to be sent."""
     input_tokens: int = 0
+    """Includes `cached_tokens`."""
     output_tokens: int = 0
     """Includes `reasoning_tokens`."""
     reasoning_tokens: int = 0
+    cached_tokens: int = 0
     dollars: float = 0.0
-    """Zero unless the budget has prices."""
+    """At the budget's prices, or else the listed ones. Zero for a model that has neither."""
+    listed_calls: int = 0
+    """Calls that were priced by genai-prices."""
     retries: int = 0
     """Requests sent again after a provider's fault or a refused setting."""
     lost_calls: int = 0
@@ -69,21 +67,31 @@ class Spend(BaseModel):
         return Spend(**{name: value / parts if name == "dollars" else value // parts for name, value in self})
 
     @classmethod
-    def of_reply(cls, messages: list[BaseMessage], reply: AIMessage, prices: Prices | None) -> Self:
+    def of_reply(
+        cls, messages: list[BaseMessage], reply: AIMessage, budget: "Budget | None", role: str
+    ) -> Self:
         """The cost of one finished call."""
-        if usage := reply.usage_metadata:
-            sent, received = usage["input_tokens"], usage["output_tokens"]
-            reasoning = usage.get("output_token_details", {}).get("reasoning") or 0
-        else:
-            sent, received = count_tokens_approximately(messages), count_tokens_approximately([reply])
-            reasoning = 0
+        return cls.of_tokens(Tokens.of(messages, reply), reply.response_metadata, budget, role)
+
+    @classmethod
+    def of_tokens(cls, tokens: Tokens, about: Mapping[str, Any], budget: "Budget | None", role: str) -> Self:
+        """The cost of one call to the model that `about` names, as a reply's metadata does."""
+        name = str(about.get("model_name") or about.get("model") or "")
+        prices = budget.prices_of(role, name) if budget else None
+        listed = None
+        if prices is None:
+            listed = listed_dollars(tokens, name, about.get("model_provider"), about.get("service_tier"))
+        if prices is None and listed is None and budget:
+            prices = budget.prices  # A routed model of unknown price must not pass for free.
         return cls(
             calls=1,
-            input_tokens=sent,
-            output_tokens=received,
-            reasoning_tokens=reasoning,
-            dollars=prices.dollars(sent, received) if prices else 0.0,
-            estimated_calls=0 if usage else 1,
+            input_tokens=tokens.input,
+            output_tokens=tokens.output,
+            cached_tokens=tokens.cache_read,
+            reasoning_tokens=tokens.reasoning,
+            dollars=prices.of(tokens) if prices else listed or 0.0,
+            estimated_calls=int(tokens.is_estimated),
+            listed_calls=int(listed is not None),
         )
 
 
@@ -106,6 +114,9 @@ class Budget(BaseModel):
     prices_by_role: dict[str, Prices] = Field(
         default_factory=dict, description="Prices of roles with a model of their own, such as 'judge'."
     )
+    prices_by_model: dict[str, Prices] = Field(
+        default_factory=dict, description="Prices of other models, by their name in `models` or their own."
+    )
 
     @model_validator(mode="after")
     def _is_enforceable(self) -> Self:
@@ -114,6 +125,14 @@ class Budget(BaseModel):
         if self.dollars is not None and not (self.prices and self.prices.dollars(1, 1)):
             raise ValueError("a cap on dollars needs prices, such as Prices(input=0.15, output=0.60)")
         return self
+
+    def prices_of(self, role: str, model_name: str) -> Prices | None:
+        """The user's prices for a call, if any. A dated name has those of its base."""
+        undated = re.sub(r"-\d{4}-?\d\d-?\d\d$", "", model_name)
+        by_name = self.prices_by_model.get(model_name) or self.prices_by_model.get(undated)
+        if role.startswith(ROUTED):
+            return self.prices_by_model.get(role.removeprefix(ROUTED), by_name)
+        return self.prices_by_role.get(role) or by_name or self.prices
 
     @property
     def retry_cap(self) -> int:

@@ -218,8 +218,7 @@ class Gate:
             raise self._stop_reason
 
     def _cost(self, role: str, messages: list[BaseMessage], reply: AIMessage) -> Spend:
-        prices = self.budget.prices_by_role.get(role, self.budget.prices) if self.budget else None
-        return Spend.of_reply(messages, reply, prices)
+        return Spend.of_reply(messages, reply, self.budget, role)
 
     def _check_retry_cap(self, more: int, cause: str) -> None:
         if self.budget and self.spend.retries + self.spend.lost_calls + more > self.budget.retry_cap:

@@ -8,6 +8,8 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
+from langchain_adareason.models.thinking import SWITCHES, Switch, is_deepseek_api, serving_gemini
+
 SAMPLING_SETTINGS = frozenset({"temperature", "top_p", "top_k"})
 _LOGPROB_SETTINGS = ("logprobs", "top_logprobs")
 _OLLAMA_OPTIONS = (
@@ -46,9 +48,16 @@ def translate(model: Any, settings: Mapping[str, Any], kwargs: Mapping[str, Any]
         for name in (f"{kind.__module__}.{kind.__qualname__}", kind.__name__)
         if name in _TRANSLATORS
     )
-    translator = _TRANSLATORS.get(next(names, ""), _as_kwargs)
-    translation = translator(model, _without(settings, refused), kwargs)
-    return Translation(translation.kwargs, refused | translation.not_applied)
+    client, switch = next(names, ""), Switch()
+    # Anything but a truth value is the provider's own form, and is passed on.
+    if isinstance(settings.get("thinking"), bool) and client in SWITCHES:
+        switch = SWITCHES[client](model, settings, kwargs)
+        settings = _without(settings, {"thinking": "", **switch.not_applied})
+    translator = _TRANSLATORS.get(client, _as_kwargs)
+    translation = translator(model, _without(settings, refused), {**kwargs, **switch.kwargs})
+    return Translation(
+        switch.kwargs | translation.kwargs, refused | switch.not_applied | translation.not_applied
+    )
 
 
 def _refuse(settings: Mapping[str, Any], names: Collection[str], reason: str) -> dict[str, str]:
@@ -89,6 +98,12 @@ def _openai(model: Any, settings: dict[str, Any], kwargs: Mapping[str, Any]) -> 
         refused |= _refuse(
             settings, [*SAMPLING_SETTINGS, *_LOGPROB_SETTINGS], "refused while the model reasons"
         )
+    usual = "disabled" if name == "deepseek-chat" else "enabled"
+    if (
+        is_deepseek_api(name)
+        and (given.get("extra_body") or {}).get("thinking", {}).get("type", usual) == "enabled"
+    ):
+        refused |= _refuse(settings, SAMPLING_SETTINGS, "DeepSeek ignores it while thinking is on")
     if model._use_responses_api(given):  # noqa: SLF001
         refused |= _refuse(
             settings, [*_LOGPROB_SETTINGS, "seed", "stop"], "not available through the Responses API"
@@ -104,7 +119,8 @@ def _openai(model: Any, settings: dict[str, Any], kwargs: Mapping[str, Any]) -> 
 
 def _anthropic(model: Any, settings: dict[str, Any], kwargs: Mapping[str, Any]) -> Translation:
     refused = _refuse(settings, [*_LOGPROB_SETTINGS, "seed"], "Anthropic does not offer it")
-    thinking = model.thinking or {**model.model_kwargs, **kwargs}.get("thinking") or {}
+    own = {**model.model_kwargs, **kwargs}
+    thinking = (own.get("extra_body") or {}).get("thinking") or model.thinking or own.get("thinking") or {}
     # Models with the level "xhigh" think by themselves, and take no temperature.
     if thinking.get("type", "disabled") != "disabled" or "xhigh" in _effort_levels(model):
         refused |= _refuse(settings, SAMPLING_SETTINGS, "refused while thinking is on")
@@ -112,7 +128,9 @@ def _anthropic(model: Any, settings: dict[str, Any], kwargs: Mapping[str, Any]) 
 
 
 def _ollama(model: Any, settings: dict[str, Any], kwargs: Mapping[str, Any]) -> Translation:
-    sent = _renamed(settings, max_tokens="num_predict", reasoning_effort="reasoning")
+    cannot_stop = "gpt-oss" in model.model and settings.get("reasoning_effort") == "none"
+    refused = {"reasoning_effort": "the model cannot stop thinking"} if cannot_stop else {}
+    sent = _renamed(_without(settings, refused), max_tokens="num_predict", reasoning_effort="reasoning")
     if sent.get("reasoning") == "none":
         sent["reasoning"] = False
     if chosen := {name: sent.pop(name) for name in _OLLAMA_OPTIONS if name in sent}:
@@ -121,7 +139,7 @@ def _ollama(model: Any, settings: dict[str, Any], kwargs: Mapping[str, Any]) -> 
         stop = {"stop": kwargs["stop"]} if kwargs.get("stop") else {}
         options = {**(kwargs.get("options") or own), **stop, **chosen}
         sent["options"] = {name: value for name, value in options.items() if value is not None}
-    return Translation(sent)
+    return Translation(sent, refused)
 
 
 def _gemini(model: Any, settings: dict[str, Any], kwargs: Mapping[str, Any]) -> Translation:
@@ -140,8 +158,7 @@ def _has_fixed_sampling(model: Any) -> bool:
     # The profiles do not tell, and the client's own list is private, so a release may move it.
     client: Any = sys.modules.get("langchain_google_genai.chat_models")
     try:
-        served_by = client._serving_model(model.model, use_vertexai=model._use_vertexai)  # noqa: SLF001
-        return bool(client._uses_fixed_sampling_and_disallows_prefill(served_by))  # noqa: SLF001
+        return bool(client._uses_fixed_sampling_and_disallows_prefill(serving_gemini(model)))  # noqa: SLF001
     except (AttributeError, TypeError):
         return False
 
@@ -152,8 +169,11 @@ def _bedrock(model: Any, settings: dict[str, Any], kwargs: Mapping[str, Any]) ->
     fields = {**(model.additional_model_request_fields or {}), **own}
     if effort := settings.get("reasoning_effort"):
         added = model._reasoning_effort_fields(effort) if effort in _effort_levels(model) else {}  # noqa: SLF001
-        if added and not added.keys() & own.keys():
-            fields |= added
+        # The caller's own fields win. Beside a thinking switch, the effort still has a field to go into.
+        if added and all(
+            own.get(name, value) == value for name, value in added.items() if name != "thinking"
+        ):
+            fields |= added | own
         else:
             refused["reasoning_effort"] = "the Bedrock client would not send it"
     if fields.get("thinking", {}).get("type", "disabled") != "disabled":

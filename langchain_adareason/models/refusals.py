@@ -12,6 +12,7 @@ from langchain_adareason.models.providers import SAMPLING_SETTINGS
 _OTHER_SPELLINGS = {
     "max_tokens": "max_?(completion_?|output_?|new_?)?tokens",
     "reasoning_effort": "effort|think",
+    "thinking": "think|effort|reasoning|chat_template_kwargs",
     "top_logprobs": "logprobs",
 }
 _ABOUT_LENGTH = re.compile(r"context|too long|inputs?\W+tokens")

@@ -88,7 +88,7 @@ class CallScope:
             if (known := self.gate.recall(key, recipient)) is None:
                 self.lacks_reply = True
                 raise SeenEnough
-            self.add(Spend(calls=1))
+            self.add(Spend.of_reply(messages, known.message, self.gate.budget, role))
             return known.result()
         try:
             with self.watching():
@@ -98,7 +98,7 @@ class CallScope:
             raise
         self.add(cost)
         reply = outcome if isinstance(outcome, AIMessage) else outcome.result()
-        self.was_cut_off |= role == "program" and was_cut_off(reply)
+        self.was_cut_off |= role.startswith("program") and was_cut_off(reply)
         return reply
 
     def check_not_looping(self) -> None:

@@ -7,7 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from langchain_adareason.models.budget import Budget, Spend
 from langchain_adareason.models.introspect import model_identity
-from langchain_adareason.models.structure import AnyRunnable
+from langchain_adareason.models.prices import Tokens, price_list
+from langchain_adareason.models.structure import AnyRunnable, own_arguments
 from langchain_adareason.runs.statistics import smallest_settled_gain
 from langchain_adareason.runs.task import Task
 
@@ -26,7 +27,7 @@ class Estimate(BaseModel):
     input_tokens: int
     output_tokens: int
     dollars: float | None
-    """None where the budget has no prices."""
+    """None where no prices are known."""
     verdict_examples: int
     smallest_gain: float
     """The smallest gain in accuracy that the verdict would likely show, from 0 to 1."""
@@ -48,11 +49,12 @@ class Estimate(BaseModel):
             f"Assumes {total.input_tokens // calls} input tokens a call (at four characters each) and "
             f"{total.output_tokens // calls} output tokens. Reasoning models and agents use more."
         )
+        assumed += f" Prices are from {price_list()}." if total.listed_calls else ""
         return cls(
             calls=total.calls,
             input_tokens=total.input_tokens,
             output_tokens=total.output_tokens,
-            dollars=total.dollars if budget.prices else None,
+            dollars=total.dollars if budget.prices or total.dollars else None,
             verdict_examples=verdict_examples,
             smallest_gain=smallest_settled_gain(verdict_examples),
             notes=[*task.notes, *notes, assumed],
@@ -83,11 +85,11 @@ class Estimate(BaseModel):
         )
 
 
-def typical_call(model: AnyRunnable, input_tokens: float, budget: Budget) -> Spend:
+def typical_call(model: AnyRunnable, input_tokens: float, budget: Budget, role: str = "program") -> Spend:
     """The assumed cost of one call."""
     identity: dict[str, Any] = model_identity(model)
     limit = identity.get("max_tokens") or identity.get("num_predict") or 0
     output_tokens = limit if 0 < limit < ASSUMED_OUTPUT_TOKENS else ASSUMED_OUTPUT_TOKENS
-    input_tokens = round(input_tokens)
-    dollars = budget.prices.dollars(input_tokens, output_tokens) if budget.prices else 0.0
-    return Spend(calls=1, input_tokens=input_tokens, output_tokens=output_tokens, dollars=dollars)
+    stated = own_arguments(model)
+    about = {"model_name": stated.get("ls_model_name"), "model_provider": stated.get("ls_provider")}
+    return Spend.of_tokens(Tokens(round(input_tokens), output_tokens), about, budget, role)

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from langchain_adareason.models.budget import Spend
+from langchain_adareason.models.prices import price_list
 from langchain_adareason.runs.outcome import Outcome
 from langchain_adareason.tasks.example import Example
 
@@ -48,6 +49,11 @@ def health_notes(results: Sequence[tuple[Example, Outcome]], spend: Spend) -> li
         )
     if spend.estimated_calls:
         notes.append(f"{spend.estimated_calls} calls reported no usage, so their tokens are estimated.")
+    if spend.listed_calls:
+        notes.append(
+            f"{spend.listed_calls} calls are priced by the list in {price_list()}, which may lag. "
+            "Prices in your Budget win over it."
+        )
     if spend.reused_calls:
         notes.append(
             f"{spend.reused_calls} calls were not sent again, since an earlier run had their replies."

@@ -18,10 +18,12 @@ from langchain_adareason.errors import (
     RunStoppedError,
     UsageError,
 )
+from langchain_adareason.models.budget import Spend
 from langchain_adareason.models.faults import Fault, classify, describe
 from langchain_adareason.models.gate import Gate
 from langchain_adareason.models.messages import question_text
 from langchain_adareason.models.meter import Meter
+from langchain_adareason.models.prices import Tokens
 from langchain_adareason.models.request import Request
 from langchain_adareason.models.scope import CallScope, SeenEnough
 from langchain_adareason.runs.outcome import Outcome
@@ -61,11 +63,7 @@ class Player:
             fact, output = self._run(TrialScope(self.gate, trial.key, trial=trial))
             return self._graded(trial, fact, output)
         fact, output = found
-        prices, outcome = self.gate.budget.prices if self.gate.budget else None, fact.outcome
-        dollars = prices.dollars(outcome.spend.input_tokens, outcome.spend.output_tokens) if prices else 0.0
-        outcome = outcome.model_copy(update={"spend": outcome.spend.model_copy(update={"dollars": dollars})})
-        fact = fact.model_copy(update={"outcome": outcome})
-        is_graded = self._is_graded(fact)
+        outcome, is_graded = fact.outcome, self._is_graded(fact)
         self.gate.charge(
             f"{trial.key}/reused", outcome.spend + outcome.grading if is_graded else outcome.spend
         )
@@ -115,14 +113,24 @@ class Player:
                 same = (
                     fact for fact in known if fact.requests in (None, now.requests) and _is_alike(fact, now)
                 )
-                return next(((fact, output) for fact in same), None)
+                return next(((_priced(fact, now.outcome.spend), output) for fact in same), None)
         for fact in known:
             sent = set(fact.requests or ())
             is_vouched_for = (scope.requests == sent and bool(sent)) or fact.text == _text_of(trial)
             is_same = scope.requests <= sent and fact.code == trial.program.code and is_vouched_for
             if (is_same or fact.requests is None) and (fact.is_text or self._is_graded(fact)):
-                return fact, fact.outcome.output
+                return _priced(fact, self._by_totals(fact.outcome.spend)), fact.outcome.output
         return None
+
+    def _by_totals(self, spend: Spend) -> Spend:
+        """At today's prices, where all of a trial's calls have the same."""
+        budget = self.gate.budget
+        if not (budget and budget.prices) or budget.prices_by_model:
+            return spend
+        tokens = Tokens(
+            spend.input_tokens, spend.output_tokens, spend.cached_tokens, reasoning=spend.reasoning_tokens
+        )
+        return Spend(dollars=budget.prices.of(tokens))
 
     def _run(self, scope: TrialScope) -> tuple[Fact, Any]:
         """What happened, not yet graded, and the output."""
@@ -204,6 +212,11 @@ class Player:
 def grading_key(trial_key: str, reward_name: str) -> str:
     """Under which a judge's calls are journaled."""
     return f"{trial_key}/{digest(reward_name)}"
+
+
+def _priced(fact: Fact, now: Spend) -> Fact:
+    spend = fact.outcome.spend.model_copy(update={"dollars": now.dollars, "listed_calls": now.listed_calls})
+    return fact.model_copy(update={"outcome": fact.outcome.model_copy(update={"spend": spend})})
 
 
 def _recorded(output: Any, example: Example) -> str:

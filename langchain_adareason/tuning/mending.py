@@ -153,9 +153,7 @@ class Mender:
             self._bench.spent += Spend(calls=1)
             return []
         (call, reply), budget = written, self._setup.task.budget
-        self._bench.spent += Spend.of_reply(
-            call.messages, reply, budget.prices_by_role.get(call.role, budget.prices)
-        )
+        self._bench.spent += Spend.of_reply(call.messages, reply, budget, call.role)
         fixed = [
             text
             for text in self._material.sites[index].layout.site.system
