@@ -1,6 +1,7 @@
 """One request to a model, and plans that make several. A plan serves sync and async callers alike."""
 
 import asyncio
+import warnings
 from collections.abc import AsyncIterator, Callable, Generator, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial, reduce
@@ -11,7 +12,9 @@ from langchain_core.messages.ai import add_usage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import ContextThreadPoolExecutor, ensure_config
 from langgraph.constants import TAG_NOSTREAM
+from langgraph.errors import GraphBubbleUp
 
+from langchain_adareason.errors import AdaReasonError
 from langchain_adareason.models.async_caller import in_thread, wait_for
 from langchain_adareason.models.gate import gated_call
 from langchain_adareason.models.leaf import SETTINGS_KEY, Leaf, Settings, annotated
@@ -46,6 +49,10 @@ class Call:
     role: str = "program"
     notes: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """Added to the trace's metadata and, with the settings that were applied, to the reply's."""
+    is_draft: bool = False
+    """Its reply may be thrown away, so no token of it is streamed, and a failure counts as an empty reply."""
+    follows: Sequence[AIMessage] = ()
+    """The drafts that were thrown away for this call. It ends its plan, is streamed, and bears their usage."""
 
     def invoke(self, config: RunnableConfig | None = None) -> AIMessage:
         runnable, config, kwargs = self._prepare(config)
@@ -88,13 +95,14 @@ class Call:
         config["metadata"] = {**config.get("metadata", {}), **self.notes}
         fresh = self.fresh or bool(self.settings.get("temperature")) or current_scope.get() is not None
         runnable = map_models(self.model, _taking_settings)
-        return runnable, config, {**self.kwargs, SETTINGS_KEY: Settings(self.settings, fresh)}
+        return runnable, config, {**self.kwargs, SETTINGS_KEY: Settings(self.settings, fresh, self.is_draft)}
 
     def _annotate(self, reply: AIMessage) -> AIMessage:
         applied = reply.response_metadata.get(SETTINGS_KEY, {})
         if scope := current_scope.get():
             scope.not_applied.update(applied.get("not_applied", ()))
-        return annotated(reply, {name: {**note, **applied} for name, note in self.notes.items()})
+        reply = annotated(reply, {name: {**note, **applied} for name, note in self.notes.items()})
+        return with_total_usage(reply, [*self.follows, reply]) if self.follows else reply
 
 
 Plan = Generator[Sequence[Call], list[AIMessage], _T]
@@ -123,9 +131,7 @@ async def arun_plan(plan: Plan[_T], config: RunnableConfig | None = None) -> _T:
             result: _T = finished.value
             return result
         # Siblings of a failed call are awaited, so that a run journals what it paid for.
-        replies = await asyncio.gather(
-            *(c.ainvoke(_one_of_several(config)) for c in calls), return_exceptions=True
-        )
+        replies = await asyncio.gather(*(_ainvoke_one(c, config) for c in calls), return_exceptions=True)
         if failure := next((reply for reply in replies if isinstance(reply, BaseException)), None):
             raise failure
 
@@ -138,6 +144,20 @@ def answer(work: Call | Plan[AIMessage], config: RunnableConfig | None = None) -
 async def aanswer(work: Call | Plan[AIMessage], config: RunnableConfig | None = None) -> AIMessage:
     """The async twin of `answer`."""
     return await (work.ainvoke(config) if isinstance(work, Call) else arun_plan(work, config))
+
+
+def until_last_call(plan: Plan[AIMessage]) -> Plan[AIMessage | Call]:
+    """Ends before a call that `follows` drafts, and hands that back to be streamed."""
+    replies: Any = None
+    while True:
+        try:
+            calls = plan.send(replies)
+        except StopIteration as finished:
+            reply: AIMessage = finished.value
+            return reply
+        if calls and calls[0].follows:
+            return calls[0]
+        replies = yield calls
 
 
 def as_plan(work: Call | Plan[AIMessage]) -> Plan[AIMessage]:
@@ -153,12 +173,32 @@ def with_total_usage(chosen: AIMessage, replies: Sequence[AIMessage]) -> AIMessa
 
 def _invoke_all(calls: Sequence[Call], config: RunnableConfig | None) -> list[AIMessage]:
     def invoke(call: Call) -> AIMessage:
-        return call.invoke(_one_of_several(config))
+        try:
+            return call.invoke(config if call.follows else _one_of_several(config))
+        except Exception as error:  # noqa: BLE001
+            return _in_place_of(call, error)
 
     if len(calls) <= 1:
         return list(map(invoke, calls))
     with ContextThreadPoolExecutor(max_workers=len(calls)) as executor:
         return list(executor.map(invoke, calls))
+
+
+async def _ainvoke_one(call: Call, config: RunnableConfig | None) -> AIMessage:
+    try:
+        return await call.ainvoke(config if call.follows else _one_of_several(config))
+    except Exception as error:  # noqa: BLE001
+        return _in_place_of(call, error)
+
+
+def _in_place_of(call: Call, error: Exception) -> AIMessage:
+    if not call.is_draft or isinstance(error, AdaReasonError | GraphBubbleUp):
+        raise error
+    # The error's own text may hold a key.
+    warnings.warn(
+        f"A cheap model failed with {type(error).__name__}, so the next one is asked.", stacklevel=1
+    )
+    return AIMessage("")
 
 
 def _taking_settings(model: AnyRunnable) -> AnyRunnable:

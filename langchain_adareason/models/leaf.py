@@ -28,6 +28,8 @@ class Settings:
     values: Mapping[str, Any] = field(default_factory=dict)
     fresh: bool = False
     """Bypass LangChain's cache, which would turn samples into copies of one reply."""
+    is_whole: bool = False
+    """Stream to no listener, since the reply may be thrown away."""
 
 
 def annotated(message: _MessageT, metadata: Mapping[str, Any]) -> _MessageT:
@@ -141,7 +143,12 @@ def _attempt(model: Any, kwargs: Mapping[str, Any], suspects: Refusals) -> _Atte
     refused |= translation.not_applied
     applied = {name: value for name, value in values.items() if name not in refused}
     to_call = map_models(model, _uncached) if settings.fresh else model
+    to_call = map_models(to_call, _unstreamed) if settings.is_whole else to_call
     return _Attempt(model, to_call, own | translation.kwargs, applied, refused, suspects)
+
+
+def _unstreamed(model: Any) -> Any:
+    return model.model_copy(update={"disable_streaming": True}) if isinstance(model, BaseChatModel) else model
 
 
 def _uncached(model: Any) -> Any:

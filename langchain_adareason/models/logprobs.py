@@ -1,7 +1,9 @@
-"""Reading the odds between lettered options from a reply's log-probabilities."""
+"""Reading how sure a model was from a reply's log-probabilities."""
 
 import math
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
+from itertools import accumulate
 from typing import Any
 
 from langchain_core.messages import AIMessage
@@ -18,9 +20,7 @@ def share_of_first(
     `locate` finds the letter's offset in a text. Tokenisers split "(A)" in different ways, so the token is
     found by that offset, and all spellings of each letter are summed.
     """
-    # OpenAI's shape is a dict with a list of dicts. Ollama's is a flat list of objects.
-    found: Any = reply.response_metadata.get("logprobs")
-    tokens = [dict(token) for token in (found.get("content") if isinstance(found, dict) else found) or []]
+    tokens = _tokens(reply)
     offset = locate("".join(token["token"] for token in tokens))
     if offset is None:
         return None
@@ -29,6 +29,30 @@ def share_of_first(
             return _share(token, token["token"][offset], letters)
         offset -= len(token["token"])
     return None
+
+
+def least_probability(reply: AIMessage, pieces: Sequence[str]) -> float | None:
+    """Of the tokens that spell the last mention of each piece or, where none is found, of all the tokens."""
+    if not (tokens := _tokens(reply)):
+        return None
+    text = "".join(token["token"] for token in tokens)
+    mentions = (
+        list(re.finditer(rf"(?<!\w){re.escape(piece)}(?!\w)", text, re.IGNORECASE)) for piece in pieces
+    )
+    spans = [each[-1].span() for each in mentions if each] or [(0, len(text))]
+    ends = accumulate(len(token["token"]) for token in tokens)
+    inside = [
+        token["logprob"]
+        for token, end in zip(tokens, ends, strict=True)
+        if any(start < end and end - len(token["token"]) < stop for start, stop in spans)
+    ]
+    return math.exp(min(inside)) if inside else None
+
+
+def _tokens(reply: AIMessage) -> list[dict[str, Any]]:
+    # OpenAI's shape is a dict with a list of dicts. Ollama's is a flat list of objects.
+    found: Any = reply.response_metadata.get("logprobs")
+    return [dict(token) for token in (found.get("content") if isinstance(found, dict) else found) or []]
 
 
 def _share(token: dict[str, Any], written: str, letters: tuple[str, str]) -> float | None:

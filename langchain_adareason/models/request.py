@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from langchain_core.messages import BaseMessage
@@ -29,6 +29,8 @@ class Request:
     """What a wrapper around this one chose. It wins over this one's own settings."""
     structured: bool = False
     """A schema is bound later, out of sight, as an agent does after its middleware."""
+    models: Mapping[str, AnyRunnable] = field(default_factory=dict)
+    """The other models that a route may call, bound as `model` is."""
 
     @property
     def named_question(self) -> str | None:

@@ -17,7 +17,16 @@ from langsmith import tracing_context
 from pydantic import SkipValidation, model_validator
 
 from langchain_adareason.errors import UsageError
-from langchain_adareason.models.call import Call, Delegating, Plan, aanswer, answer
+from langchain_adareason.models.call import (
+    Call,
+    Delegating,
+    Plan,
+    aanswer,
+    answer,
+    arun_plan,
+    run_plan,
+    until_last_call,
+)
 from langchain_adareason.models.chunks import as_chunk
 from langchain_adareason.models.leaf import SETTINGS_KEY, Settings
 from langchain_adareason.models.request import Request
@@ -75,21 +84,23 @@ class ChatModelWrapper(BaseChatModel, Delegating):
     ) -> Iterator[AIMessageChunk]:
         request = self._request(input, config, kwargs)
         plan = self._plan(request)
-        if isinstance(plan, Call) and self._can_stream(kwargs):
-            yield from map(as_chunk, plan.stream(request.config))
+        last = plan if isinstance(plan, Call) else run_plan(until_last_call(plan), request.config)
+        if isinstance(last, Call) and self._can_stream(kwargs):
+            yield from map(as_chunk, last.stream(request.config))
         else:
-            yield as_chunk(answer(plan, request.config))
+            yield as_chunk(last.invoke(request.config) if isinstance(last, Call) else last)
 
     async def astream(
         self, input: LanguageModelInput, config: RunnableConfig | None = None, **kwargs: Any
     ) -> AsyncIterator[AIMessageChunk]:
         request = self._request(input, config, kwargs)
         plan = await self._aplan(request)
-        if isinstance(plan, Call) and self._can_stream(kwargs):
-            async for chunk in plan.astream(request.config):
+        last = plan if isinstance(plan, Call) else await arun_plan(until_last_call(plan), request.config)
+        if isinstance(last, Call) and self._can_stream(kwargs):
+            async for chunk in last.astream(request.config):
                 yield as_chunk(chunk)
         else:
-            yield as_chunk(await aanswer(plan, request.config))
+            yield as_chunk(await last.ainvoke(request.config) if isinstance(last, Call) else last)
 
     def generate(
         self,

@@ -13,9 +13,8 @@ from langchain_adareason.models.messages import last_human_index, question_text,
 from langchain_adareason.models.request import Request
 from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.prompting.edit import Edit, Procedure
+from langchain_adareason.prompting.routing import RESAMPLING_TEMPERATURE, follow
 from langchain_adareason.prompting.vote import agreed, pick
-
-_RESAMPLING_TEMPERATURE = 0.7
 
 
 def apply(
@@ -35,6 +34,8 @@ def apply(
     if edit.needs_question and last_human_index(request.messages) is None:
         edit = Edit()
     call = request.call(edit.rewrite(request.messages), edit.settings, notes=notes)
+    if edit.route:
+        return follow(edit.route, call, request)
     procedure = edit.procedure
     if procedure is None or (procedure.skips_schemas and request.has_schema):
         return call
@@ -46,7 +47,7 @@ def _ask_and_pick(
 ) -> Plan[AIMessage]:
     question = question_text(request.messages)
     # At temperature 0 the same reply would come back.
-    temperature = first.settings.get("temperature") or _RESAMPLING_TEMPERATURE
+    temperature = first.settings.get("temperature") or RESAMPLING_TEMPERATURE
     again = replace(first, settings={**first.settings, "temperature": temperature}, fresh=True)
     replies: list[AIMessage] = []
     answers: list[str | None] = []

@@ -15,6 +15,7 @@ from langchain_adareason.models.messages import (
     with_text,
 )
 from langchain_adareason.prompting.judging import Judge
+from langchain_adareason.prompting.route import Route
 from langchain_adareason.prompting.template import BARE, around
 from langchain_adareason.prompting.vote import Strategy
 from langchain_adareason.tasks.forms import AnswerForm, choice_form, read_any
@@ -108,6 +109,8 @@ class Edit(Value):
     settings: dict[str, Any] = Field(default_factory=dict)
     """Portable model arguments."""
     procedure: Procedure | None = None
+    route: Route | None = None
+    """Another model, or a cascade. It takes the place of any procedure."""
     needs_question: bool = False
     """Leave a request untouched where it has no human message."""
 

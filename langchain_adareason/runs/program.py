@@ -1,6 +1,6 @@
 """The user's chain or agent, built around a stand-in that applies each trial's edit."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
@@ -19,7 +19,8 @@ from langchain_adareason.models.meter import Meter
 from langchain_adareason.models.request import Request
 from langchain_adareason.models.scope import CallScope, SeenEnough, current_scope
 from langchain_adareason.models.structure import AnyRunnable
-from langchain_adareason.models.wrapper import ChatModelWrapper, require_chat_model
+from langchain_adareason.models.switchboard import Switchboard
+from langchain_adareason.models.wrapper import require_chat_model
 from langchain_adareason.prompting.apply import apply
 from langchain_adareason.prompting.edit import Edit, Shown
 from langchain_adareason.prompting.sites import Asked
@@ -51,10 +52,11 @@ class Program:
         factory: ProgramFactory | None,
         inputs: Inputs | None = None,
         verifier: AnyRunnable | None = None,
+        models: Mapping[str, AnyRunnable] | None = None,
     ) -> Self:
         """The program that `factory` builds, with edits applied where it calls `model`."""
         require_chat_model(model)
-        runnable = build_program(factory, _StandIn(model=model, verifier=verifier))
+        runnable = build_program(factory, _StandIn(model=model, models=models, verifier=verifier))
         return cls(runnable, inputs or infer_inputs(runnable), digest(model_identity(model)))
 
     @classmethod
@@ -126,7 +128,7 @@ def current_trial() -> TrialScope | None:
     return scope if isinstance(scope := current_scope.get(), TrialScope) else None
 
 
-class _StandIn(ChatModelWrapper):
+class _StandIn(Switchboard):
     verifier: SkipValidation[AnyRunnable | None] = None
 
     def _plan(self, request: Request) -> Plan[AIMessage]:

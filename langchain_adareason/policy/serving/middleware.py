@@ -1,7 +1,8 @@
 """`AdaReasonerMiddleware`: a policy for agents, which keep their own model object."""
 
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -15,8 +16,11 @@ from langchain_adareason.models.call import Delegating, aanswer, answer
 from langchain_adareason.models.leaf import Leaf, Settings
 from langchain_adareason.models.messages import leading_system
 from langchain_adareason.models.request import Request
+from langchain_adareason.models.structure import AnyRunnable
+from langchain_adareason.models.switchboard import checked_models
 from langchain_adareason.policy.serving.policy import Policy
 from langchain_adareason.policy.serving.runnable import AdaReasoner, carry_out, check_policy
+from langchain_adareason.prompting.routing import require_models
 from langchain_adareason.prompting.sites import Asked
 
 
@@ -29,15 +33,22 @@ class AdaReasonerMiddleware(AgentMiddleware[Any, Any]):
         ```
     """
 
-    def __init__(self, policy: Policy) -> None:
+    def __init__(self, policy: Policy, models: Mapping[str, AnyRunnable] | None = None) -> None:
+        """`models` holds the other models of a policy that routes, by name."""
         super().__init__()
         self.policy = policy
+        self.models = checked_models(models)
+        require_models(policy.models, self.models)
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
-        if not _is_bare(request.model):
-            return handler(request.override(model=AdaReasoner(model=request.model, policy=self.policy)))
+        if not all(map(_is_bare, [request.model, *self.models.values()])):
+            return handler(
+                request.override(
+                    model=AdaReasoner(model=request.model, models=self.models, policy=self.policy)
+                )
+            )
         leaf, ours, asked = self._adapt(request, handler)
         [decision] = self.policy.decide([asked])
         return leaf.response_with(answer(carry_out(ours, decision), ours.config))
@@ -47,8 +58,12 @@ class AdaReasonerMiddleware(AgentMiddleware[Any, Any]):
         request: ModelRequest[Any],
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ModelResponse[Any]:
-        if not _is_bare(request.model):
-            return await handler(request.override(model=AdaReasoner(model=request.model, policy=self.policy)))
+        if not all(map(_is_bare, [request.model, *self.models.values()])):
+            return await handler(
+                request.override(
+                    model=AdaReasoner(model=request.model, models=self.models, policy=self.policy)
+                )
+            )
         leaf, ours, asked = self._adapt(request, handler)
         [decision] = await self.policy.adecide([asked])
         return leaf.response_with(await aanswer(carry_out(ours, decision), ours.config))
@@ -58,7 +73,10 @@ class AdaReasonerMiddleware(AgentMiddleware[Any, Any]):
         leaf = _HandlerLeaf(request, handler)
         structured = request.response_format is not None
         messages: list[BaseMessage] = [*filter(None, [request.system_message]), *request.messages]
-        ours = Request(leaf, messages, ensure_config(), request.model_settings, Settings(), structured)
+        others = {name: leaf.beside(model) for name, model in self.models.items()}
+        ours = Request(
+            leaf, messages, ensure_config(), request.model_settings, Settings(), structured, others
+        )
         return leaf, ours, replace(Asked.of(ours), is_bound=structured or bool(request.tools))
 
 
@@ -73,6 +91,12 @@ class _HandlerLeaf(Leaf, Delegating):
         self._request = request
         self._handler = handler
         self._responses: list[ModelResponse[Any]] = []
+
+    def beside(self, model: Any) -> "_HandlerLeaf":
+        """The same for another model, whose responses this one keeps too."""
+        other = copy(self)
+        other.model = model
+        return other
 
     def response_with(self, reply: AIMessage) -> ModelResponse[Any]:
         """The response that `reply` came from, with the annotated reply in it."""

@@ -171,6 +171,11 @@ class Policy:
         return self._embeddings
 
     @property
+    def models(self) -> set[str]:
+        """The names that serving it needs in `models=`."""
+        return self.learned.models if isinstance(self.learned, Tuned) else set()
+
+    @property
     def fingerprint(self) -> str:
         """Differs between policies that may choose differently."""
         return digest([self.space, self.learned.fingerprint if self.learned else None])

@@ -15,12 +15,13 @@ from langchain_adareason.models.introspect import model_label
 from langchain_adareason.models.messages import last_human_index, question_text
 from langchain_adareason.models.request import Request
 from langchain_adareason.models.structure import AnyRunnable
-from langchain_adareason.models.wrapper import ChatModelWrapper
+from langchain_adareason.models.switchboard import Switchboard
 from langchain_adareason.policy.actions.action import Action
 from langchain_adareason.policy.serving.policy import Policy
 from langchain_adareason.policy.serving.reader import Decision
 from langchain_adareason.policy.serving.tuned import Tuned
 from langchain_adareason.prompting.apply import apply
+from langchain_adareason.prompting.routing import require_models
 from langchain_adareason.prompting.sites import Asked
 from langchain_adareason.prompting.template import around
 
@@ -28,11 +29,11 @@ _DECIDED = "__adareason_decision"
 _Configs = RunnableConfig | Sequence[RunnableConfig] | None
 
 
-class AdaReasoner(ChatModelWrapper):
+class AdaReasoner(Switchboard):
     """Stands where a chat model stood, and picks the instruction and settings for each question.
 
     The decision, and which of its settings the model really applied, are in the reply's
-    `response_metadata["adareason"]`.
+    `response_metadata["adareason"]`. A policy that routes needs its other models in `models`.
 
     Example:
         ```python
@@ -45,6 +46,7 @@ class AdaReasoner(ChatModelWrapper):
 
     @model_validator(mode="after")
     def _check_policy(self) -> Self:
+        require_models(self.policy.models, self.models)
         check_policy(self.policy, self.model)
         return self
 

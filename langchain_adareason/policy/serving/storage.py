@@ -27,7 +27,9 @@ from langchain_adareason.policy.learners.selectors import (
     Selector,
 )
 from langchain_adareason.policy.serving.reader import Learned, Reader
+from langchain_adareason.policy.serving.router import Router
 from langchain_adareason.policy.serving.tuned import Layout, Recipe, Tuned, TunedSite
+from langchain_adareason.prompting.route import Route
 from langchain_adareason.tasks.forms import AnswerForm
 
 FORMAT = 2
@@ -64,6 +66,7 @@ class _Site(_Strict):
     recipe: Recipe
     pool: tuple[Stored, ...]
     corrections: tuple[Stored, ...]
+    routes: tuple[Route, ...] = ()
 
 
 class _Tuned(_Strict):
@@ -131,6 +134,7 @@ def _encode_tuned(tuned: Tuned) -> tuple[_Tuned, bytes]:
             "pool": each.pool.directions,
             "corrections": each.corrections.directions,
             "scope": each.scope,
+            "router": each.router.weights if each.router else None,
         }
         arrays |= {f"{index}.{name}": values for name, values in parts.items() if values is not None}
         sites.append(
@@ -139,6 +143,7 @@ def _encode_tuned(tuned: Tuned) -> tuple[_Tuned, bytes]:
                 recipe=each.recipe,
                 pool=each.pool.examples,
                 corrections=each.corrections.examples,
+                routes=each.router.routes if each.router else (),
             )
         )
     data = safetensors.save({name: np.ascontiguousarray(values) for name, values in arrays.items()})
@@ -157,7 +162,13 @@ def _decode_tuned(arrays: dict[str, Any], saved: _Tuned) -> Tuned:
                 raise UsageError(
                     "Its examples no longer match their embeddings. Add examples with `with_examples`."
                 )
-        sites.append(TunedSite(each.layout, each.recipe, pool, corrections, arrays.get(f"{index}.scope")))
+        weights = arrays.get(f"{index}.router")
+        if weights is not None and len(weights) != len(each.routes):
+            raise UsageError("Its routes no longer match the weights that choose among them.")
+        router = Router(each.routes, weights) if each.routes else None
+        sites.append(
+            TunedSite(each.layout, each.recipe, pool, corrections, arrays.get(f"{index}.scope"), router)
+        )
     return Tuned(tuple(sites), saved.embedder, saved.embedder_is_local)
 
 

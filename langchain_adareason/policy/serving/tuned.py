@@ -14,6 +14,7 @@ from langchain_adareason.policy.actions.action import Action
 from langchain_adareason.policy.features.pool import Answers, Embed, Pool, Stored, Vectors, is_near_copy
 from langchain_adareason.policy.features.question_rule import QuestionRule
 from langchain_adareason.policy.serving.reader import Decision
+from langchain_adareason.policy.serving.router import Router
 from langchain_adareason.prompting.edit import Edit, Rule, Shown, Value
 from langchain_adareason.prompting.sites import Asked, Site, site_of, words
 from langchain_adareason.prompting.template import BARE, followed_by, quoted
@@ -90,11 +91,17 @@ class TunedSite:
     corrections: Pool = field(default_factory=Pool)
     scope: Vectors | None = None
     """Weights and a bias. A question whose direction scores below zero is better left untouched."""
+    router: Router | None = None
+
+    @property
+    def is_untouched(self) -> bool:
+        return self.recipe == Recipe() and not self.corrections.examples and self.router is None
 
     @property
     def needs_direction(self) -> bool:
         is_by_nearness = self.recipe.nearest and self.recipe.count > 0
-        return is_by_nearness or self.scope is not None or bool(self.corrections.examples)
+        is_by_kind = self.router is not None and self.router.weights is not None
+        return is_by_nearness or is_by_kind or self.scope is not None or bool(self.corrections.examples)
 
     def covers(self, direction: Vectors) -> bool:
         return self.scope is None or bool(direction @ self.scope[:-1] + self.scope[-1] >= 0)
@@ -112,9 +119,13 @@ class TunedSite:
             system=recipe.rules,
             examples=() if text else turns,
             question=quoted(text) + (followed_by(quoted(recipe.reasoning)) if recipe.reasoning else BARE),
+            route=self.router.choose(asked.message, direction) if self.router else None,
             needs_question=True,
         )
         name = "corrections" if turns and recipe == Recipe() else recipe.name
+        if edit.route:
+            is_edited = name != _UNTOUCHED
+            name = edit.route.name(is_edited=is_edited) + f" ({name})" * is_edited
         return Decision(Action(preset=name), worked_examples=text, tuned=edit, site=self.layout.site.name)
 
     def with_examples(self, examples: Sequence[Example], embed: Embed) -> Self:
@@ -169,7 +180,12 @@ class Tuned:
 
     @property
     def is_untouched(self) -> bool:
-        return all(each.recipe == Recipe() and not each.corrections.examples for each in self.sites)
+        return all(each.is_untouched for each in self.sites)
+
+    @cached_property
+    def models(self) -> set[str]:
+        """The names that its routes need."""
+        return {name for each in self.sites if each.router for name in each.router.models}
 
     @cached_property
     def fingerprint(self) -> str:
@@ -181,9 +197,10 @@ class Tuned:
                 each.pool.examples,
                 each.corrections.examples,
                 each.scope is not None and each.scope.round(4).tolist(),
+                *([each.router.identity] if each.router else []),
             ]
             for each in self.sites
-            if each.recipe != Recipe() or each.corrections.examples
+            if not each.is_untouched
         ]
         return digest(changed)
 
@@ -240,6 +257,8 @@ class Tuned:
             )
         direction = np.asarray(embedding, np.float32)
         sizes = {pool.directions.shape[1] for pool in (site.pool, site.corrections) if pool.directions.size}
+        if site.router and site.router.weights is not None:
+            sizes.add(site.router.weights.shape[1] - 2)
         if site.needs_direction and sizes - {len(direction)}:
             raise UsageError(
                 f"This policy was tuned with the embedder {self.embedder}, whose vectors have {sizes.pop()} "
