@@ -36,12 +36,14 @@ class Material:
         self._bench = bench
         self._stored: dict[tuple[int, bool], list[Stored]] = {}
         self._nearest: dict[tuple[int, bool], Pool] = {}
+        self._tokens: dict[tuple[int, bool], float] = {}
+        self._agreement: dict[tuple[int, bool], float] = {}
 
     def refresh(self) -> None:
         for index, worked in list(self._stored):
             if self._rests_on_episodes(index, worked=worked):
-                del self._stored[index, worked]
-                self._nearest.pop((index, worked), None)
+                for known in (self._stored, self._nearest, self._tokens, self._agreement):
+                    known.pop((index, worked), None)
 
     def tuned(self, recipes: Recipes, scope: Vectors | None = None) -> Tuned:
         sites = (
@@ -71,6 +73,17 @@ class Material:
         return self._stored[index, worked]
 
     def tokens_an_example(self, index: int, *, worked: bool) -> float:
+        if (index, worked) not in self._tokens:
+            self._tokens[index, worked] = self._count_tokens(index, worked=worked)
+        return self._tokens[index, worked]
+
+    def agreement(self, index: int) -> float:
+        """How much more an example's answer is like its nearest neighbour's than like any other's, up to 1."""
+        if (index, False) not in self._agreement:
+            self._agreement[index, False] = self._compare_neighbours(index)
+        return self._agreement[index, False]
+
+    def _count_tokens(self, index: int, *, worked: bool) -> float:
         turns = [each.shown.messages(0) for each in self.stored(index, worked=worked)[:_MOST_COMPARED]]
         sizes = [
             sum(text_tokens(f"{m.text}{getattr(m, 'tool_calls', '') or ''}") + _TOKENS_A_TURN for m in t)
@@ -78,8 +91,7 @@ class Material:
         ]
         return fmean(sizes or [0])
 
-    def agreement(self, index: int) -> float:
-        """How much more an example's answer is like its nearest neighbour's than like any other's, up to 1."""
+    def _compare_neighbours(self, index: int) -> float:
         stored = self.stored(index)[:_MOST_COMPARED]
         if len(stored) < 2:  # noqa: PLR2004
             return 0.0
