@@ -17,6 +17,7 @@ from langchain_adareason.runs.evaluate import aevaluate, evaluate
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.files import load_examples
 from langchain_adareason.tasks.rewards.base import Grade
+from langchain_adareason.tuning.graph import create_tuning_graph
 from langchain_adareason.tuning.tune import atune, estimate_tuning, tune
 
 __all__ = [
@@ -37,6 +38,7 @@ __all__ = [
     "atrain_policy",
     "atune",
     "create_adv_cot_graph",
+    "create_tuning_graph",
     "estimate_optimization",
     "estimate_training",
     "estimate_tuning",

@@ -10,8 +10,9 @@ import pytest
 ROOT = Path(__file__).parents[1]
 PUBLIC = {
     "": """ActionSpace AdaReasoner AdaReasonerMiddleware AdvCoT Budget Example Grade LocalChatModel Policy Prices
-        Prompts Reinforce aevaluate aoptimize_prompt atrain_policy atune create_adv_cot_graph estimate_optimization
-        estimate_training estimate_tuning evaluate load_examples optimize_prompt train_policy tune""",
+        Prompts Reinforce aevaluate aoptimize_prompt atrain_policy atune create_adv_cot_graph create_tuning_graph
+        estimate_optimization estimate_training estimate_tuning evaluate load_examples optimize_prompt train_policy
+        tune""",
     ".baselines": """Baseline aadv_icl aauto_cot abest_action adv_icl auto_cot best_action best_of_n cot few_shot
         self_consistency think_short tree_of_thought""",
     ".errors": """AdaReasonError BudgetExceededError CallFailedError RewardError RunInterrupted RunStoppedError

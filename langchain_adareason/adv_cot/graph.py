@@ -1,33 +1,29 @@
 """adv-CoT as a LangGraph. The edges are the arrows of the paper's Figure 2."""
 
 from collections.abc import Callable
-from typing import Annotated, Any
+from pathlib import Path
+from typing import Any
 
-from langgraph.channels import EphemeralValue
 from langgraph.graph import END, START, StateGraph
-from langgraph.graph.state import CompiledStateGraph
 from langgraph.store.base import BaseStore
 from langgraph.types import Checkpointer
-from typing_extensions import TypedDict
 
 from langchain_adareason.adv_cot.nodes import discriminator, generator, modifier, proposer
 from langchain_adareason.adv_cot.prompts import Prompts
 from langchain_adareason.adv_cot.review import review
 from langchain_adareason.adv_cot.settings import GraphInput, ModelNames, OptimizationOptions
-from langchain_adareason.adv_cot.state import Node, Output, State
+from langchain_adareason.adv_cot.state import Output, State
 from langchain_adareason.adv_cot.steps import Steps
 from langchain_adareason.models.structure import AnyRunnable
+from langchain_adareason.runs.graphs.folder import Folder
+from langchain_adareason.runs.graphs.steps import Graph, next_node
 from langchain_adareason.runs.inputs import Inputs, ProgramFactory
 from langchain_adareason.tasks.rewards.prepare import RewardLike
 
 RECURSION_LIMIT = 100_000
 """Rounds and the budget end a run. Pass this in the config when the graph is called inside a Runnable."""
 
-Graph = CompiledStateGraph[Any, Any, Any, Any]
-# Input lasts one step, so that no later checkpoint holds the examples and nothing lingers into the next run.
-# The first node reads it as a plain dict, so that it can name what is wrong with it.
-_INPUT = dict.fromkeys(GraphInput.model_fields, Annotated[Any, EphemeralValue])
-_State: Any = TypedDict("_State", {**_INPUT, **State.__annotations__}, total=False)  # type: ignore[misc]
+_State = GraphInput.added_to(State)
 
 
 def create_adv_cot_graph(
@@ -43,6 +39,7 @@ def create_adv_cot_graph(
     reward: RewardLike = None,
     allow_tools: bool = False,
     stop_when: Callable[[Prompts], bool] | None = None,
+    folder: str | Path | None = None,
 ) -> Graph:
     """The graph that `optimize_prompt` runs. Its input is `examples`, `budget`, `seed` and other `Settings`.
 
@@ -58,6 +55,7 @@ def create_adv_cot_graph(
         reward: Grades the program's output. By rule, unless given.
         allow_tools: Consent to running the program's tools many times.
         stop_when: Asked after each candidate. True ends the rounds.
+        folder: Refuse any path outside this one. Give it wherever others can call the graph.
     """
     options = OptimizationOptions(
         discriminator=discriminator,
@@ -69,7 +67,7 @@ def create_adv_cot_graph(
         allow_tools=allow_tools,
         stop_when=stop_when,
     )
-    return build_graph(Steps(model, options, checkpointer), store)
+    return build_graph(Steps(model, options, checkpointer, folder=Folder(folder)), store)
 
 
 def build_graph(steps: Steps, store: BaseStore | None) -> Graph:
@@ -83,19 +81,13 @@ def build_graph(steps: Steps, store: BaseStore | None) -> Graph:
 
     graph.add_edge(START, "prepare")
     graph.add_edge("prepare", "generator")
-    graph.add_conditional_edges("generator", _next, ["discriminator", "generator"])
+    graph.add_conditional_edges("generator", next_node, ["discriminator", "generator"])
     graph.add_conditional_edges(
-        "discriminator", _next, ["proposer", "modifier", "generator", "review", "verifier"]
+        "discriminator", next_node, ["proposer", "modifier", "generator", "review", "verifier"]
     )
     graph.add_edge("proposer", "modifier")
-    graph.add_conditional_edges("modifier", _next, ["generator", "discriminator"])
+    graph.add_conditional_edges("modifier", next_node, ["generator", "discriminator"])
     graph.add_edge("review", "discriminator")
     graph.add_edge("verifier", END)
     compiled: Graph = graph.compile(checkpointer=steps.checkpointer, store=store, name="adv-CoT")
     return compiled
-
-
-def _next(state: State) -> Node:
-    """Nodes decide, because after an error in a router a resumed run would end as if it had finished."""
-    node: Node = state["progress"]["next"]
-    return node

@@ -13,7 +13,7 @@ from langchain_core.runnables.config import var_child_runnable_config
 from langgraph.types import Command
 
 from langchain_adareason.adv_cot.checkpoints import LatestOnly
-from langchain_adareason.adv_cot.graph import RECURSION_LIMIT, Graph, build_graph
+from langchain_adareason.adv_cot.graph import RECURSION_LIMIT, build_graph
 from langchain_adareason.adv_cot.prompts import Prompts
 from langchain_adareason.adv_cot.report import PromptReport
 from langchain_adareason.adv_cot.run import Run
@@ -24,6 +24,7 @@ from langchain_adareason.errors import RunInterrupted, RunStoppedError, UsageErr
 from langchain_adareason.models.async_caller import run_for_async_caller
 from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.runs.estimate import Estimate
+from langchain_adareason.runs.graphs.steps import Graph
 from langchain_adareason.runs.journal import connect_sqlite, naming_damage
 from langchain_adareason.runs.session import Session, open_folder
 from langchain_adareason.tasks.splits import Examples

@@ -1,20 +1,21 @@
 """A person accepts, edits or rejects a winning change to the generator's prompt."""
 
+from functools import partial
 from typing import Any
 
-from langgraph.types import interrupt
 from pydantic import ValidationError
 
 from langchain_adareason.adv_cot.checks import MalformedError, check_placeholders
 from langchain_adareason.adv_cot.prompts import Prompt
 from langchain_adareason.adv_cot.state import Candidate, Node
 from langchain_adareason.adv_cot.workspace import Workspace
+from langchain_adareason.runs.graphs.steps import ask_person
 
 _HOW = 'Resume with "accept", "reject", or an edit: {"instruction": "..."} or {"demonstrations": [...]}.'
 
 
 def review(work: Workspace) -> Node:
-    """Ask until the answer is usable, since an error here would be replayed on every resume."""
+    """Pause the graph until the candidate is settled."""
     progress, candidate = work.progress, work.progress.candidate
     if candidate is None:
         return "discriminator"
@@ -24,8 +25,7 @@ def review(work: Workspace) -> Node:
         "candidate": candidate.prompt.model_dump(),
         "how": _HOW,
     }
-    while problem := _apply(work, candidate, interrupt(question)):
-        question = {**question, "error": problem}
+    ask_person(question, partial(_apply, work, candidate))
     return "discriminator"
 
 

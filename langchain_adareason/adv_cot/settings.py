@@ -3,16 +3,12 @@
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, Field, model_validator
 
 from langchain_adareason.adv_cot.prompts import Prompts
-from langchain_adareason.errors import UsageError, first_problem
-from langchain_adareason.models.budget import Budget
-from langchain_adareason.models.gate import DEFAULT_CONCURRENCY
 from langchain_adareason.models.structure import AnyRunnable
+from langchain_adareason.runs.graphs.forms import RewardName, RunForm, RunSettings
 from langchain_adareason.runs.options import JudgedOptions
-from langchain_adareason.runs.verdict import DEFAULT_MARGIN
-from langchain_adareason.tasks.example import Example
 
 Role = Literal["generator", "discriminator", "proposer", "modifier"]
 Reviewer = Callable[[dict[str, Any]], Any]
@@ -45,18 +41,14 @@ class OptimizationOptions(JudgedOptions, total=False):
     proposer_temperature: float
 
 
-class Settings(BaseModel):
+class Settings(RunSettings):
     """How to optimise a prompt."""
-
-    model_config = ConfigDict(extra="forbid")
 
     instruction: str | None = Field(
         default=None,
         description="The instruction to start from. It may use {question} and the examples' variables. By "
         "default, step-by-step reasoning; with a program, nothing.",
     )
-    budget: Budget | None = Field(default=None, description="Caps on the whole run. By default 400 calls.")
-    seed: int = Field(default=0, ge=0, description="Fixes the split and the order of the examples.")
     objective: Literal["default", "paper", "adv-icl"] = Field(
         default="default",
         description="default: right against wrong, with candidates raced on fresh examples. paper: Algorithm 1 "
@@ -92,18 +84,6 @@ class Settings(BaseModel):
         default=True, description="Measure the verifier, and use it where the objective says."
     )
     proposer_temperature: float = Field(default=0.6, ge=0, description="Of the proposer and the modifier.")
-    margin: float = Field(
-        default=DEFAULT_MARGIN, ge=0, lt=1, description='The loss of accuracy that "cheaper" must rule out.'
-    )
-    max_concurrency: int = Field(default=DEFAULT_CONCURRENCY, ge=1, description="Most model calls at once.")
-
-    @classmethod
-    def checked(cls, values: dict[str, Any]) -> Self:
-        """LangGraph neither validates a graph's input nor fills in its defaults."""
-        try:
-            return cls.model_validate(values)
-        except ValidationError as error:
-            raise UsageError(first_problem(error)) from error
 
     @model_validator(mode="after")
     def _is_coherent(self) -> Self:
@@ -116,23 +96,13 @@ class Settings(BaseModel):
         return self
 
 
-class GraphInput(Settings):
+class GraphInput(Settings, RunForm):
     """Optimise a prompt on labelled examples."""
 
-    examples: list[Example] = Field(
-        default_factory=list,
-        description="Questions with answers. In Studio, leave it empty for a small demo set.",
-    )
-    data_file: str | None = Field(
-        default=None, description="Or a file of them, on the machine that runs the graph."
-    )
     save_to: str | None = Field(
-        default=None, description="Also save the prompts as this JSON file, on that machine."
+        default=None, description="Also save the prompts as this JSON file, in the graph's folder."
     )
-    test_examples: list[Example] = Field(
-        default_factory=list, description="Take the verdict on these. By default, on a part of the examples."
-    )
-    reward: Literal["rule", "entailment", "deberta", "judge"] | None = Field(
+    reward: RewardName | None = Field(
         default=None,
         description="How answers are graded. By default by rule; judge uses the discriminator's model.",
     )

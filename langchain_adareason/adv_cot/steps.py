@@ -3,42 +3,31 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
-from uuid import uuid4
 
-from langgraph.config import get_config
 from langgraph.runtime import Runtime
-from langgraph.store.base import BaseStore
-from langgraph.store.memory import InMemoryStore
 
 from langchain_adareason.adv_cot import nodes
 from langchain_adareason.adv_cot.objectives import OBJECTIVES
+from langchain_adareason.adv_cot.prompts import Prompts
 from langchain_adareason.adv_cot.run import Run
 from langchain_adareason.adv_cot.settings import GraphInput, ModelNames, OptimizationOptions, Role, Settings
 from langchain_adareason.adv_cot.state import Node, Progress, State
 from langchain_adareason.adv_cot.workspace import Workspace
-from langchain_adareason.digest import digest
 from langchain_adareason.errors import BudgetExceededError, UsageError
-from langchain_adareason.models.budget import Budget
-from langchain_adareason.models.names import cached_model
+from langchain_adareason.models.names import named_model
 from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.models.wrapper import require_chat_model
-from langchain_adareason.runs.journal import Journal
+from langchain_adareason.runs.graphs.folder import Folder
+from langchain_adareason.runs.graphs.steps import GraphRuns, recorded_input, resumed_session, thread_name
 from langchain_adareason.runs.migrations import upgrade_graph_run
 from langchain_adareason.runs.program import Program
 from langchain_adareason.runs.session import Session
-from langchain_adareason.runs.stores import store_beside
 from langchain_adareason.runs.task import Task, checked_budget
-from langchain_adareason.tasks.demo import demo_examples
-from langchain_adareason.tasks.example import Example
-from langchain_adareason.tasks.files import load_examples
 from langchain_adareason.tasks.rewards.judge import JudgeReward
 from langchain_adareason.tasks.splits import Examples
 
-_DEMO_EXAMPLES = 40
-_DEMO_BUDGET = Budget(calls=120)
-_DATASET_KEYS = ("examples", "test_examples")
-_OPEN_RUNS = 16
 _Runtime = Runtime[ModelNames]
 
 
@@ -63,8 +52,10 @@ class Steps:
     checkpointer: Any = None
     given: tuple[Run, Session] | None = None
     """A run that the caller has opened, so that its examples never enter the state."""
-    _memory: BaseStore = field(default_factory=InMemoryStore)
-    _open: dict[str, tuple[Run, Session]] = field(default_factory=dict)
+    folder: Folder = field(default_factory=Folder)
+
+    def __post_init__(self) -> None:
+        self._runs = GraphRuns[tuple[Run, Session]](self.checkpointer)
 
     def prepare(self, state: dict[str, Any], runtime: _Runtime) -> dict[str, Any]:
         """Check the input, and move the examples from the state into the journal."""
@@ -101,7 +92,7 @@ class Steps:
         )
         journal.put("report", report)
         if path := journal.get("save to"):
-            prompts.save(path)
+            prompts.save(self._prompts_file(path))
         work.announce({"verdict": report.verdict})
         return {
             "progress": work.progress.model_dump(mode="json", exclude={"past"}),
@@ -115,7 +106,7 @@ class Steps:
 
     def _workspace(self, state: State, runtime: _Runtime, node: str) -> Workspace:
         run_id = state["progress"]["run_id"]
-        run, session = self.given or self._open.get(run_id) or self._resume(run_id, self._journal(runtime))
+        run, session = self.given or self._runs.get(run_id) or self._resume(run_id)
         progress = Progress.restored(state["progress"], session.journal)
 
         def announce(event: dict[str, object]) -> None:
@@ -125,26 +116,15 @@ class Steps:
 
         return Workspace(run, session, progress, announce)
 
-    def _journal(self, runtime: _Runtime) -> Journal:
-        return Journal(
-            runtime.store or (store_beside(self.checkpointer) if self.checkpointer else self._memory)
-        )
-
     def _begin(self, state: dict[str, Any], runtime: _Runtime) -> tuple[Run, Session]:
-        given = {name: state[name] for name in GraphInput.model_fields if state.get(name) is not None}
-        form = GraphInput.checked({name: value for name, value in given.items() if name not in _DATASET_KEYS})
+        form, examples, tests = GraphInput.read(state, self.folder, has_demo=isinstance(self.model, str))
+        if form.save_to:
+            self._prompts_file(form.save_to)
         settings = Settings(**form.model_dump(include=set(Settings.model_fields)))
-        if given.get("examples") and form.data_file:
-            raise UsageError("Give `examples` or `data_file`, not both.")
-        examples = load_examples(form.data_file) if form.data_file else given.get("examples")
-        if not examples:
-            if not isinstance(self.model, str):
-                raise UsageError("The graph's input needs `examples` or a `data_file`.")
-            examples, settings.budget = demo_examples(_DEMO_EXAMPLES), settings.budget or _DEMO_BUDGET
         names = ModelNames.model_validate(runtime.context or {}).model_dump(exclude_none=True)
         record = {"settings": settings, "models": names, "reward": form.reward}
-        run = self._run({**record, "training": examples, "held_out": given.get("test_examples")})
-        journal, thread = self._journal(runtime), _thread()
+        run = self._run({**record, "training": examples, "held_out": tests})
+        journal, thread = self._runs.journal(), thread_name()
         if earlier := state.get("progress"):
             upgrade_graph_run(journal, earlier["run_id"], thread)
         # The same input on the same thread finds its run again, and pays for nothing twice.
@@ -152,30 +132,32 @@ class Steps:
         task = {"training": run.task.training, "held_out": run.task.held_out, "notes": run.task.notes}
         session.journal.put("run", record | task)
         session.journal.put("save to", form.save_to)
-        return self._keep_open(run, session)
+        return self._runs.keep_open(session.run_id, (run, session))
 
-    def _resume(self, run_id: str, journal: Journal) -> tuple[Run, Session]:
-        """A run that another process began. Its checkpoints cannot follow a change, as a folder's run can."""
-        upgrade_graph_run(journal, run_id, _thread())
-        if (record := journal.section(run_id).get("run")) is None:
-            raise UsageError("This run's journal is not in the graph's store. Resume it with the same store.")
-        parts = {part: [Example(**row) for row in record[part]] for part in ("training", "held_out")}
-        run, before = self._run(record | parts), journal.section(run_id).get("identity")
-        changes = [
-            name for name, value in run.identity.items() if digest(value) != digest(before.get(name, value))
-        ]
-        session = Session(replace(run.task, notes=record["notes"]), journal, run_id)
-        if not changes and (example := session.first_change(run.baseline_trials)):
-            changes = [f"program or reward, as example {example.label} shows"]
-        if changes:
-            raise UsageError(
-                f"This run was started with a different {'; '.join(changes)}. Restore that to resume it, or give "
-                "the thread its input again: that starts a new run, which reuses what it can."
-            )
-        return self._keep_open(replace(run, task=session.task), session)
+    def _resume(self, run_id: str) -> tuple[Run, Session]:
+        journal = self._runs.journal()
+        upgrade_graph_run(journal, run_id, thread_name())
+        record = recorded_input(journal, run_id)
+        run = self._run(record)
+        task = replace(run.task, notes=record["notes"])
+        session = resumed_session(task, journal, run_id, run.identity, run.baseline_trials)
+        return self._runs.keep_open(run_id, (replace(run, task=session.task), session))
+
+    def _prompts_file(self, name: str) -> Path:
+        """A server's folder also holds its code and its settings, which no caller may replace."""
+        path = self.folder.path(name)
+        if self.folder.root is not None:
+            if path.suffix != ".json":
+                raise UsageError(f"`save_to` must end in .json, unlike {name!r:.200}.")
+            try:
+                if path.exists():
+                    Prompts.load(path)
+            except UsageError:
+                raise UsageError(f"{name!r:.200} holds something other than prompts, so it stays.") from None
+        return path
 
     def _run(self, record: dict[str, Any]) -> Run:
-        names = {role: name for role, name in record["models"].items() if name}
+        names = {role: self.folder.model(name) for role, name in record["models"].items() if name}
         model, settings = names.pop("model", self.model), Settings.model_validate(record["settings"])
         options: Any = self.options | names | dict(settings) | {"test_examples": record["held_out"] or None}
         if name := record["reward"]:
@@ -184,17 +166,12 @@ class Steps:
             )
         return checked_run(model, record["training"], options)
 
-    def _keep_open(self, run: Run, session: Session) -> tuple[Run, Session]:
-        self._open = dict([*self._open.items(), (session.run_id, (run, session))][-_OPEN_RUNS:])
-        return run, session
-
 
 def _models(model: AnyRunnable | str, options: OptimizationOptions) -> dict[Role, AnyRunnable]:
     """A role left out takes the generator's model; the modifier takes the proposer's first."""
 
     def loaded(given: AnyRunnable | str) -> AnyRunnable:
-        chat_model = cached_model(given) if isinstance(given, str) else given
-        require_chat_model(chat_model)
+        require_chat_model(chat_model := named_model(given))
         return chat_model
 
     return {
@@ -203,7 +180,3 @@ def _models(model: AnyRunnable | str, options: OptimizationOptions) -> dict[Role
         "proposer": loaded(options.get("proposer") or model),
         "modifier": loaded(options.get("modifier") or options.get("proposer") or model),
     }
-
-
-def _thread() -> str:
-    return str(get_config().get("configurable", {}).get("thread_id") or uuid4().hex)

@@ -9,6 +9,7 @@ from langchain_core.language_models import BaseChatModel
 from langchain_adareason.errors import UsageError
 from langchain_adareason.models.faults import describe
 from langchain_adareason.models.local import LocalChatModel
+from langchain_adareason.models.structure import AnyRunnable
 
 
 def load_model(name: str, *, max_tokens: int | None = None) -> BaseChatModel:
@@ -35,6 +36,11 @@ def load_model(name: str, *, max_tokens: int | None = None) -> BaseChatModel:
 
 cached_model = cache(load_model)
 """For graphs, whose every step asks for its model again."""
+
+
+def named_model(given: AnyRunnable | str) -> AnyRunnable:
+    """A graph takes a model or its name."""
+    return cached_model(given) if isinstance(given, str) else given
 
 
 def default_model_name() -> str:

@@ -1,6 +1,5 @@
 """Training a policy on the user's own program."""
 
-import base64
 import contextlib
 import warnings
 from dataclasses import dataclass, field
@@ -59,11 +58,10 @@ class StoredRun(BaseModel, Generic[_Report]):
 
     @classmethod
     def of(cls, report: _Report, learned: Policy, *, is_hopeless: bool = False) -> Self:
-        files = {name: base64.b64encode(data).decode() for name, data in learned.files().items()}
-        return cls(report=report, learned=files, is_hopeless=is_hopeless)
+        return cls(report=report, learned=learned.packed(), is_hopeless=is_hopeless)
 
     def policy(self, embeddings: Embeddings) -> Policy:
-        return Policy.from_files(lambda name: base64.b64decode(self.learned[name]), embeddings)
+        return Policy.load(self.learned, embeddings=embeddings)
 
 
 def train_policy(model: AnyRunnable, examples: Examples, **options: Unpack[TrainingOptions]) -> PolicyRun:

@@ -49,7 +49,7 @@ class Session:
         self._shared = journal.shared_by(run_id)
         self._trials = self.journal.section("trials")
         self._reward_digest = task.reward_digest
-        self._open_gate("", task.options.get("budget"), Spend())
+        self.reopen()
 
     @classmethod
     def find(
@@ -102,6 +102,10 @@ class Session:
             if not all(held):
                 return trials[keys[held.index(False)]].example
         return None
+
+    def reopen(self) -> None:
+        """Count the run's calls anew from the journal, on behalf of whoever calls now."""
+        self._open_gate("", self.task.options.get("budget"), Spend())
 
     def part(self, name: str, budget: Budget | None, already_spent: Spend) -> Self:
         """This run, with a gate that counts its own calls on top of `already_spent`."""

@@ -1,1 +1,1 @@
-"""The graphs that a LangGraph server serves, besides the optimiser itself."""
+"""The graphs that a LangGraph server serves, besides the optimisers themselves."""

@@ -16,6 +16,8 @@ from langchain_adareason.models.local import LocalChatModel
 from langchain_adareason.models.names import cached_model
 from langchain_adareason.policy.serving.middleware import AdaReasonerMiddleware
 from langchain_adareason.policy.serving.policy import Policy
+from langchain_adareason.policy.serving.storage import folder_of
+from langchain_adareason.runs.graphs.folder import Folder
 
 _UNTRAINED = Policy.fixed("Think briefly and reply in as few words as you can.", temperature=0.0)
 
@@ -37,21 +39,22 @@ def calculate(left: float, operation: Literal["+", "-", "*", "/"], right: float)
     return str({"+": left + right, "-": left - right, "*": left * right, "/": quotient}[operation])
 
 
-def create_studio_agent(model: str) -> Any:
+def create_studio_agent(model: str, *, folder: str | Path | None = None) -> Any:
     """An agent with a calculator."""
     return create_agent(
         LocalChatModel(),  # A stand-in that needs no key. Each call gets the context's model.
         [calculate],
-        middleware=[_FromContext(model)],
+        middleware=[_FromContext(model, Folder(folder))],
         context_schema=AgentContext,
         name="agent with AdaReasoner",
     )
 
 
 class _FromContext(AgentMiddleware[Any, AgentContext]):
-    def __init__(self, model: str) -> None:
+    def __init__(self, model: str, folder: Folder) -> None:
         super().__init__()
         self._model = model
+        self._folder = folder
 
     def before_agent(self, state: Any, runtime: Any) -> dict[str, Any] | None:
         question = AgentContext.model_validate(runtime.context or {}).question
@@ -73,16 +76,16 @@ class _FromContext(AgentMiddleware[Any, AgentContext]):
 
     def _configure(self, request: ModelRequest[Any]) -> tuple[AdaReasonerMiddleware, ModelRequest[Any]]:
         context = AgentContext.model_validate(request.runtime.context or {})
-        model = cached_model(context.model or self._model)
+        model = cached_model(self._folder.model(context.model) if context.model else self._model)
         policy = _UNTRAINED
         if context.policy:
-            manifest = Path(context.policy, "policy.json")
-            policy = _saved_policy(context.policy, manifest.stat().st_mtime_ns if manifest.exists() else 0)
+            manifest = folder_of(self._folder.path(context.policy)) / "policy.json"
+            policy = _saved_policy(manifest.parent, manifest.stat().st_mtime_ns if manifest.exists() else 0)
         # The default local model never stops calling a tool that it is offered.
         tools = [] if isinstance(model, LocalChatModel) else request.tools
         return AdaReasonerMiddleware(policy), request.override(model=model, tools=tools)
 
 
 @cache
-def _saved_policy(folder: str, _saved_at: int) -> Policy:
+def _saved_policy(folder: Path, _saved_at: int) -> Policy:
     return Policy.load(folder)

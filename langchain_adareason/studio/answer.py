@@ -1,5 +1,6 @@
 """Answering with verification as a graph (the paper's Figure 3), for Studio."""
 
+from pathlib import Path
 from typing import Any
 
 from langchain_core.messages import AIMessage, HumanMessage
@@ -8,11 +9,12 @@ from langgraph.runtime import Runtime
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
-from langchain_adareason.adv_cot.graph import Graph
 from langchain_adareason.adv_cot.prompts import Prompts
 from langchain_adareason.models.call import Call, Plan, run_plan
 from langchain_adareason.models.names import cached_model
 from langchain_adareason.prompting.vote import Strategy, pick
+from langchain_adareason.runs.graphs.folder import Folder
+from langchain_adareason.runs.graphs.steps import Graph
 
 _QUIET: Any = {"callbacks": []}
 """A streamed request can lose its log-probabilities, and streamed paths would interleave."""
@@ -49,13 +51,15 @@ class _State(TypedDict, total=False):
     answer: str
 
 
-def create_answer_graph(model: str) -> Graph:
+def create_answer_graph(model: str, *, folder: str | Path | None = None) -> Graph:
     """A generator and a verifier, on the model of this name unless the context names others."""
+    files = Folder(folder)
 
     def open_run(state: _State, runtime: Runtime[AnswerContext]) -> tuple[Question, Prompts, AnswerContext]:
         form = Question.model_validate(state)
-        prompts = Prompts.load(form.prompts_file) if form.prompts_file else Prompts()
-        return form, prompts, AnswerContext.model_validate(runtime.context or {})
+        prompts = Prompts.load(files.path(form.prompts_file)) if form.prompts_file else Prompts()
+        names = AnswerContext.model_validate(runtime.context or {})
+        return form, prompts, AnswerContext(**{role: files.model(name) for role, name in names if name})
 
     def generator(state: _State, runtime: Runtime[AnswerContext]) -> _State:
         form, prompts, context = open_run(state, runtime)

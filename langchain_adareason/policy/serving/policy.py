@@ -1,8 +1,9 @@
 """A policy: which action to take for each question."""
 
+import base64
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -72,20 +73,26 @@ class Policy:
             raise UsageError(first_problem(error)) from error
 
     @classmethod
-    def load(cls, path: str | Path, *, embeddings: Embeddings | None = None) -> Self:
-        """Open a saved policy. Pass `embeddings` if it was trained with an embedder of your own."""
-        folder = storage.folder_of(Path(path))
-        with stored.opening("the policy", folder):
-            space, learned, model = storage.decode(lambda name: (folder / name).read_bytes())
-        return cls(space, learned, embeddings=embeddings, model=model)
+    def load(cls, path: str | Path | Mapping[str, str], *, embeddings: Embeddings | None = None) -> Self:
+        """Open a saved policy, or the `policy` that the tuning graph returns.
 
-    @classmethod
-    def from_files(cls, read: Callable[[str], bytes], embeddings: Embeddings) -> Self:
-        space, learned, model = storage.decode(read)
+        Pass `embeddings` if it was trained with an embedder of your own.
+        """
+        if isinstance(path, Mapping):
+            with stored.opening("the policy", "this mapping"):
+                space, learned, model = storage.decode(lambda name: base64.b64decode(path[name]))
+        else:
+            folder = storage.folder_of(Path(path))
+            with stored.opening("the policy", folder):
+                space, learned, model = storage.decode(lambda name: (folder / name).read_bytes())
         return cls(space, learned, embeddings=embeddings, model=model)
 
     def files(self) -> dict[str, bytes]:
         return storage.encode(self.space, self.learned, self.model)
+
+    def packed(self) -> dict[str, str]:
+        """Its files in base64, for where only JSON goes."""
+        return {name: base64.b64encode(data).decode() for name, data in self.files().items()}
 
     def save(self, path: str | Path) -> None:
         """Write JSON and safetensors into the folder `path`. An earlier save stays whole until this one is."""

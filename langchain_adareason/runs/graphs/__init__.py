@@ -1,0 +1,1 @@
+"""What the graphs share: their forms, their folder, and runs that outlive a process."""

@@ -1,0 +1,70 @@
+"""The tuning graph's input, context and state. The first two are also its forms in Studio."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+from typing_extensions import TypedDict
+
+from langchain_adareason.runs.graphs.forms import RewardName, RunForm
+from langchain_adareason.tuning.setup import Changeable
+
+Node = Literal["confirm", "search", "verdict", "review", "deliver", "__end__"]
+
+
+class TuningInput(RunForm):
+    """Find the examples and rules that make a model right more often."""
+
+    system: str | None = Field(
+        default=None, description="The system message of the call to tune, unless the graph has a program."
+    )
+    reward: RewardName | None = Field(
+        default=None,
+        description="How answers are graded. By default by rule; judge uses the proposer's model.",
+    )
+    change: Changeable | list[Changeable] | None = Field(
+        default=None, description="What may be changed. By default, all that applies."
+    )
+    cost_weight: float | None = Field(
+        default=None,
+        ge=0,
+        description="The accuracy, from 0 to 1, that the cost of one untouched call is worth.",
+    )
+    confirm: bool = Field(default=False, description="Pause before the first call, to approve the estimate.")
+    review: bool = Field(
+        default=False, description="Pause after the verdict, to accept or reject the policy."
+    )
+    save_to: str | None = Field(
+        default=None, description="Also save the policy and its report in this folder, in the graph's own."
+    )
+
+
+class TuningModels(BaseModel):
+    """Models by name: local, local:NAME, or what init_chat_model takes. Keys come from the environment."""
+
+    model: str | None = Field(default=None, description="The model to tune.")
+    proposer: str | None = Field(default=None, description="Writes the rules. A strong model helps.")
+
+
+class Progress(TypedDict):
+    """Where a run stands. All else is in its journal."""
+
+    run_id: str
+    stages: int
+    next: Node
+    review: bool
+    save_to: str | None
+
+
+class Output(TypedDict, total=False):
+    """What a run returns."""
+
+    finished: bool
+    policy: dict[str, str] | None
+    """For `Policy.load`. None if a person rejected the estimate or the policy."""
+    report: dict[str, Any]
+
+
+class State(Output, total=False):
+    """Plain JSON."""
+
+    progress: Progress

@@ -1,0 +1,159 @@
+"""The nodes of the tuning graph. Each opens the run, does one thing, and says who is next."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from langchain_core.messages import SystemMessage
+from langchain_core.prompts import ChatPromptTemplate
+from langgraph.config import get_stream_writer
+from langgraph.runtime import get_runtime
+
+from langchain_adareason.errors import UsageError
+from langchain_adareason.models.names import named_model
+from langchain_adareason.models.structure import AnyRunnable
+from langchain_adareason.runs.graphs.folder import Folder
+from langchain_adareason.runs.graphs.steps import (
+    GraphRuns,
+    ask_person,
+    recorded_input,
+    resumed_session,
+    thread_name,
+)
+from langchain_adareason.tasks.rewards.judge import JudgeReward
+from langchain_adareason.tuning.bench import untouched_trials
+from langchain_adareason.tuning.estimate import estimate_run
+from langchain_adareason.tuning.form import Node, Progress, State, TuningInput, TuningModels
+from langchain_adareason.tuning.run import Run
+from langchain_adareason.tuning.setup import Setup, TuningOptions
+
+_HOW = 'Resume with "accept" or "reject".'
+
+
+@dataclass(frozen=True)
+class Nodes:
+    """The functions behind one compiled graph."""
+
+    model: AnyRunnable | str
+    options: dict[str, Any]
+    folder: Folder
+    runs: GraphRuns[Run]
+
+    def prepare(self, state: dict[str, Any]) -> State:
+        """Check the input, and move it from the state into the journal."""
+        form, examples, tests = TuningInput.read(state, self.folder, has_demo=isinstance(self.model, str))
+        if form.save_to:
+            self.folder.path(form.save_to)
+        record = {"form": form, "models": TuningModels.model_validate(get_runtime().context or {})}
+        setup = self._setup({**record, "training": examples, "held_out": tests})
+        # The same input on the same thread finds its run again, and pays for nothing twice.
+        run = Run.find(setup, self.runs.journal(), thread_name())
+        run.session.journal.put(
+            "run", {**record, "training": setup.task.given[0], "held_out": setup.task.given[1]}
+        )
+        self.runs.keep_open(run_id := run.session.run_id, run)
+        first: Node = "verdict" if run.has_result else "confirm" if form.confirm else "search"
+        progress = Progress(run_id=run_id, stages=0, next=first, review=form.review, save_to=form.save_to)
+        return {"progress": progress, "finished": False, "policy": None, "report": {}}
+
+    def confirm(self, state: State) -> State:
+        """Show what the run would cost, before any call."""
+        with self._opened(state) as run:
+            estimate = estimate_run(run.setup)
+        question = {"summary": str(estimate), "estimate": estimate.model_dump()}
+        return _on_to("search", state) if _accepts(question) else _rejected(state)
+
+    def search(self, state: State) -> State:
+        """One stage: looking at the untouched program, scoring the best one, or improving on it."""
+        done = state["progress"]["stages"]
+        with self._opened(state, at_most=done) as run:
+            while run.stages_done < done:
+                run.advance()
+            known = len(run.search.changes)
+            if stage := run.advance():
+                changes = [change.model_dump() for change in run.search.changes[known:]]
+                _announce("search", run, stage=stage, changes=changes)
+        return {
+            "progress": {**state["progress"], "stages": done + 1, "next": "search" if stage else "verdict"}
+        }
+
+    def verdict(self, state: State) -> State:
+        with self._opened(state) as run:
+            report = run.result().report
+        _announce("verdict", run, verdict=report.verdict)
+        # An untouched call needs nobody's approval.
+        is_reviewed = state["progress"]["review"] and not report.is_withheld
+        return {
+            **_on_to("review" if is_reviewed else "deliver", state),
+            "report": {"summary": str(report), **report.model_dump(mode="json", exclude={"pairs"})},
+        }
+
+    def review(self, state: State) -> State:
+        """No edit is offered, since the verdict would not cover it."""
+        question = {name: state["report"][name] for name in ("summary", "verdict", "sites")}
+        return _on_to("deliver", state) if _accepts(question) else _rejected(state)
+
+    def deliver(self, state: State) -> State:
+        with self._opened(state) as run:
+            result = run.result()
+        if name := state["progress"]["save_to"]:
+            result.policy.save(Path(self.folder.path(name), "policy"))
+            result.report.save(self.folder.path(name))
+        return {**_on_to("__end__", state), "policy": result.policy.packed(), "finished": True}
+
+    @contextmanager
+    def _opened(self, state: State, at_most: float = float("inf")) -> Iterator[Run]:
+        """The run, with `at_most` so many stages done. A fork from an earlier checkpoint starts it again."""
+        run = self.runs.take(run_id := state["progress"]["run_id"])
+        if run and run.stages_done <= at_most:
+            run.session.reopen()
+        else:
+            journal = self.runs.journal()
+            setup = self._setup(recorded_input(journal, run_id))
+            baseline = untouched_trials(setup.task)
+            run = Run(setup, resumed_session(setup.task, journal, run_id, setup.identities[0], baseline))
+        yield run
+        self.runs.keep_open(run_id, run)
+
+    def _setup(self, record: dict[str, Any]) -> Setup:
+        form, names = (
+            TuningInput.model_validate(record["form"]),
+            TuningModels.model_validate(record["models"]),
+        )
+        given: Any = self.options | {role: self.folder.model(name) for role, name in names if name}
+        model = named_model(given.pop("model", self.model))
+        given["proposer"] = given["proposer"] and named_model(given["proposer"])
+        if form.system and given["program"]:
+            raise UsageError("This graph has a program of its own, so leave `system` empty.")
+        if form.system:
+            prompt = ChatPromptTemplate([SystemMessage(form.system), ("human", "{question}")])
+            given["program"] = prompt.pipe
+        given |= {
+            name: value
+            for name, value in form
+            if name in TuningOptions.__optional_keys__ and value is not None
+        }
+        if form.reward == "judge":
+            given["reward"] = JudgeReward(given["proposer"] or model)
+        return Setup.of(model, record["training"], given | {"test_examples": record["held_out"] or None})
+
+
+def _on_to(node: Node, state: State) -> State:
+    return {"progress": {**state["progress"], "next": node}}
+
+
+def _rejected(state: State) -> State:
+    return {**_on_to("__end__", state), "finished": True}
+
+
+def _accepts(question: dict[str, Any]) -> bool:
+    def objection(answer: Any) -> str | None:
+        return None if answer in ("accept", "reject") else f"{answer!r:.80} is no answer."
+
+    return bool(ask_person({**question, "how": _HOW}, objection) == "accept")
+
+
+def _announce(node: str, run: Run, **event: object) -> None:
+    get_stream_writer()({"node": node, "calls": run.session.gate.spend.calls, **event})
