@@ -2,6 +2,7 @@ import os
 
 # Before torch loads: its idle threads otherwise spin, and starve the servers that tests start.
 os.environ.setdefault("GOMP_SPINCOUNT", "2000")
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
 os.environ["LANGSMITH_TRACING"] = "false"
 os.environ["LANGGRAPH_CLI_NO_ANALYTICS"] = "1"
 os.environ["LANGGRAPH_NO_VERSION_CHECK"] = "true"

@@ -19,17 +19,34 @@ from langchain_adareason.errors import (
 )
 from langchain_adareason.models.async_caller import async_caller
 from langchain_adareason.models.budget import Budget, Spend
-from langchain_adareason.models.faults import Fault, classify, describe, retry_after, unparsed_reply
+from langchain_adareason.models.faults import (
+    Fault,
+    WithheldReplyError,
+    classify,
+    describe,
+    require_finished,
+    retry_after,
+    sends_behind,
+    unparsed_reply,
+)
+from langchain_adareason.models.redaction import scrub
 
 _T = TypeVar("_T")
 
 DEFAULT_CONCURRENCY = 8
-MAX_ATTEMPTS = 8
+MAX_SENDS = 8
 _FIRST_WAIT = 0.25
 _LONGEST_WAIT = 300.0
 
 gated_call: ContextVar[tuple["Gate", str] | None] = ContextVar("adareason_gated_call", default=None)
 """The gate and key of the call being sent, if it was admitted already."""
+_failed_sends: ContextVar[list[int]] = ContextVar("adareason_failed_sends")
+
+
+def note_failure(error: BaseException, max_retries: int | None) -> None:
+    """Tell the gate how often a bare model sent a request in vain, so that retries do not multiply."""
+    if (counts := _failed_sends.get(None)) is not None and classify(error) is Fault.TRANSIENT:
+        counts.append(sends_behind(error, max_retries))
 
 
 class Records(Protocol):
@@ -86,7 +103,7 @@ class Gate:
         self._replies = replies
         self._on_spend = on_spend
         self._slots = threading.Semaphore(max_concurrency)
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
         caller = async_caller.get()
         self._stopped = caller.cancelled if caller else threading.Event()
         self._stop_reason: BaseException = RunStoppedError("The run was cancelled.")
@@ -117,12 +134,22 @@ class Gate:
         if known := self.recall(request, recipient):
             self.charge(key, self._cost(role, messages, known.message))
             return known, self._records[key].spend
+
+        def finished() -> AIMessage:
+            reply = send()
+            try:
+                require_finished(reply)
+            except WithheldReplyError:
+                self._add(key, self._cost(role, messages, reply).model_copy(update={"calls": 0}))
+                raise
+            return reply
+
         with self._slots:
             self.admit(key)
             token = gated_call.set((self, key))
             parse_error = None
             try:
-                reply = self.retrying(send, key)
+                reply = self.retrying(finished, key)
             except Exception as error:
                 if (fault := classify(error)) is not Fault.UNPARSABLE:
                     self.fail(key, role, messages, error)
@@ -176,35 +203,41 @@ class Gate:
         return cost
 
     def retrying(self, send: Callable[[], _T], key: str) -> _T:
-        """Call `send` until it passes or fails for good, backing off after transient faults."""
-        attempt = 1
+        """Call `send` until it passes or fails for good, backing off after transient faults.
+
+        What the client or `with_retry` sent again counts too, and is expected to be sent again each time.
+        """
+        sent = 0
         while True:
+            counts: list[int] = []
+            token = _failed_sends.set(counts)
             try:
                 return send()
             except Exception as error:
                 if classify(error) is not Fault.TRANSIENT:
                     raise
-                wait = retry_after(error)
-                if wait is None:
-                    wait = _FIRST_WAIT * 2 ** (attempt - 1) * random.uniform(0.75, 1.25)
-                if attempt == MAX_ATTEMPTS or wait > _LONGEST_WAIT:
+                batch = sum(counts) or 1
+                sent += batch
+                self._add(key, Spend(retries=batch - 1))
+                if (wait := retry_after(error)) is None:
+                    wait = _FIRST_WAIT * (2**sent - 2 ** (sent - batch)) * random.uniform(0.75, 1.25)
+                if sent + batch / 2 > MAX_SENDS or wait > _LONGEST_WAIT:
                     raise self.stop(error) from error
-                self.count_retry(key, error)
+                self.count_retry(key, error, batch)
+            finally:
+                _failed_sends.reset(token)
             self._stopped.wait(wait)
             self.raise_if_stopped()
-            attempt += 1
 
-    def count_retry(self, key: str, error: BaseException) -> None:
-        """Count a request that is about to be sent again, or stop the run at the cap."""
+    def count_retry(self, key: str, error: BaseException, sends: int = 1) -> None:
+        """Count a request that is about to be sent again, or stop the run if so many `sends` would pass the cap."""
         with self._lock:
-            self._check_retry_cap(1, describe(error))
-            record = self._records.setdefault(key, _Record())
-            record.spend += Spend(retries=1)
-            self.spend += Spend(retries=1)
-        self._save(key)
+            self._check_retry_cap(sends, describe(error))
+            self._add(key, Spend(retries=1))
 
     def stop(self, error: BaseException) -> BaseException:
         """Admit no more calls, and return the error to raise for the first cause given."""
+        scrub(error)
         if not self._stopped.is_set():
             ours = isinstance(error, AdaReasonError) or not isinstance(error, Exception)
             self._stop_reason = error if ours else RunStoppedError(f"The run stopped on {describe(error)}")
@@ -228,6 +261,12 @@ class Gate:
                     "Resume it with a higher Budget(retries=...)."
                 )
             )
+
+    def _add(self, key: str, cost: Spend) -> None:
+        with self._lock:
+            self._records.setdefault(key, _Record()).spend += cost
+            self.spend += cost
+        self._save(key)
 
     def _close(self, key: str, state: Literal["unanswered", "answered"], cost: Spend, calls: int = 1) -> None:
         with self._lock:

@@ -10,7 +10,7 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import Runnable, RunnableConfig
 
 from langchain_adareason.models.faults import is_bad_argument
-from langchain_adareason.models.gate import gated_call
+from langchain_adareason.models.gate import gated_call, note_failure
 from langchain_adareason.models.providers import translate
 from langchain_adareason.models.refusals import Refusals, blame, refusals_of, refused_in
 from langchain_adareason.models.structure import bare_model, bound_kwargs, configured, map_models
@@ -125,6 +125,8 @@ class Leaf(Runnable[Any, AIMessage]):
     def _after(self, error: Exception, failed: _Attempt, kwargs: Mapping[str, Any]) -> _Attempt:
         """The next attempt, less the setting of ours that `error` blames. Raises it if it blames none."""
         if not (refusal := blame(error, failed.applied, {**bound_kwargs(failed.model), **kwargs})):
+            if gated_call.get():
+                note_failure(error, getattr(bare_model(failed.model), "max_retries", None))
             raise error
         if not is_bad_argument(error) and (call := gated_call.get()):
             gate, key = call

@@ -10,9 +10,10 @@ from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 from langchain_core.outputs import LLMResult
 
-from langchain_adareason.models.gate import gated_call
+from langchain_adareason.models.faults import Fault, WithheldReplyError, classify, require_finished
+from langchain_adareason.models.gate import gated_call, note_failure
 from langchain_adareason.models.messages import was_cut_off
-from langchain_adareason.models.scope import CallScope, SeenEnough, describing, request_digest
+from langchain_adareason.models.scope import CallScope, SeenEnough, billed, describing, request_digest
 
 
 class Meter(BaseCallbackHandler):
@@ -23,10 +24,11 @@ class Meter(BaseCallbackHandler):
     def __init__(self, scope: CallScope) -> None:
         self._scope = scope
         self._open: dict[UUID, list[BaseMessage]] = {}
+        self._max_retries: dict[UUID, int | None] = {}
 
     def on_chat_model_start(
         self,
-        serialized: Any,  # noqa: ARG002
+        serialized: Any,
         messages: list[list[BaseMessage]],
         *,
         run_id: UUID,
@@ -44,21 +46,32 @@ class Meter(BaseCallbackHandler):
         scope.check_not_looping()
         with scope.watching():
             scope.gate.admit(str(run_id))
-        self._open[run_id] = messages[0]
+        self._open[run_id] = billed(messages[0], arguments)
+        self._max_retries[run_id] = (serialized or {}).get("kwargs", {}).get("max_retries")
 
     def on_llm_start(self, serialized: Any, prompts: list[str], *, run_id: UUID, **given: Any) -> None:
         self.on_chat_model_start(serialized, [[HumanMessage(prompts[0])]], run_id=run_id, **given)
 
     def on_llm_end(self, response: LLMResult, *, run_id: UUID, **_: Any) -> None:
         if (messages := self._open.pop(run_id, None)) is not None:
-            generation = response.generations[0][0]
-            reply = getattr(generation, "message", None) or AIMessage(generation.text)
+            replies = (
+                getattr(each, "message", None) or AIMessage(each.text) for each in response.generations[0]
+            )
+            reply = next(replies, AIMessage(""))
             self._scope.add(self._scope.gate.settle(str(run_id), "program", messages, reply))
             self._scope.was_cut_off |= was_cut_off(reply)
+            self._scope.is_unanswered = False
+            try:
+                if not response.generations[0]:
+                    raise WithheldReplyError("no choices", Fault.REJECTED)  # noqa: TRY301
+                require_finished(reply)
+            except WithheldReplyError as error:
+                self._note(error, run_id)
+                raise
 
     def on_llm_error(self, error: BaseException, *, run_id: UUID, **_: Any) -> None:
         if (messages := self._open.pop(run_id, None)) is not None:
-            self._scope.model_error = error
+            self._note(error, run_id)
             self._scope.add(self._scope.gate.fail(str(run_id), "program", messages, error))
 
     def on_tool_start(self, *_: Any, **__: Any) -> None:
@@ -68,6 +81,12 @@ class Meter(BaseCallbackHandler):
         self._scope.tool_error = error
 
     on_retriever_error = on_tool_error
+
+    def _note(self, error: BaseException, run_id: UUID) -> None:
+        if isinstance(error, Exception):
+            self._scope.model_error = error
+            self._scope.is_unanswered = classify(error) is not Fault.UNPARSABLE
+            note_failure(error, self._max_retries[run_id])
 
     def _end_any_rehearsal(self) -> None:
         if self._scope.is_rehearsal:

@@ -4,8 +4,10 @@ import re
 import weakref
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from http import HTTPStatus
 from typing import Any
 
+from langchain_adareason.models.complaint import Complaint
 from langchain_adareason.models.faults import Fault, classify, describe, is_bad_argument
 from langchain_adareason.models.providers import SAMPLING_SETTINGS
 
@@ -53,15 +55,18 @@ def refused_in(refusals: Refusals, settings: Mapping[str, Any], kwargs: Mapping[
 
 
 def blame(error: Exception, settings: Mapping[str, Any], kwargs: Mapping[str, Any]) -> Refusals:
-    """The one of `settings` that `error` objects to, if any."""
-    text = str(error).lower()
+    """Those of `settings` that `error` objects to."""
+    text, complaint = str(error).lower(), Complaint.of(error)
+    if complaint.status == HTTPStatus.FORBIDDEN and "logprobs" in text:
+        return {Refusal(name, frozenset()): describe(error) for name in settings if "logprobs" in name}
     if not (is_bad_argument(error) or classify(error) is Fault.REJECTED) or _ABOUT_LENGTH.search(text):
         return {}
     # An error may name several: "max_tokens must exceed the thinking budget" blames the first.
     mentions = [
-        (name not in SAMPLING_SETTINGS, found.start(), name)
+        (rank, name not in SAMPLING_SETTINGS, found.start(), name)
+        for rank, place in enumerate([str(complaint.body.get("param") or "").lower(), text])
         for name in settings
-        if (found := re.search(_spellings(name), text))
+        if (found := re.search(_spellings(name), place))
     ]
     if not mentions:
         return {}

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from langchain_core.exceptions import OutputParserException
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
 from langgraph.errors import GraphBubbleUp
 
 from langchain_adareason.digest import digest
@@ -48,8 +48,10 @@ class CallScope:
     not_applied: set[str] = field(default_factory=set)
     errors: list[AdaReasonError] = field(default_factory=list)
     """What the gate raised, which the user's program may have swallowed."""
-    model_error: BaseException | None = None
+    model_error: Exception | None = None
     """The last error of a model that the program holds itself."""
+    is_unanswered: bool = False
+    """No model has answered since that error, so the program may have swallowed it."""
     tool_error: BaseException | None = None
     lacks_reply: bool = False
     """A rehearsal ended at a request that was never made before."""
@@ -92,11 +94,12 @@ class CallScope:
             return known.result()
         try:
             with self.watching():
-                outcome, cost = self.gate.call(key, recipient, role, messages, send)
+                outcome, cost = self.gate.call(key, recipient, role, billed(messages, arguments), send)
         except CallFailedError:
             self.add(Spend(calls=1))
             raise
         self.add(cost)
+        self.is_unanswered = False
         reply = outcome if isinstance(outcome, AIMessage) else outcome.result()
         self.was_cut_off |= role.startswith("program") and was_cut_off(reply)
         return reply
@@ -117,6 +120,16 @@ class CallScope:
         except AdaReasonError as error:
             self.errors.append(error)
             raise
+
+
+def billed(messages: list[BaseMessage], arguments: Mapping[str, Any]) -> list[BaseMessage]:
+    """All that is paid for as input, for an estimate where the provider reports no usage."""
+    schema = (arguments.get("ls_structured_output_format") or {}).get("schema")
+    return (
+        [*messages, SystemMessage(str(offered))]
+        if (offered := arguments.get("tools") or schema)
+        else messages
+    )
 
 
 def request_digest(role: str, arguments: Mapping[str, Any], messages: list[BaseMessage]) -> str:

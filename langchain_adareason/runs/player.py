@@ -142,10 +142,13 @@ class Player:
             error = raised
         if scope.lacks_reply or scope.met_live_step:
             raise SeenEnough
+        if scope.is_unanswered:
+            # What the program made of a provider's failure is no answer of the model's, and may quote a key.
+            output, error = None, scope.model_error
         trouble = _status_after(error, scope)
         outcome = Outcome(
             status=trouble or "graded",
-            output=_recorded(output, scope.trial.example),
+            output="" if scope.errors else _recorded(output, scope.trial.example),
             error=describe(error or scope.errors[0]) if trouble else None,
             spend=scope.spend,
             seconds=time.perf_counter() - started,
@@ -196,12 +199,13 @@ class Player:
         except (BudgetExceededError, RunStoppedError, CallFailedError, SeenEnough):
             raise
         except Exception as error:
-            if error is scope.model_error and classify(error) is Fault.TRANSIENT:
-                raise
+            if classify(error) is not Fault.FATAL:
+                _raise_any_fault(scope)
             raise RewardError(f"The reward failed on example {example.label}: {describe(error)}") from error
         if scope.errors or scope.lacks_reply or scope.met_live_step:
             # The reward swallowed it, and its score stands on no reply.
             raise scope.errors[0] if scope.errors else SeenEnough
+        _raise_any_fault(scope)
         if not 0 <= grade.score <= 1:
             raise RewardError(
                 f"The reward gave {grade.score} on example {example.label}; it must be from 0 to 1."
@@ -217,6 +221,12 @@ def grading_key(trial_key: str, reward_name: str) -> str:
 def _priced(fact: Fact, now: Spend) -> Fact:
     spend = fact.outcome.spend.model_copy(update={"dollars": now.dollars, "listed_calls": now.listed_calls})
     return fact.model_copy(update={"outcome": fact.outcome.model_copy(update={"spend": spend})})
+
+
+def _raise_any_fault(scope: CallScope) -> None:
+    """Of a model that a reward function holds itself."""
+    if scope.is_unanswered and (error := scope.model_error):
+        raise CallFailedError(describe(error)) if classify(error) is Fault.REJECTED else error
 
 
 def _recorded(output: Any, example: Example) -> str:

@@ -1,5 +1,6 @@
 """The errors that each real client raises, and what a run makes of them."""
 
+import json
 import threading
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
@@ -77,11 +78,73 @@ async def test_a_problem_with_the_account_is_fatal_whatever_its_status(server, p
     assert classify(await raised(server, server.model(provider), refusal(status, message))) is Fault.FATAL
 
 
+def sent_as(status, headers=None, **fields):
+    return Raw(status, json.dumps({"error": {"message": "Something went wrong.", **fields}}), headers or {})
+
+
+FLAGGED = {"reasons": ["harassment"], "flagged_input": "..."}
+TOO_LARGE = "Request too large for gpt-4o on tokens per min (TPM): Limit 30000, Requested 41000."
+BAD_KEY = [{"@type": "type.googleapis.com/google.rpc.ErrorInfo", "reason": "API_KEY_INVALID"}]
+
+
+@pytest.mark.parametrize(
+    ("provider", "response", "fault"),
+    [
+        ("openai", sent_as(498, code="capacity_exceeded"), Fault.TRANSIENT),
+        ("openai", sent_as(402, {"retry-after": "1"}, code=402), Fault.TRANSIENT),
+        ("openai", sent_as(402, code=402), Fault.FATAL),
+        ("openai", sent_as(403, code=403, metadata=FLAGGED), Fault.REJECTED),
+        ("openai", sent_as(403, code=403), Fault.FATAL),
+        ("openai", sent_as(429, message=TOO_LARGE, code="rate_limit_exceeded"), Fault.REJECTED),
+        ("openai", sent_as(429, code="rate_limit_exceeded"), Fault.TRANSIENT),
+        ("openai", sent_as(429, code="insufficient_quota"), Fault.FATAL),
+        ("gemini", sent_as(400, code=400, details=BAD_KEY), Fault.FATAL),
+        (
+            "openai",
+            sent_as(400, message="Flagged: 'Help, API key not valid, insufficient_quota'"),
+            Fault.REJECTED,
+        ),
+        ("responses", sent_as(200, code="server_error"), Fault.TRANSIENT),
+    ],
+)
+async def test_a_fault_is_judged_by_its_code_body_and_headers(server, provider, response, fault):
+    assert classify(await raised(server, server.model(provider), response)) is fault
+
+
+@pytest.mark.parametrize(
+    ("code", "fault"), [(502, Fault.TRANSIENT), (400, Fault.REJECTED), (401, Fault.FATAL)]
+)
+async def test_an_error_inside_a_200_is_judged_by_its_own_code(server, code, fault):
+    model, whole = server.model("compatible"), sent_as(200, code=code)
+    event = Raw(200, f"data: {whole.body}\n\n", {"content-type": "text/event-stream"})
+    assert classify(await raised(server, model, whole)) is fault
+    assert classify(await raised(server, model.with_structured_output(Sum), whole, "ainvoke")) is fault
+    assert classify(await raised(server, model, event, "stream")) is fault
+
+
+async def test_an_overloaded_claude_in_a_stream_is_transient(server):
+    body = json.dumps({"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}})
+    event = Raw(200, f"event: error\ndata: {body}\n\n", {"content-type": "text/event-stream"})
+    assert classify(await raised(server, server.model("anthropic"), event, "stream")) is Fault.TRANSIENT
+
+
+@pytest.mark.parametrize("body", ['{"choices": []}', '{"choices": null}', "{}", '{"choi'])
+async def test_a_200_without_a_reply_fails_only_its_request(server, body):
+    model = server.model("compatible")
+    assert classify(await raised(server, model, Raw(200, body))) is Fault.REJECTED
+    assert (
+        classify(await raised(server, model.with_structured_output(Sum), Raw(200, body), "ainvoke"))
+        is Fault.REJECTED
+    )
+
+
 async def test_other_ways_to_name_a_wait(server):
     date = format_datetime(datetime.now(UTC) + timedelta(days=1))
     model = server.model("openai")
     assert 80_000 < retry_after(await raised(server, model, refusal(429, retry_after=date))) <= 86_400
     assert retry_after(await raised(server, model, refusal(429, retry_after="soon"))) is None
+    both = sent_as(429, {"retry-after-ms": "250", "retry-after": "1"})
+    assert retry_after(await raised(server, model, both)) == 0.25
     in_body = Raw(429, '{"error": {"code": 429, "details": [{"retryDelay": "12s"}]}}')
     assert retry_after(await raised(server, server.model("gemini"), in_body)) == 12
 

@@ -8,6 +8,7 @@ from langchain.chat_models import init_chat_model
 
 from langchain_adareason import ActionSpace, AdaReasoner, AdaReasonerMiddleware, Policy
 from tests.support.providers import PROVIDERS, WAYS, ProviderServer, add, ask, refusal, settings_in
+from tests.support.server import Raw
 from tests.support.world import FunctionModel
 
 BRIEF = "Be brief."
@@ -115,6 +116,23 @@ def test_an_error_that_only_quotes_a_setting_teaches_nothing(server):
         decision_of(model, temperature=0.3)
     server.respond = lambda body: "4"
     assert decision_of(model, temperature=0.3)["applied"] == {"temperature": 0.3}
+
+
+def test_a_setting_may_be_named_only_as_the_errors_param(server):
+    named = Raw(
+        400, json.dumps({"error": {"message": "Unsupported value: 'low'.", "param": "reasoning.effort"}})
+    )
+    server.respond = lambda body: named if "reasoning_effort" in body else "4"
+    assert decision_of(server.model("openai"), reasoning_effort="low", max_tokens=9)["applied"] == {
+        "max_tokens": 9
+    }
+
+
+def test_an_account_that_may_not_have_logprobs_is_asked_without(server):
+    forbidden = refusal(403, "You are not allowed to request logprobs from this model")
+    server.respond = lambda body: forbidden if "logprobs" in json.dumps(body) else "4"
+    decision = decision_of(server.model("openai"), logprobs=True, top_logprobs=5)
+    assert (list(decision["not_applied"]), len(server.requests)) == (["logprobs", "top_logprobs"], 2)
 
 
 def test_a_value_out_of_range_rules_out_no_other(server):
