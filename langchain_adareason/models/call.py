@@ -49,6 +49,8 @@ class Call:
     role: str = "program"
     notes: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     """Added to the trace's metadata and, with the settings that were applied, to the reply's."""
+    record: Mapping[str, Any] = field(default_factory=dict)
+    """Added to the reply's metadata alone, for the later turns of its conversation."""
     is_draft: bool = False
     """Its reply may be thrown away, so no token of it is streamed, and a failure counts as an empty reply."""
     follows: Sequence[AIMessage] = ()
@@ -101,7 +103,8 @@ class Call:
         applied = reply.response_metadata.get(SETTINGS_KEY, {})
         if scope := current_scope.get():
             scope.not_applied.update(applied.get("not_applied", ()))
-        reply = annotated(reply, {name: {**note, **applied} for name, note in self.notes.items()})
+        notes = {name: {**note, **applied} for name, note in self.notes.items()}
+        reply = annotated(reply, {**notes, **self.record})
         return with_total_usage(reply, [*self.follows, reply]) if self.follows else reply
 
 

@@ -8,15 +8,14 @@ from itertools import takewhile
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
 
 
+def is_human(message: BaseMessage) -> bool:
+    """By its class or by its role."""
+    return isinstance(message, HumanMessage) or getattr(message, "role", None) in {"user", "human"}
+
+
 def last_human_index(messages: Sequence[BaseMessage]) -> int | None:
     """Where the question is. In an agent's later turns, tool results follow it."""
-    humans = (
-        index
-        for index in reversed(range(len(messages)))
-        if isinstance(messages[index], HumanMessage)
-        or getattr(messages[index], "role", None) in {"user", "human"}
-    )
-    return next(humans, None)
+    return next((index for index in reversed(range(len(messages))) if is_human(messages[index])), None)
 
 
 def question_text(messages: Sequence[BaseMessage]) -> str:

@@ -1,7 +1,7 @@
 """The one function that applies an edit, in training and in serving alike."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from langchain_adareason.models.leaf import annotated
 from langchain_adareason.models.messages import last_human_index, question_text, reply_text
 from langchain_adareason.models.request import Request
 from langchain_adareason.models.structure import AnyRunnable
+from langchain_adareason.prompting.conversation import edited
 from langchain_adareason.prompting.edit import Edit, Procedure
 from langchain_adareason.prompting.routing import RESAMPLING_TEMPERATURE, follow
 from langchain_adareason.prompting.vote import agreed, pick
@@ -22,6 +23,7 @@ def apply(
     request: Request,
     notes: Mapping[str, Mapping[str, Any]] | None = None,
     verifier: AnyRunnable | None = None,
+    earlier: Sequence[Edit] = (),
 ) -> Call | Plan[AIMessage]:
     """The calls that put `request` to the model as `edit` says.
 
@@ -30,10 +32,12 @@ def apply(
         request: What the caller asked.
         notes: Metadata for the trace and the reply. Each note is told how a procedure picked its reply.
         verifier: The model that plays the procedure's judge.
+        earlier: The edits of earlier questions whose replies have lost their record.
     """
     if edit.needs_question and last_human_index(request.messages) is None:
         edit = Edit()
-    call = request.call(edit.rewrite(request.messages), edit.settings, notes=notes)
+    messages, record = edited(edit, request, earlier)
+    call = replace(request.call(messages, edit.settings, notes=notes), record=record)
     if edit.route:
         return follow(edit.route, call, request)
     procedure = edit.procedure

@@ -58,6 +58,10 @@ class Shown(Value):
         reply = "" if getattr(messages[-1], "tool_calls", None) else messages[-1].text
         return cls(question=question_text(messages), calls=tuple(calls), reply=reply)
 
+    @property
+    def as_text(self) -> str:
+        return f"Question: {self.question}\nReply: {self.reply}\n\n"
+
     def messages(self, number: int) -> list[BaseMessage]:
         """`number` keeps the ids of its calls apart from those of other examples."""
         turns: list[BaseMessage] = [HumanMessage(self.question)]
@@ -125,6 +129,17 @@ class Edit(Value):
         ]
 
 
+def examples_as_text(examples: Sequence[Shown]) -> str:
+    """To go before a question, in its own message."""
+    shown = "".join(each.as_text for each in examples)
+    return f"Worked examples:\n\n{shown}Now the question:\n\n" if examples else ""
+
+
+def listed(rules: Sequence[Rule]) -> str:
+    """Under a heading."""
+    return "Rules:" + "".join(f"\n- {rule.text}" for rule in rules)
+
+
 def _with_rules(system: list[BaseMessage], rules: Sequence[Rule]) -> list[BaseMessage]:
     """Several providers take only one system message, so none is added to the user's own."""
 
@@ -134,9 +149,9 @@ def _with_rules(system: list[BaseMessage], rules: Sequence[Rule]) -> list[BaseMe
     for rule in rules:
         if rule.replaces:
             system = [with_text(message, partial(replaced, rule)) for message in system]
-    if not (listed := "".join(f"\n- {rule.text}" for rule in rules if not rule.replaces)):
+    if not (added := [rule for rule in rules if not rule.replaces]):
         return system
     if not system:
-        return [SystemMessage(f"Rules:{listed}")]
-    ending = f"\n\nRules:{listed}"
+        return [SystemMessage(listed(added))]
+    ending = f"\n\n{listed(added)}"
     return [*system[:-1], with_text(system[-1], lambda text, _, is_last: text + ending * is_last)]

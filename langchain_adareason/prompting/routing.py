@@ -14,6 +14,8 @@ from langchain_adareason.models.messages import last_human_index, question_text
 from langchain_adareason.models.request import Request
 from langchain_adareason.models.structure import AnyRunnable, bound_kwargs, map_models
 from langchain_adareason.models.switchboard import NOTE
+from langchain_adareason.prompting.conversation import edited
+from langchain_adareason.prompting.edit import Edit
 from langchain_adareason.prompting.route import Arm, Opinion, Route
 
 RESAMPLING_TEMPERATURE = 0.7
@@ -68,9 +70,11 @@ def _call_of(arm: Arm, call: Call, request: Request, *, is_rated: bool = False) 
     }
     settings = {**call.settings, **{k: v for k, v in own.items() if v is not None}, **request.outer.values}
     note = {**call.notes.get(NOTE, {}), "model": arm.model, "arm": arm.model_dump(exclude_defaults=True)}
+    messages, record = edited(Edit(), request) if arm.is_plain else (call.messages, call.record)
     call = replace(
         call,
-        messages=request.messages if arm.is_plain else call.messages,
+        messages=messages,
+        record=record,
         settings=settings,
         notes={**call.notes, NOTE: note},
     )

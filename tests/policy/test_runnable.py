@@ -164,13 +164,13 @@ def test_an_agent_with_tools_and_a_response_format(server, name):
     assert found == [(ASKED, 0.3, native)] * 2
 
 
-def test_a_conversation_is_summarised_and_only_its_last_question_rewritten(server, smart):
+def test_a_conversation_is_summarised_and_its_history_holds_no_edit(server, smart):
     summariser = SummarizationMiddleware(smart, trigger=("messages", 5), keep=("messages", 1))
     agent = create_agent(smart, middleware=[summariser], system_prompt="Help.", checkpointer=InMemorySaver())
     for text in ("one", "two", "three"):
         state = agent.invoke({"messages": [("user", text)]}, {"configurable": {"thread_id": "1"}})
     second = [message["content"] for message in server.requests[1]["messages"]]
-    assert second == ["Help.", "one", "Answer: 4", "two\n\nBe brief."]
+    assert second == ["Help.", "one\n\nBe brief.", "Answer: 4", "two\n\nBe brief."]
     assert len(server.requests) == 4
     assert [message.text for message in state["messages"]][1:] == ["three", "Answer: 4"]
 

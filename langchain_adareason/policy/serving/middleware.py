@@ -19,7 +19,7 @@ from langchain_adareason.models.request import Request
 from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.models.switchboard import checked_models
 from langchain_adareason.policy.serving.policy import Policy
-from langchain_adareason.policy.serving.runnable import AdaReasoner, carry_out, check_policy
+from langchain_adareason.policy.serving.runnable import AdaReasoner, carry_out, check_policy, to_decide
 from langchain_adareason.prompting.routing import require_models
 from langchain_adareason.prompting.sites import Asked
 
@@ -50,8 +50,7 @@ class AdaReasonerMiddleware(AgentMiddleware[Any, Any]):
                 )
             )
         leaf, ours, asked = self._adapt(request, handler)
-        [decision] = self.policy.decide([asked])
-        return leaf.response_with(answer(carry_out(ours, decision), ours.config))
+        return leaf.response_with(answer(carry_out(ours, self.policy.decide(asked)), ours.config))
 
     async def awrap_model_call(
         self,
@@ -65,10 +64,11 @@ class AdaReasonerMiddleware(AgentMiddleware[Any, Any]):
                 )
             )
         leaf, ours, asked = self._adapt(request, handler)
-        [decision] = await self.policy.adecide([asked])
-        return leaf.response_with(await aanswer(carry_out(ours, decision), ours.config))
+        return leaf.response_with(
+            await aanswer(carry_out(ours, await self.policy.adecide(asked)), ours.config)
+        )
 
-    def _adapt(self, request: ModelRequest[Any], handler: Any) -> tuple["_HandlerLeaf", Request, Asked]:
+    def _adapt(self, request: ModelRequest[Any], handler: Any) -> tuple["_HandlerLeaf", Request, list[Asked]]:
         check_policy(self.policy, request.model)
         leaf = _HandlerLeaf(request, handler)
         structured = request.response_format is not None
@@ -77,7 +77,11 @@ class AdaReasonerMiddleware(AgentMiddleware[Any, Any]):
         ours = Request(
             leaf, messages, ensure_config(), request.model_settings, Settings(), structured, others
         )
-        return leaf, ours, replace(Asked.of(ours), is_bound=structured or bool(request.tools))
+        return (
+            leaf,
+            ours,
+            [replace(each, is_bound=structured or bool(request.tools)) for each in to_decide(ours)],
+        )
 
 
 class _HandlerLeaf(Leaf, Delegating):

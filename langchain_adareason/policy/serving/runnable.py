@@ -2,6 +2,8 @@
 
 import warnings
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import chain, islice
 from typing import Any, Self
 
 from langchain_core.language_models import LanguageModelInput
@@ -21,6 +23,7 @@ from langchain_adareason.policy.serving.policy import Policy
 from langchain_adareason.policy.serving.reader import Decision
 from langchain_adareason.policy.serving.tuned import Tuned
 from langchain_adareason.prompting.apply import apply
+from langchain_adareason.prompting.conversation import questions_without_record
 from langchain_adareason.prompting.routing import require_models
 from langchain_adareason.prompting.sites import Asked
 from langchain_adareason.prompting.template import around
@@ -56,42 +59,52 @@ class AdaReasoner(Switchboard):
 
     def _plan(self, request: Request) -> Call | Plan[AIMessage]:
         decided = request.config.get("configurable", {}).pop(_DECIDED, None)
-        return carry_out(request, decided or self.policy.decide([Asked.of(request)])[0])
+        return carry_out(request, decided or self.policy.decide(to_decide(request)))
 
     async def _aplan(self, request: Request) -> Call | Plan[AIMessage]:
         decided = request.config.get("configurable", {}).pop(_DECIDED, None)
-        return carry_out(request, decided or (await self.policy.adecide([Asked.of(request)]))[0])
+        return carry_out(request, decided or await self.policy.adecide(to_decide(request)))
 
     def batch(
         self, inputs: list[LanguageModelInput], config: _Configs = None, **kwargs: Any
     ) -> list[AIMessage]:
         configs, asked = self._read_batch(inputs, config, kwargs)
-        return super().batch(inputs, _with_decisions(configs, self.policy.decide(asked)), **kwargs)
+        decisions = self.policy.decide([*chain(*asked)])
+        return super().batch(inputs, _with_decisions(configs, asked, decisions), **kwargs)
 
     async def abatch(
         self, inputs: list[LanguageModelInput], config: _Configs = None, **kwargs: Any
     ) -> list[AIMessage]:
         configs, asked = self._read_batch(inputs, config, kwargs)
-        return await super().abatch(
-            inputs, _with_decisions(configs, await self.policy.adecide(asked)), **kwargs
-        )
+        decisions = await self.policy.adecide([*chain(*asked)])
+        return await super().abatch(inputs, _with_decisions(configs, asked, decisions), **kwargs)
 
     def _read_batch(
         self, inputs: list[LanguageModelInput], config: _Configs, kwargs: dict[str, Any]
-    ) -> tuple[list[RunnableConfig], list[Asked]]:
+    ) -> tuple[list[RunnableConfig], list[list[Asked]]]:
         configs = get_config_list(config, len(inputs))
         asked = []
         for input, each in zip(inputs, configs, strict=True):
             try:
-                asked.append(Asked.of(self._request(input, each, kwargs)))
+                asked.append(to_decide(self._request(input, each, kwargs)))
             except (ValueError, NotImplementedError):
                 # A malformed input raises in its own call, where `return_exceptions` can catch it.
-                asked.append(Asked(""))
+                asked.append([Asked("")])
         return configs, asked
 
 
-def carry_out(request: Request, decision: Decision) -> Call | Plan[AIMessage]:
-    """The calls for a decision. Where no one asked anything, the request goes out untouched."""
+def to_decide(request: Request) -> list[Asked]:
+    """Any earlier questions whose edits are not on record, and then the request's own."""
+    asked = Asked.of(request)
+    return [
+        *(replace(asked, message=text, question=None) for text in questions_without_record(request.messages)),
+        asked,
+    ]
+
+
+def carry_out(request: Request, decisions: Sequence[Decision]) -> Call | Plan[AIMessage]:
+    """The calls for the decisions on `to_decide`. Where no one asked anything, the request goes out untouched."""
+    *earlier, decision = decisions
     if last_human_index(request.messages) is None:
         decision = Decision(Action(preset="untouched"))
     action, edit = decision.action, decision.edit
@@ -105,7 +118,7 @@ def carry_out(request: Request, decision: Decision) -> Call | Plan[AIMessage]:
     }
     if decision.site:
         note["site"] = decision.site
-    return apply(edit, request, {"adareason": note})
+    return apply(edit, request, {"adareason": note}, earlier=[each.edit for each in earlier])
 
 
 def check_policy(policy: Policy, model: AnyRunnable) -> None:
@@ -122,8 +135,14 @@ def check_policy(policy: Policy, model: AnyRunnable) -> None:
         )
 
 
-def _with_decisions(configs: list[RunnableConfig], decisions: list[Decision]) -> list[RunnableConfig]:
+def _with_decisions(
+    configs: list[RunnableConfig], asked: list[list[Asked]], decisions: list[Decision]
+) -> list[RunnableConfig]:
+    left = iter(decisions)
     return [
-        {**config, "configurable": {**config.get("configurable", {}), _DECIDED: decision}}
-        for config, decision in zip(configs, decisions, strict=True)
+        {
+            **config,
+            "configurable": {**config.get("configurable", {}), _DECIDED: [*islice(left, len(questions))]},
+        }
+        for config, questions in zip(configs, asked, strict=True)
     ]

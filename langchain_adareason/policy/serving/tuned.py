@@ -15,7 +15,7 @@ from langchain_adareason.policy.features.pool import Answers, Embed, Pool, Store
 from langchain_adareason.policy.features.question_rule import QuestionRule
 from langchain_adareason.policy.serving.reader import Decision
 from langchain_adareason.policy.serving.router import Router
-from langchain_adareason.prompting.edit import Edit, Rule, Shown, Value
+from langchain_adareason.prompting.edit import Edit, Rule, Shown, Value, examples_as_text
 from langchain_adareason.prompting.sites import Asked, Site, site_of, words
 from langchain_adareason.prompting.template import BARE, followed_by, quoted
 from langchain_adareason.prompting.turns import ReplyForm, reference_of, rendered, shortened
@@ -114,7 +114,7 @@ class TunedSite:
         turns = tuple(
             each.shown for each in self._examples(recipe, self.layout.question(asked), direction, origin)
         )
-        text = _as_text(turns) if recipe.as_text else ""
+        text = examples_as_text(turns) if recipe.as_text else ""
         edit = Edit(
             system=recipe.rules,
             examples=() if text else turns,
@@ -270,8 +270,3 @@ class Tuned:
         if text not in self._said:
             self._said.add(text)
             warnings.warn(text, stacklevel=1)
-
-
-def _as_text(turns: Sequence[Shown]) -> str:
-    listed = "".join(f"Question: {each.question}\nReply: {each.reply}\n\n" for each in turns)
-    return f"Worked examples:\n\n{listed}Now the question:\n\n" if turns else ""
