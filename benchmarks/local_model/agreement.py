@@ -3,6 +3,9 @@
 import argparse
 import json
 from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from multiprocessing import get_context
 from os.path import commonprefix
 from pathlib import Path
 
@@ -11,11 +14,11 @@ import torch
 from benchmarks.common import print_row
 from langchain_adareason import LocalChatModel
 from langchain_adareason.models.local.attention import Span
-from langchain_adareason.models.local.job import Job, Sampling
+from langchain_adareason.models.local.job import Job, Precision, Sampling
 from langchain_adareason.models.local.loading import Loaded, load
 from langchain_adareason.models.local.template import Template
 
-_ROWS = {"tickets": 12, "bookings": 12, "passages": 6}
+_ROWS = {"tickets": 12, "bookings": 12, "passages": 4}
 
 
 def _texts(model: Loaded, task: dict, rows: int) -> Iterator[tuple[list[int], list[int]]]:
@@ -55,6 +58,14 @@ def _top_tokens(model: Loaded, task: dict, rows: int) -> tuple[torch.Tensor, tor
     return torch.cat(in_prompts), torch.cat(in_answers)
 
 
+def _all_top_tokens(name: str, precision: Precision, tasks: Path) -> list[list[list[int]]]:
+    model = load(name, "cpu", precision)
+    return [
+        [top.tolist() for top in _top_tokens(model, json.loads((tasks / f"{task}.json").read_bytes()), rows)]
+        for task, rows in _ROWS.items()
+    ]
+
+
 def _share(same: torch.Tensor) -> str:
     return f"{same.float().mean():.1%} of {len(same):,}"
 
@@ -66,14 +77,15 @@ def main() -> None:
     )
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM3-3B")
     options = parser.parse_args()
-    models = [load(options.model, "cpu", precision) for precision in ("int8", "full")]
+    measure = partial(_all_top_tokens, options.model, tasks=options.tasks)
+    with ProcessPoolExecutor(1, get_context("spawn"), max_tasks_per_child=1) as pool:  # one model in memory
+        tops = list(pool.map(measure, ["int8", "full"]))
     print_row(["Task", "In the prompts", "In the answers", "In both"])
     print_row(["---"] * 4)
     found = []
-    for name, rows in _ROWS.items():
-        task = json.loads((options.tasks / f"{name}.json").read_text())
-        rounded, full = (_top_tokens(model, task, rows) for model in models)
-        found.append(same := list(map(torch.eq, rounded, full)))
+    for name, rounded, full in zip(_ROWS, *tops, strict=True):
+        same = [torch.tensor(a) == torch.tensor(b) for a, b in zip(rounded, full, strict=True)]
+        found.append(same)
         print_row([name, *map(_share, [*same, torch.cat(same)])])
     same = list(map(torch.cat, zip(*found, strict=True)))
     print_row(["All", *map(_share, [*same, torch.cat(same)])])
