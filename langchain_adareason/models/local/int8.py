@@ -116,7 +116,7 @@ class Int8Linear(nn.Module):
     def __init__(self, linear: nn.Linear, quantiser: Quantiser, dtype: torch.dtype) -> None:
         super().__init__()
         limit = _LARGEST_BYTE if quantiser.has_vnni else _LARGEST_WEIGHT_WITHOUT_VNNI
-        scaled = (_scaled(rows.float(), limit) for rows in linear.weight.split(1024))
+        scaled = (_scaled(rows.float(), limit) for rows in torch.split(linear.weight, 1024))
         weights, scales = map(torch.cat, zip(*[(_rounded(rows), each) for rows, each in scaled], strict=True))
         scales = scales.flatten() / _block(weights)
         self._product = (

@@ -113,7 +113,8 @@ def _weights(name: str, device: torch.device, *, int8: bool) -> PreTrainedModel:
     # Packing would round the weights of a checkpoint that has more than 16 bits.
     elif network.dtype in {torch.bfloat16, torch.float16} and has_fbgemm():
         pack_fp16(network)
-    return network.float()  # most CPUs have no fast half precision
+    torch.nn.Module.float(network)  # most CPUs have no fast half precision
+    return network
 
 
 def _pretrained(auto_class: Any, name: str, **options: Any) -> Any:

@@ -32,7 +32,7 @@ def pack_fp16(network: PreTrainedModel) -> None:
 
 def pack_int8(network: PreTrainedModel) -> None:
     """Reading a prompt mostly waits for products, and those of bytes are quicker than those of floats."""
-    quantiser, head = Quantiser(), network.get_output_embeddings()
+    quantiser, head = Quantiser(), network.get_output_embeddings()  # type: ignore[no-untyped-call]
 
     def packed(linear: nn.Linear) -> Int8Linear:
         # Logits in 16 bits would often tie.
