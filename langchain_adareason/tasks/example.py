@@ -2,7 +2,7 @@
 
 import json
 from string import ascii_uppercase
-from typing import Any
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator
 
@@ -16,6 +16,8 @@ class Example(BaseModel):
     """The question's stem, without its choices."""
     answer: str | dict[str, JsonValue]
     """The reference: a text, or an object of fields. With `choices`, a letter or the text of a choice."""
+    alternatives: list[str] = Field(default_factory=list)
+    """Other answers that are right too."""
     choices: list[str] = Field(default_factory=list, max_length=len(ascii_uppercase))
     rationale: str | None = None
     """Reasoning that leads to the answer, used in worked examples."""
@@ -32,10 +34,10 @@ class Example(BaseModel):
             raise ValueError("must not be blank")
         return value
 
-    @field_validator("choices", "variables", mode="before")
+    @field_validator("alternatives", "choices", "variables", mode="before")
     @classmethod
     def _none_is_empty(cls, value: Any, info: Any) -> Any:
-        return value if value is not None else {"choices": [], "variables": {}}[info.field_name]
+        return value if value is not None else {} if info.field_name == "variables" else []
 
     @property
     def text(self) -> str:
@@ -47,6 +49,10 @@ class Example(BaseModel):
     def answer_text(self) -> str:
         """The reference as a model would write it: the text itself, or an object's JSON."""
         return self.answer if isinstance(self.answer, str) else json.dumps(self.answer, ensure_ascii=False)
+
+    def accepted(self) -> list[Self]:
+        """This example, and a copy of it for each alternative."""
+        return [self, *(self.model_copy(update={"answer": other}) for other in self.alternatives)]
 
     @property
     def worked_answer(self) -> str:

@@ -14,6 +14,7 @@ from langchain_adareason.tasks.reading.choices import (
     read_choice,
     reference_letter,
 )
+from langchain_adareason.tasks.reading.expressions import is_expression, normal_expression, read_expression
 from langchain_adareason.tasks.reading.numbers import parse_number, read_number
 from langchain_adareason.tasks.reading.objects import normal_object, read_object, whole_object
 from langchain_adareason.tasks.reading.reply import Reply
@@ -37,7 +38,7 @@ class AnswerForm(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    kind: Literal["number", "choice", "yes_no", "label", "text", "object"]
+    kind: Literal["number", "choice", "yes_no", "label", "text", "object", "math"]
     options: tuple[str, ...] = ()
     """The texts of the choices, or the closed set of labels."""
 
@@ -51,9 +52,10 @@ class AnswerForm(BaseModel):
             "label": f"one of: {', '.join(self.options)}",
             "text": "a few words",
             "object": "one JSON object",
+            "math": "a mathematical expression",
         }[self.kind]
 
-    def read(self, text: str) -> str | None:
+    def read(self, text: str, question: str = "") -> str | None:
         """The answer in a reply, or None where there is none or the reply hedges.
 
         Replies that mean the same give equal strings: a decimal number, a capital letter, "yes" or "no",
@@ -65,7 +67,7 @@ class AnswerForm(BaseModel):
         reply = Reply.parse(text)
         match self.kind:
             case "number":
-                number = read_number(reply)
+                number = read_number(reply, question)
                 return str(number) if number else None
             case "choice":
                 return read_choice(reply, self.options)
@@ -73,6 +75,8 @@ class AnswerForm(BaseModel):
                 return read_yes_no(reply)
             case "label":
                 return read_label(reply, self.options)
+            case "math":
+                return normal_expression(read_expression(reply) or "") or None
             case "text":
                 return normal_text(text_answer(reply) or "") or None
 
@@ -133,12 +137,14 @@ def _forms_by_answer(answers: Sequence[str]) -> dict[str, AnswerForm]:
     texts = distinct - verdicts - numbers
     if len({words(text) for text in texts}) == 1 and verdicts and _labels(answers, texts | verdicts):
         texts, verdicts = texts | verdicts, set()  # yes, no and maybe
-    labels = _labels(answers, texts)
+    expressions = set(filter(is_expression, texts))
+    labels = _labels(answers, texts) if texts - expressions else ()
     text_form = AnswerForm(kind="label", options=labels) if labels else AnswerForm(kind="text")
     return (
         dict.fromkeys(verdicts, AnswerForm(kind="yes_no"))
         | dict.fromkeys(numbers, AnswerForm(kind="number"))
         | dict.fromkeys(texts, text_form)
+        | dict.fromkeys(() if labels else expressions, AnswerForm(kind="math"))
     )
 
 

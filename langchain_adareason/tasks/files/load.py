@@ -125,13 +125,16 @@ def _example(row: dict[str, Any], parts: dict[str, list[str]]) -> Example:
     # The question's own columns stay, for a prompt that has {subject} and {body}.
     used = {"question", *(column_key(name) for part in parts.keys() - {"question"} for name in parts[part])}
     variables = {name: value for name, value in row.items() if column_key(name) not in used}
+    alternatives = []
     if isinstance(variables.get("variables"), Mapping):  # a dumped Example
+        alternatives = variables.pop("alternatives", None) or []
         variables.update(variables.pop("variables"))
     answer = text("answer") if fields is None else ""
     return Example(
         question=text("question"),
         answer=dict(zip(choices, ascii_uppercase, strict=False)).get(answer, answer)
         or to_jsonable_python(fields),
+        alternatives=alternatives,
         choices=list(choices.values()),
         rationale=text("rationale") or None,
         variables=variables,

@@ -76,7 +76,7 @@ def read_choice(reply: Reply, choices: tuple[str, ...]) -> str | None:
     ends_in_list = len({opening_letter(line) for line in reply.tail} - {None}) > 1 and opening_letter(
         reply.tail[-1]
     )
-    if not ends_in_list and (concluded := named(reply.conclusion)):
+    if not ends_in_list and (concluded := named(reply.conclusion) or named(reply.inference)):
         return only(concluded)
     if reply.statements:
         return None

@@ -10,6 +10,7 @@ from langchain_adareason.tasks.reading.reply import Reply, claim, only, plain
 
 _SIGNIFICANT_DIGITS = 12  # enough to tell answers apart, and too few for floating-point noise
 _MAX_NUMBER_CHARS = 200
+_MAX_QUESTION_CHARS = 2000
 _SCALES = {"thousand": 10**3, "million": 10**6, "billion": 10**9, "trillion": 10**12}
 _NAMES = (
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen "
@@ -18,10 +19,11 @@ _NAMES = (
 _NAMED = {name: value for value, name in enumerate(_NAMES.split())}
 
 _NUMBER = re.compile(
-    r"(?<![\w.^/])(?<!\d[,:])(?<![a-z)][-+])(?P<minus>(?<![)%])-)?(?:[$€£¥₹] ?)?(?P<inner_minus>-)?"
+    r"(?<![\w.^/±])(?<!\d[,:])(?<![a-z)][-+])(?P<minus>(?<![)%])-)?(?:[$€£¥₹] ?)?(?P<inner_minus>-)?"
     r"(?>(?:(?P<whole>\d+) )?(?P<numerator>\d+) ?/ ?(?P<denominator>0*[1-9]\d*)"
     r"|(?P<decimal>(?:(?:\d{1,3}(?:,\d{2})*(?:,\d{3})+(?!\d)|\d+)(?:\.\d+)?|\.\d+)(?:e[-+]?\d{1,3}(?!\d))?))"
-    r"(?![.,:/]\d|\^|(?:st|nd|rd|th|[a-fnx-z])\b| ?(?:\\pi|π|\\sqrt|√))"
+    r"(?![.,:/]\d|\^|(?:st|nd|rd|th|[a-fnx-z])\b"
+    r"| ?(?:\\?pi\b|π|\\?sqrt|√|(?:squared|cubed|factorial)\b|(?:times the )?(?:square )?root (?:of|\d)))"
     rf"(?: (?P<scale>{'|'.join(_SCALES)})\b)?(?P<percent> ?(?:%|per ?cent\b))?",
     re.IGNORECASE,
 )
@@ -33,11 +35,12 @@ _UNDECIDED = re.compile(
 # What stands between a sum in words and its result, as in "the sum of 2 and 3 is 5".
 _YIELDS = re.compile(r" (?:is|makes?|gives?) ")
 _CIRCUMSTANCE = re.compile(
-    r"\b(?:(?:in|after|for|over|on|at|of|per|from|with|than)(?: \w+ing)?|the|his|her|their|all|each|every) $",
+    r"\b(?:(?:in|after|for|over|on|at|(?<!total )of|per|from|with|than|during)(?: \w+ing)?"
+    r"|to \w+|th[eo]se|the|his|her|their|all|each|every) $",
     re.IGNORECASE,
 )
 _EQUALS = re.compile(r"(?:, which)? (?:equals|is equal to) |, which is (?=\W?\d)|≈")
-_NEGATED = re.compile(r"(?:\bnot|n't|\\sqrt|√)\W*$")
+_NEGATED = re.compile(r"(?:\bnot|n't|sqrt|√|root of|±|\\pm|\+/-|or minus)\W*$")
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,16 +68,20 @@ def parse_number(text: str) -> Number | None:
     """The value of a text that is one number and at most a unit. An id such as "007" is none."""
     if len(text) > _MAX_NUMBER_CHARS:
         return None
-    text = plain(text)
+    text = _ungrouped(plain(text))
     match = _NUMBER.match(text)
     if match is None or re.match(r"0\d", text) or not _UNIT.fullmatch(text, match.end()):
         return None
     return _number(match)
 
 
-def read_number(reply: Reply) -> Number | None:
+def read_number(reply: Reply, question: str = "") -> Number | None:
     """The number that a reply states, opens with on a line of its own, or concludes with."""
-    if stated := reply.stated(numbers_claimed):
+
+    def claimed(passage: str) -> set[Number]:
+        return numbers_claimed(passage, question, "\n".join(reply.tail))
+
+    if stated := reply.stated(claimed):
         return only(stated)
     lone_numbers = [parse_number(line) for line in reply.head[:2]]
     if lone_numbers and lone_numbers[0] and not any(lone_numbers[1:]):
@@ -83,12 +90,12 @@ def read_number(reply: Reply) -> Number | None:
     if "=" in last_line and (result := parse_number(last_line.rpartition("=")[2])):
         return result
     is_list_marker = len(reply.tail) > 1 and re.fullmatch(r"\d{1,2}\.", reply.conclusion)
-    return None if is_list_marker else only(numbers_claimed(reply.conclusion))
+    return None if is_list_marker else only(claimed(reply.conclusion) or claimed(reply.inference))
 
 
-def numbers_claimed(passage: str) -> set[Number]:
+def numbers_claimed(passage: str, question: str = "", working: str = "") -> set[Number]:
     """The number that a passage gives as its result, or several where it does not decide."""
-    text = claim(_EQUALS.sub(" = ", passage))
+    text = _ungrouped(claim(_EQUALS.sub(" = ", passage)))
     if not re.search(r"\bor\b", text):
         text = re.sub(r"(?<=[\w%] )\([^()]*\)(?! ?[-+*/=])", "", text).rpartition("=")[2]
     matches = [match for match in _NUMBER.finditer(text) if not _NEGATED.search(text[: match.start()][-12:])]
@@ -102,13 +109,23 @@ def numbers_claimed(passage: str) -> set[Number]:
         return {numbers[-1]} if is_worked_out else set(numbers)
     if not re.search(r"\w", text[: matches[0].start()]):
         return {numbers[0]}
-    return {_result(text, matches)}
+    return {_result(text, matches, question, working)}
 
 
-def _result(sentence: str, matches: list[re.Match[str]]) -> Number:
+def _result(sentence: str, matches: list[re.Match[str]], question: str, working: str) -> Number:
     """Pick a sentence's result from among the circumstances, as in "he has 23 left after 2 days"."""
-    results = [match for match in matches if not _CIRCUMSTANCE.search(sentence[: match.start()][-30:])]
-    return _number((results or matches)[-1])
+    if len(matches) > 1:
+        given = set(map(_number, _NUMBER.finditer(question[-_MAX_QUESTION_CHARS:])))
+        computed = _NUMBER.match(working.rpartition("=")[2].lstrip()) if "=" in working else None
+        matches = [m for m in matches if _number(m) not in given] or matches
+        matches = [m for m in matches if not _CIRCUMSTANCE.search(sentence[: m.start()][-30:])] or matches
+        matches = [m for m in matches if computed and _number(m) == _number(computed)] or matches
+    return _number(matches[-1])
+
+
+def _ungrouped(text: str) -> str:
+    """12500 for "12 500" alone. Within a sentence, those may be two numbers."""
+    return text.replace(" ", "") if re.fullmatch(r"-?[1-9]\d{0,2}(?: \d{3})+(?:\.\d*)?", text) else text
 
 
 def _rounds_to(exact: Number, rounded: Number) -> bool:

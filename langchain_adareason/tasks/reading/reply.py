@@ -15,18 +15,21 @@ T = TypeVar("T")
 
 _PASSAGE_CHARS = 1000
 _MAX_STATEMENTS = 8
+_COURTESY_CHARS = 200
 
 _THINK_TAG = re.compile(r"<(/?)think(?:ing)?>", re.IGNORECASE)
 _MARKER = re.compile(
     r"(?P<final>(?P<boxed>\\boxed ?\{)|<answer>|(?<!wrong )(?<!incorrect )\banswer[*_\"']{0,3} ?[:=\uff1a]"
-    r"|^[#* ]{0,8}(?:final )?answer\*{0,2}(?=\r?$))"
+    r"|####(?= ?-?\$?\d[\d,./]{0,40}(?<!\.)%? ?\r?$)|^[#* ]{0,8}(?:final )?answer\*{0,2}(?=\r?$))"
     r"|(?:(?:^|(?<!if )\b(?:the|my|our|final|so|thus) )answer"
     r"|\b(?:correct|best|right|likely|appropriate|accurate) (?:answer|option|choice))"
     r"(?: to [^.:\n]{1,80}?)?(?:(?<!answer):| (?:is|would be|should be|must be)\b:?)"
     r"|^[#* ]{0,8}(?:label|category|class|classification|sentiment|verdict)\*{0,2}:",
     re.IGNORECASE | re.MULTILINE,
 )
-_PLACEHOLDER = re.compile(r"[<\[{](?:(?:your|the|insert)\b[^<>\[\]{}\n]{0,40}|answer)[>\]}]", re.IGNORECASE)
+_PLACEHOLDER = re.compile(
+    r"(?<!\\text)[<\[{](?:(?:your|the|insert)\b[^<>\[\]{}\n]{0,40}|answer)[>\]}]", re.IGNORECASE
+)
 _FRACTION = re.compile(r"(\d?)\\[dt]?frac\{([^{}]*)\}\{([^{}]*)\}")
 _MARKUP = re.compile(
     r"\\(?:text\w*|math\w+|boxed|left|right)\b|\\[()\[\]!,;]|\\(?=[%$ ])|</?(?:b|i|em|strong|answer)>"
@@ -35,6 +38,19 @@ _MARKUP = re.compile(
 )
 # A stop after an initial or a title ("B.", "St.") ends no sentence.
 _SENTENCE_END = re.compile(r"(?<!\b[A-Z]\.)(?<!\b[DJMS][rst]\.)(?<!Mrs\.)(?<=[.!?])\s+|\s*\n\s*")
+_COURTESY = re.compile(
+    r"(?:(?<=[.!?] )|(?<=\n))[*_(]*(?:(?:i )?hope (?:th|it|you)|(?:please |just |do )?(?:let me know|feel free)"
+    r"|(?:would|do|if) you (?:like|want|need|have|would)|if you'd|is there any|(?:i'm |i am )?(?:happy|glad) to"
+    r"|(?:please )?do(?:n't| not) hesitate|thanks? (?:you )?for|good luck|does (?:that|this) (?:help|make))",
+    re.IGNORECASE,
+)
+_THEREFORE = re.compile(r"(?:so|therefore|thus|hence|in total|overall|altogether)\b", re.IGNORECASE)
+_GAP = r"(?:[ $]|\\q?quad|\\[(), ]){0,8}+"
+_NEXT_BOX = re.compile(
+    rf"\}}{_GAP}(?:,|,? ?(?:and|or)|\\text\{{ ?(?:and|or) ?\}}){_GAP}(?:\w{{1,3}} ?= ?)?\\boxed\{{"
+)
+_DISPLAYED = re.compile(r"\$\$(.*?)\$\$|(?<!\\)\\[\[(](.*?)\\[\])]", re.DOTALL)
+_GROUPED = re.compile(r"(?<=\d)(?:[\u00a0\u2009\u202f]|,\\! ?)(?=\d{3}(?!\d))")
 _REASON = re.compile(r"\s(?:because|since|rather than|instead of)\s|,\s(?:as|which|not)\s", re.IGNORECASE)
 
 
@@ -55,8 +71,9 @@ def without_thinking(text: str) -> str:
 def plain(text: str) -> str:
     """Drop Markdown and LaTeX decoration from a passage."""
     text = re.sub(r"(?<=\d)(?=[¼-¾⅐-⅞])", " ", text)
-    text = re.sub(r"(?=[²³])", "^", text)
+    text = re.sub(r"(?=[²³])|(?<=\d)\*\*(?=\d)", "^", _GROUPED.sub(",", text))
     text = unicodedata.normalize("NFKC", text).replace("\u2212", "-").replace("\u2044", "/")
+    text = re.sub(r"(?<![\w)] )(?<![\w)])\u2013(?=\$?\d)|(?<=[a-z] )\u2013(?=\$?\d)", "-", text)
     text = _FRACTION.sub(lambda match: f"{match[1]} {match[2]}/{match[3]}".lstrip(), text)
     return _MARKUP.sub("", text).strip()
 
@@ -86,21 +103,27 @@ class Reply:
     head: list[str]
     """The first lines."""
     tail: list[str]
-    """The last lines."""
+    """The last lines, without a closing courtesy."""
+    raw: str
+    """The last statement or else the last sentence, with its markup. Mathematics is between dollar signs."""
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        text = _PLACEHOLDER.sub("", without_thinking(text)).strip()
+        text = _NEXT_BOX.sub(", ", _PLACEHOLDER.sub("", without_thinking(text))).strip()
         statements = []
         for marker in reversed(deque(_MARKER.finditer(text), maxlen=_MAX_STATEMENTS)):
             if statement := _statement(marker):
                 statements.append(statement)
                 if marker["final"]:
                     break
+        if courtesy := _COURTESY.search(text, max(len(text) - _COURTESY_CHARS, text.rfind("\n"), 0)):
+            text = text[: courtesy.start()].rstrip("-\n ")
+        ending = _inline(text[-_PASSAGE_CHARS:])
         return cls(
-            statements=statements,
+            statements=[plain(re.sub(r"^\$([^$]*)\$(?=\.?$)", r"\1", each)) for each in statements],
             head=_lines(text[:_PASSAGE_CHARS]),
             tail=_lines(text[-_PASSAGE_CHARS:]),
+            raw=next(iter(statements or sentences(ending)[-1:]), ""),
         )
 
     def stated(self, find: Callable[[str], set[T]]) -> set[T]:
@@ -117,18 +140,29 @@ class Reply:
         stands_alone = not earlier and (len(self.tail) == 1 or re.fullmatch(r"\W*\w+\W*", last))
         return last if finished or stands_alone else ""
 
+    @property
+    def inference(self) -> str:
+        """The last sentence of a finished reply that opens with "so" or "therefore", among its last three."""
+        last = sentences("\n".join(self.tail))[-3:] if self.conclusion else []
+        return next(filter(_THEREFORE.match, reversed(last)), "")
+
 
 def _lines(passage: str) -> list[str]:
     return [line.strip() for line in plain(passage).splitlines() if line.strip()]
 
 
+def _inline(passage: str) -> str:
+    return _DISPLAYED.sub(lambda match: f"${' '.join((match[1] or match[2] or '').split())}$", passage)
+
+
 def _statement(marker: re.Match[str]) -> str:
     passage = marker.string[marker.end() : marker.end() + _PASSAGE_CHARS]
     if marker["boxed"]:
-        return plain(passage[: closing_brace(passage) or 0])
-    lines = _lines(passage.partition("</answer>")[0].lstrip("*: "))
-    statement = next(iter(lines), "")
-    return statement if statement.strip("\"'.") else ""
+        content = " ".join(passage[: closing_brace(passage) or 0].replace("\\$", "").replace("$", "").split())
+        return f"${content}$" if content else ""
+    lines = _inline(passage.partition("</answer>")[0].lstrip("*: ")).splitlines()
+    statement = next((line.strip() for line in lines if re.sub(r"```\w*|[\s*#_]", "", line)), "")
+    return statement if statement.strip("\"'.*` ") else ""
 
 
 def closing_brace(passage: str) -> int | None:

@@ -119,7 +119,7 @@ def _is_explained_verdict(reply: Reply, opening: str, labels: tuple[str, ...]) -
 
 
 def text_answer(reply: Reply) -> str | None:
-    """The passage that holds a free answer: a statement, a one-line reply, or a short line at either end."""
+    """The passage that holds a free answer: a statement, a short line at either end, or a sentence."""
     if reply.statements:
         return claim(reply.statements[0])
     if len(reply.head) == 1 and reply.head == reply.tail:
@@ -128,7 +128,9 @@ def text_answer(reply: Reply) -> str | None:
         return passage if is_answer else None
     ends = [line for line in (*reply.head[:1], *reply.tail[-1:]) if not line.endswith((":", "!", "?"))]
     short = [line for line in ends if len(line.split()) <= MAX_SHORT_WORDS]
-    return min(short, key=lambda line: len(line.split()), default=None)
+    sentence = claim(reply.inference or "".join(reply.head[:1]))
+    is_answer = reply.conclusion and _LINK.search(sentence) and not sentence.endswith((":", "?"))
+    return min(short, key=lambda line: len(line.split()), default=sentence if is_answer else None)
 
 
 def normal_text(text: str) -> str:

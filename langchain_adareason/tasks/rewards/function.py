@@ -1,11 +1,14 @@
 """The user's own function as a reward."""
 
 import inspect
-from collections.abc import Awaitable, Callable
-from typing import Any
+from collections.abc import Awaitable, Callable, Mapping
+from statistics import fmean
+from typing import Any, SupportsFloat
+
+from pydantic import BaseModel
 
 from langchain_adareason.digest import digest
-from langchain_adareason.errors import UsageError
+from langchain_adareason.errors import RewardError, UsageError
 from langchain_adareason.models.async_caller import wait_for
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.rewards.base import Grade, Reward
@@ -17,11 +20,8 @@ RewardFunction = Callable[[Any, Example], float | Grade | Awaitable[float | Grad
 class FunctionReward(Reward):
     """Adapts a sync or async `RewardFunction`."""
 
-    def __init__(self, function: RewardFunction) -> None:
-        try:
-            inspect.signature(function).bind("output", "example")
-        except TypeError:
-            raise UsageError("A reward function takes two arguments: (output, example).") from None
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self._check(inspect.signature(function))
         self._function = function
 
     @property
@@ -35,8 +35,36 @@ class FunctionReward(Reward):
         )
 
     def grade(self, output: Any, example: Example) -> Grade:
-        result = self._function(output, example)
-        score = wait_for(result) if inspect.isawaitable(result) else result
-        if score is None:
-            return Grade(score=0.0, readable=False)
-        return score if isinstance(score, Grade) else Grade(score=float(score))
+        result = self._call(output, example)
+        return _as_grade(wait_for(result) if inspect.isawaitable(result) else result)
+
+    def _check(self, signature: inspect.Signature) -> None:
+        try:
+            signature.bind("output", "example")
+        except TypeError:
+            raise UsageError("A reward function takes two arguments: (output, example).") from None
+
+    def _call(self, output: Any, example: Example) -> Any:
+        return self._function(output, example)
+
+
+def _as_grade(result: Any) -> Grade:
+    """From a number, or from LangSmith's results: one with a score and a comment, or several."""
+    if result is None:
+        return Grade(score=0.0, readable=False)
+    if isinstance(result, Grade):
+        return result
+    if isinstance(result, BaseModel):
+        result = dict(result)
+    if isinstance(result, list) and result:
+        grades = list(map(_as_grade, result))
+        feedback = "\n".join(grade.feedback for grade in grades if grade.feedback)
+        return Grade(score=fmean(grade.score for grade in grades), feedback=feedback)
+    if not isinstance(result, Mapping):
+        return Grade(score=float(result))
+    if "results" in result:
+        return _as_grade(result["results"])
+    score = result.get("value") if result.get("score") is None else result["score"]
+    if not isinstance(score, SupportsFloat):
+        raise RewardError(f"The result {result!r:.200} has no number or boolean as its score.")
+    return Grade(score=float(score), feedback=str(result.get("comment") or ""))

@@ -13,6 +13,7 @@ from langchain_adareason.models.messages import fenced
 from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.models.wrapper import require_chat_model
 from langchain_adareason.tasks.example import Example
+from langchain_adareason.tasks.reading.objects import read_object
 from langchain_adareason.tasks.reading.reply import without_thinking
 from langchain_adareason.tasks.rewards.base import Grade, Reward
 from langchain_adareason.tasks.rewards.output import graded_text
@@ -27,7 +28,11 @@ Rubric: {rubric}
 
 Give one sentence of reasons. End with a line that is either "Verdict: correct" or "Verdict: incorrect"."""
 _VERDICT = re.compile(
-    r"\W{0,8}(?:verdict\W{0,8})?(correct|incorrect)\W{0,8}|.*verdict\W{1,8}(correct|incorrect)\W{0,8}"
+    # Within a line that opens a quotation, or after a quotation mark, it may be the reply's own.
+    r"^(?:[^\w>\"'\u201c\n]{0,8}|[^\"'\u201c>\n][^\n]{0,2000}?(?<![\"'`\u201c])\b(?=verdict))"
+    r"(?P<label>verdict(?: is)?[^\w\n]{1,8})?(?P<verdict>correct|incorrect|not correct)"
+    r"(?:[^\w\n]{0,8}$|\**(?:[.,;] |(?(label)(?: ?[-:(\u2013\u2014]| because| since)|(?!))))",
+    re.IGNORECASE | re.MULTILINE,
 )
 
 
@@ -56,12 +61,25 @@ class JudgeReward(Reward):
         reply = without_thinking(graded_text(output, example, self.field)).strip()
         if not reply:
             return Grade(score=0.0, readable=False)
-        material = fenced({"Question": example.text, "Reference": example.answer_text, "Reply": reply})
+        reference = "\nor: ".join([example.answer_text, *example.alternatives])
+        material = fenced({"Question": example.text, "Reference": reference, "Reply": reply})
         messages = [SystemMessage(_INSTRUCTION.format(rubric=self.rubric)), HumanMessage(material)]
         judgement = Call(self.model, messages, {"temperature": 0.0}, role="judge").invoke()
-        # The last line alone counts, since the reasons may quote a verdict from the reply.
-        reasons, _, last_line = without_thinking(str(judgement.text)).strip().rpartition("\n")
-        last_line = last_line[-200:]
-        if (verdict := _VERDICT.fullmatch(last_line.lower())) is None:
-            raise CallFailedError(f"The judge gave no verdict. Its reply ended: {last_line!r}")
-        return Grade(score=float("correct" in verdict.groups()), feedback=reasons.strip())
+        return _verdict(without_thinking(str(judgement.text)).strip())
+
+
+def _verdict(judgement: str) -> Grade:
+    """A verdict on the last line, or else the one that the judgement gives elsewhere, in prose or in JSON."""
+    found = list(_VERDICT.finditer(judgement))
+    labelled = [match for match in found if match["label"]]
+    found = [m for m in found[-1:] if not re.search(r"\w", judgement[m.end() :])] or labelled or found
+    if len({match["verdict"].lower() == "correct" for match in found}) == 1:
+        last = found[-1]
+        before = judgement[: last.start("label" if last["label"] else "verdict")]
+        reasons = " ".join(filter(None, (part.strip("*#`\n ") for part in (before, judgement[last.end() :]))))
+        return Grade(score=float(last["verdict"].lower() == "correct"), feedback=reasons)
+    fields = {name.lower(): value for name, value in (read_object(judgement, {"verdict"}) or {}).items()}
+    verdict = str(fields.pop("verdict", fields.pop("correct", ""))).strip(". ").lower()
+    if found or verdict not in {"correct", "incorrect", "true", "false"}:
+        raise CallFailedError(f"The judge gave no verdict. Its reply ended: {judgement[-200:]!r}")
+    return Grade(score=float(verdict in {"correct", "true"}), feedback=" ".join(map(str, fields.values())))

@@ -14,7 +14,7 @@ from langchain_adareason.errors import RewardError
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.reading.objects import read_object, whole_object
 
-_ANSWER_FIELDS = ("answer", "final_answer", "label", "output", "result")
+ANSWER_FIELDS = ("answer", "final_answer", "label", "output", "result")
 _TOOL_CALL_KEYS = {"name", "args", "id", "type"}
 
 
@@ -84,7 +84,7 @@ def _value(output: Any, field: str | None, choose: Callable[[dict[str, Any]], An
     if not fields:
         return output if fields is None else None
     by_name = {name.casefold(): value for name, value in fields.items()}
-    names = list(by_name) if len(fields) == 1 else [name for name in _ANSWER_FIELDS if name in by_name]
+    names = list(by_name) if len(fields) == 1 else [name for name in ANSWER_FIELDS if name in by_name]
     return _value(by_name[names[0]], None, choose) if names else choose(fields)
 
 

@@ -42,7 +42,7 @@ class _ClassifierReward(Reward):
             return Grade(score=0.0, readable=False)
         with self._lock:
             self._load()
-            return Grade(score=self._score(reply, example))
+            return Grade(score=max(self._score(reply, each) for each in example.accepted()))
 
     @abstractmethod
     def _check(self, config: Any) -> None:

@@ -8,6 +8,7 @@ from langchain_adareason.errors import RewardError, UsageError
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.forms import AnswerForm, infer_forms
 from langchain_adareason.tasks.reading.choices import reference_letter
+from langchain_adareason.tasks.reading.expressions import is_expression, normal_expression, read_expression
 from langchain_adareason.tasks.reading.numbers import parse_number, read_number
 from langchain_adareason.tasks.reading.reply import Reply
 from langchain_adareason.tasks.reading.words import (
@@ -21,6 +22,7 @@ from langchain_adareason.tasks.reading.words import (
 )
 from langchain_adareason.tasks.rewards.base import Grade, Reward
 from langchain_adareason.tasks.rewards.fields import grade_fields, reference_object
+from langchain_adareason.tasks.rewards.mathematics import are_equal
 from langchain_adareason.tasks.rewards.output import answer_text, output_text
 
 
@@ -65,15 +67,44 @@ class RuleReward(Reward):
         )
 
     def grade(self, output: Any, example: Example) -> Grade:
+        grades = [self._grade(output, each) for each in example.accepted()]
+        return next((grade for grade in grades if grade.score), grades[0])
+
+    def _grade(self, output: Any, example: Example) -> Grade:
         form = self.form(example)
         if form.kind == "object":
             return grade_fields(output, reference_object(example) or {}, self.field)
         text = answer_text(output, self.field, lambda fields: _fitting_value(fields, form))
-        answer = form.read(text)
+        if form.kind in {"number", "math"} and (grade := _grade_expression(text, example, form)):
+            return grade
+        answer = form.read(text, example.question)
         if answer is None:
             return Grade(score=0.0, readable=False)
         right = answer == _reference(example, form) or _is_equivalent(text, example, form)
         return Grade(score=float(right), answer=answer)
+
+
+def _grade_expression(text: str, example: Example, form: AnswerForm) -> Grade | None:
+    """None where plain numbers are compared, which needs no library, or the reply has no expression."""
+    reply, reference = Reply.parse(text), example.answer_text
+    expression = read_expression(reply)
+    if form.kind == "math" and expression is None and normal_text(text) == normal_text(reference):
+        expression = text  # such as "N/A" for "n/a"
+    if expression is None:
+        return None
+    if form.kind == "number":
+        number, given = parse_number(reference), parse_number(expression.rpartition("=")[2])
+        is_stated = reply.statements or reply.raw == text.strip()
+        is_exclaimed = expression.endswith("!") and "$" not in reply.raw  # and so no factorial
+        if number is None or given or is_exclaimed or not is_stated or not is_expression(expression):
+            return None
+        reference = f"{number.value}" + ("\\%" if number.percent else "")
+    answer = normal_expression(expression)
+    is_same = answer.casefold() == normal_expression(reference).casefold()
+    right = is_same or are_equal(reference, expression)
+    if right is None:
+        return Grade(score=0.0, readable=False, feedback="The expression could not be worked out in time.")
+    return Grade(score=float(right), answer=answer)
 
 
 def _reference(example: Example, form: AnswerForm) -> str | None:
@@ -96,7 +127,10 @@ def _reference(example: Example, form: AnswerForm) -> str | None:
 def _is_equivalent(text: str, example: Example, form: AnswerForm) -> bool:
     """Accept what only the reference can settle: 50% for 0.5, or "It is Paris." for "Paris"."""
     if form.kind == "number":
-        number, reference = read_number(Reply.parse(text)), parse_number(example.answer_text)
+        number, reference = (
+            read_number(Reply.parse(text), example.question),
+            parse_number(example.answer_text),
+        )
         return bool(number and reference and number.matches(reference))
     # Any sentence may repeat the question's words, so those count only on their own.
     if form.kind == "text" and not any(mentions(example.question, (example.answer_text,))):
@@ -149,5 +183,7 @@ def _fits(value: Any, form: AnswerForm) -> bool:
             return text.casefold() in YES_NO
         case "label":
             return words(text) in map(words, form.options)
+        case "math":
+            return is_expression(text) or parse_number(text) is not None
         case _:
             return isinstance(value, str) and bool(text) and not _is_long(text)
