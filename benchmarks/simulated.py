@@ -1,6 +1,7 @@
 """How often the verdict is right, and what the learners find, in simulated worlds where the truth is known."""
 
 import random
+import re
 from collections.abc import Callable
 from functools import partial
 from statistics import fmean
@@ -10,10 +11,11 @@ import typer
 from langchain_core.prompts import ChatPromptTemplate
 
 from benchmarks.common import RememberedEmbeddings, print_row
-from langchain_adareason import ActionSpace, AdaReasoner, Budget, optimize_prompt, train_policy
+from langchain_adareason import ActionSpace, AdaReasoner, Budget, optimize_prompt, train_policy, tune
 from langchain_adareason.policy.features.embedding import BERT, MINILM
 from langchain_adareason.runs.report import Report
 from tests.support.advice_world import advice_world
+from tests.support.helpdesk import is_proposer
 from tests.support.world import (
     FunctionModel,
     WordEmbeddings,
@@ -31,6 +33,10 @@ app = typer.Typer(add_completion=False)
 
 def _share(reports: list[Report], verdict: str) -> str:
     return f"{fmean(report.verdict == verdict for report in reports):.0%}"
+
+
+def _covering(reports: list[Report], truth: float) -> str:
+    return f"{fmean(report.gain.low <= truth <= report.gain.high for report in reports):.0%}"
 
 
 @app.command()
@@ -76,9 +82,58 @@ def verdicts(worlds: list[str], runs: int = 100) -> None:
         gain = int(name) / 100 if name.isdigit() else 0.0
         better = partial(reports, lambda method, seed, gain=gain: 0.4 + gain * (method == seed % 12))
         results = named.get(name, better)()
-        covered = f"{fmean(r.gain.low <= 0 <= r.gain.high for r in results):.0%}" if name == "null" else ""
+        covered = _covering(results, 0) if name == "null" else ""
         print_row(
             [name, *(_share(results, verdict) for verdict in ("improved", "cheaper", "worse")), covered]
+        )
+
+
+def _tunable(cause: str, gain: float, seed: int) -> FunctionModel:
+    """Right 40% of the time, and more often by `gain` where the request holds the `cause`."""
+
+    def reply(messages: Any, _: Any) -> str:
+        request = "\n".join(message.text for message in messages)
+        if is_proposer(messages):
+            return f"Rule: Use method-{random.Random(f'{seed}/{request}').randrange(12)} each time."
+        holds = {
+            "examples": len(re.findall(r"Case \d+:", request)) > 1,
+            "rule": "Use method-" in request,
+            "strategy": f"Use method-{seed % 12} " in request,
+        }
+        return answer_with(0.4 + gain * holds[cause], messages[-1].text, f"{seed}/{request}", words=60)
+
+    return FunctionModel(reply=reply)
+
+
+@app.command()
+def tune_verdicts(worlds: list[str], runs: int = 100) -> None:
+    """The same questions, accuracy and budget for `tune`. Its proposer names one of the twelve strategies at random.
+
+    Each WORLD is `null` (nothing matters), or a cause and the points that it adds: `examples:10` (any that are
+    shown), `rule:10` (any strategy) or `strategy:10` (one of the twelve).
+    """
+    print_row(["World", "improved", "worse", "Handed back untouched", "Mean calls", "90% interval covers 0"])
+    for name in worlds:
+        cause, _, points = ("examples:0" if name == "null" else name).partition(":")
+        reports = [
+            tune(
+                _tunable(cause, int(points) / 100, seed),
+                topic_examples(100),
+                embeddings=WordEmbeddings(),
+                seed=seed,
+                max_concurrency=1,
+            ).report
+            for seed in range(runs)
+        ]
+        print_row(
+            [
+                name,
+                _share(reports, "improved"),
+                _share(reports, "worse"),
+                f"{fmean(report.is_withheld for report in reports):.0%}",
+                round(fmean(report.spend.calls for report in reports)),
+                _covering(reports, 0) if name == "null" else "",
+            ]
         )
 
 

@@ -1,4 +1,4 @@
-"""The library's own overheads, with simulated models."""
+"""The library's own overheads, with simulated models. Name benchmarks as arguments to run only those."""
 
 import resource
 import subprocess
@@ -7,20 +7,23 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from statistics import median
 from typing import Any
 from unittest.mock import patch
 
 from langchain_core.embeddings import DeterministicFakeEmbedding
+from langchain_core.messages import HumanMessage, SystemMessage
 
 from benchmarks.common import print_row
+from benchmarks.house_rules import house_rules
 from langchain_adareason import ActionSpace, AdaReasoner, Budget, optimize_prompt, train_policy
 from langchain_adareason.policy.learners.bayesian import BayesianLearner
 from tests.support.advice_world import advice_world
+from tests.support.helpdesk import SYSTEM, desk, tickets, tuned
 from tests.support.server import LoopbackServer, prompt_of
-from tests.support.world import FunctionModel, answer_with, topic_examples
+from tests.support.world import FunctionModel, WordEmbeddings, answer_with, topic_examples
 
 _EMBEDDINGS = DeterministicFakeEmbedding(size=384)
 
@@ -85,6 +88,32 @@ def serving() -> None:
     print_row(["Serving, beyond the call and one embedding", f"{1000 * median(extra):.2f} ms"])
 
 
+def tuning_time() -> None:
+    """All of the process's CPU time, so the simulated model's and LangChain's too. The journal is on disk."""
+    for count in (100, 10_000):
+        model, examples = desk(), tickets(count, house_rules=house_rules(12, seed=0))
+        with tempfile.TemporaryDirectory() as folder:
+            started = time.process_time()
+            tuned(model, examples, embeddings=WordEmbeddings(384), run_dir=folder)
+            seconds = time.process_time() - started
+        print_row([f"CPU time of `tune`, {count:,} examples, {len(model.calls)} calls", f"{seconds:.1f} s"])
+
+
+def tuned_serving(stored: int = 10_000) -> None:
+    embeddings, model = WordEmbeddings(384), FunctionModel(reply=lambda *_: "repairs")
+    policy = tuned(desk(), tickets(stored), embeddings=embeddings).learned
+    [site], smart = policy.learned.sites, AdaReasoner(model=model, policy=policy)
+    extra = []
+    for example in tickets(500, start=stored):
+        request = [SystemMessage(SYSTEM), HumanMessage(f"Message: {example.text}")]
+        bare = _seconds(partial(model.invoke, request)) + _seconds(
+            partial(embeddings.embed_query, example.text)
+        )
+        extra.append(_seconds(partial(smart.invoke, request)) - bare)
+    what = f"Serving {site.recipe.examples} of {len(site.pool.examples):,}, beyond the call and one embedding"
+    print_row([what, f"{1000 * median(extra):.2f} ms"])
+
+
 def concurrency() -> None:
     def slowly(body: Any) -> str:
         time.sleep(0.2)
@@ -139,5 +168,7 @@ def importing() -> None:
 
 
 if __name__ == "__main__":
-    for benchmark in (learner_time, serving, concurrency, checkpoints, importing):
-        benchmark()
+    benchmarks = (tuning_time, tuned_serving, learner_time, serving, concurrency, checkpoints, importing)
+    by_name = {benchmark.__name__: benchmark for benchmark in benchmarks}
+    for name in sys.argv[1:] or by_name:
+        by_name[name]()

@@ -8,9 +8,10 @@ from benchmarks.race.heat import Entrant
 from benchmarks.race.peer import Peer
 from langchain_adareason import train_policy
 
+GEPA_RELEASE = "gepa==0.1.4"
 _SCRIPTS = Path(__file__).with_name("peers")
 _DSPY = Peer(_SCRIPTS / "run_dspy.py", ("dspy==3.4.1", "numpy"))
-_GEPA = Peer(_SCRIPTS / "run_gepa.py", ("gepa==0.1.4", "openai"))
+_GEPA = Peer(_SCRIPTS / "run_gepa.py", (GEPA_RELEASE, "openai"))
 
 RIVAL = "nearest-4"
 
