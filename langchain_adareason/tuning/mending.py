@@ -24,6 +24,8 @@ _SHOWN = 4
 _TRIED_WRONG, _TRIED_RIGHT, _TRIED_ELSEWHERE = 6, 4, 5
 TRIALS_A_RULE = 1 + _TRIED_WRONG + _TRIED_RIGHT + _TRIED_ELSEWHERE
 _SHARED_SYMPTOM = 0.3
+_SAME_ANSWER_WANTED = 0.6
+"""On top of that. A rule says what to reply, so it can seldom mend failures that want different replies."""
 _OF_A_KIND = 0.75
 """Of the likeness between a failure and the one most like it."""
 _LEAST_MENDED = 1.5
@@ -73,6 +75,8 @@ class Mender:
             return None
         right = [row for row in seen if standing[row].is_good]
         centre = self._directions(index, kind, seen).mean(axis=0)
+        # A rule that is too broad breaks questions that are like its wording, and unlike the failures.
+        centre += self._bench.embed([rule.text for rule in rules]).mean(axis=0)
         nearness = self._directions(index, right, seen).reshape(-1, len(centre)) @ centre
         nearest = np.argsort(-nearness, kind="stable")
         near = [wrong[p] for p in (first, *others)][:_TRIED_WRONG] + [
@@ -124,7 +128,9 @@ class Mender:
 
         each, directions = list(map(symptoms, rows)), self._directions(index, rows, seen)
         shared = np.array([[len(one & other) for other in each] for one in each])
+        wanted = np.array([self._bench.examples[row].answer_text for row in rows], object)
         likeness = (directions @ directions.T).clip(0) + _SHARED_SYMPTOM * shared
+        likeness += _SAME_ANSWER_WANTED * ((wanted[:, None] == wanted) & (wanted != ""))
         np.fill_diagonal(likeness, 0)
         return np.asarray(likeness, np.float32)
 

@@ -1,6 +1,7 @@
 """What `tune` finds, what it hands back and what it spends, in worlds where the truth is known."""
 
 import random
+import re
 
 import pytest
 
@@ -199,3 +200,11 @@ def test_a_mistake_is_named_before_any_call(options, message):
     with pytest.raises(UsageError, match=message):
         tuned(model := desk(), **options)
     assert not model.calls
+
+
+def test_the_proposer_first_sees_failures_that_want_one_answer():
+    model = desk(alone=1, helped=1)
+    tuned(model, tickets(100, 0, HOUSE_RULES), change="prompt", budget=Budget(calls=240))
+    read = next(messages[0].text for messages, _ in model.calls if is_proposer(messages))
+    wanted = re.findall(r"Right answer: (\w+)", read)
+    assert len(wanted) > 1 == len(set(wanted))
