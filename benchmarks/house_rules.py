@@ -153,7 +153,9 @@ def main(work: Path, runs: int = 10, rules: int = 6, tests: int = 300) -> None:
                 planted, start = house_rules(rules, seed), 1000 * seed
                 model = desk(alone=0.95, helped=0.95, seed=seed)
                 answer, spent = learn(model, tickets(100, start, planted), write, seed)
-                scores.append(100 * fmean(answer(e) == e.answer for e in tickets(tests, start + 100, planted)))
+                scores.append(
+                    100 * fmean(answer(e) == e.answer for e in tickets(tests, start + 100, planted))
+                )
                 calls.append(spent)
             error = f" ± {stdev(scores) / runs**0.5:.1f}" if runs > 1 else ""
             cells.append(f"{fmean(scores):.1f}{error}" + f" ({fmean(calls):.0f})" * any(calls))

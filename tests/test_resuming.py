@@ -37,8 +37,8 @@ from tests.support.server import error, prompt_of, tool_call
 from tests.support.stored_runs import command_line, digest, respond, write_rows
 from tests.support.world import WordEmbeddings, topic_examples
 
-ALL_THREE = ["train", "optimize", "evaluate"]
-KINDS = [*ALL_THREE, "evaluate-raw"]
+FUNCTIONS = ["tune", "train", "optimize", "evaluate"]
+KINDS = [*FUNCTIONS, "evaluate-raw"]
 HALF_AN_EMOJI = "\ud83d"
 
 
@@ -195,7 +195,7 @@ def test_a_reward_class_whose_code_changed_grades_again_with_no_call(desk, tmp_p
     assert_free(desk.run("evaluate", tmp_path, reward=by_class(is_mended=True)), fresh)
 
 
-@pytest.mark.parametrize("kind", ["train", "optimize"])
+@pytest.mark.parametrize("kind", ["tune", "train", "optimize"])
 def test_a_reward_that_changes_only_the_verdict_regrades_with_no_call(kind, desk, tmp_path):
     def options(offset):
         def grade(output, example):
@@ -212,6 +212,7 @@ def test_a_reward_that_changes_only_the_verdict_regrades_with_no_call(kind, desk
 @pytest.mark.parametrize(
     ("kind", "options"),
     [
+        ("tune", {"calls": 64}),
         ("train", {"seed": 1}),
         ("optimize", {"seed": 1}),
         ("train", {"calls": 64}),
@@ -239,11 +240,11 @@ def test_an_evaluation_goes_on_under_a_higher_cap_and_keeps_its_rows_under_a_low
     assert_free(desk.run("evaluate", folder, calls=6), whole)
 
 
-def test_all_three_can_share_a_folder(desk, finish, tmp_path):
-    alone = {kind: finish(kind) for kind in ALL_THREE}
-    for kind in ALL_THREE:
+def test_all_functions_can_share_a_folder(desk, finish, tmp_path):
+    alone = {kind: finish(kind) for kind in FUNCTIONS}
+    for kind in FUNCTIONS:
         assert_as_if_fresh(desk.run(kind, tmp_path / "shared"), alone[kind])
-    for kind in ALL_THREE:
+    for kind in FUNCTIONS:
         assert_free(desk.run(kind, tmp_path / "shared"), alone[kind])
 
 
@@ -260,7 +261,7 @@ def test_the_command_takes_a_method_that_learns_after_one_that_does_not(server, 
     assert compare("cot", "run") == (*first, 0)
 
 
-@pytest.mark.parametrize("kind", ALL_THREE)
+@pytest.mark.parametrize("kind", FUNCTIONS)
 def test_rows_that_hold_messages_are_the_same_when_built_anew(kind, desk, tmp_path):
     def rows():
         examples = topic_examples(ROWS[kind])
@@ -408,6 +409,23 @@ def test_a_learner_may_change_between_stopping_and_resuming(constant, value, des
     assert_free(desk.run("train", tmp_path / "stopped", **options), resumed)
 
 
+@pytest.mark.parametrize(
+    ("constant", "value"), [("moves.FIRST_ROOM", 50), ("estimate._FEW_ROUNDS", (0, 0.3, 1))]
+)
+def test_tune_may_change_between_stopping_and_resuming(constant, value, desk, tmp_path, monkeypatch):
+    options = {"rows": topic_examples(20), "calls": 100}
+    unbroken = desk.run("tune", tmp_path / "finished", **options)
+    paid = stop(desk, 30, "tune", tmp_path / "stopped", **options)
+
+    monkeypatch.setattr(f"langchain_adareason.tuning.{constant}", value)
+    assert not paid <= desk.run("tune", **options).paid, "The constant must change what was asked."
+    resumed = desk.run("tune", tmp_path / "stopped", **options)
+    assert not paid & resumed.paid
+    assert paid.total() + resumed.paid.total() == resumed.spend.calls <= 100
+    assert resumed.result["verdict"] != "not_measured"
+    assert_free(desk.run("tune", tmp_path / "finished", **options), unbroken)
+
+
 def test_a_finished_training_returns_the_policy_that_was_judged(desk, finish, tmp_path, monkeypatch):
     finish("train")
     saved = (tmp_path / "policy" / "policy.json").read_text()
@@ -481,7 +499,7 @@ def overwrite_scores(data):
     [
         *(
             (kind, "journal.sqlite", damage)
-            for kind in ALL_THREE
+            for kind in FUNCTIONS
             for damage in (overwrite_pages, overwrite_the_middle, overwrite_text, overwrite_quoted_text)
         ),
         ("evaluate", "journal.sqlite", overwrite_scores),
@@ -509,7 +527,7 @@ def test_json_nested_without_end_gives_a_clear_error(saved, brackets, tmp_path):
         saved.load(tmp_path if saved is Policy else tmp_path / "policy.json")
 
 
-@pytest.mark.parametrize("kind", ALL_THREE)
+@pytest.mark.parametrize("kind", FUNCTIONS)
 def test_half_an_emoji_in_a_question_is_saved_or_refused_before_any_call(kind, desk, tmp_path):
     try:
         rows = [

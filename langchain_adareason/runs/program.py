@@ -35,6 +35,8 @@ from langchain_adareason.runs.inputs import (
 )
 from langchain_adareason.tasks.example import Example
 
+Editor = Callable[[Asked], Edit | AIMessage]
+
 
 @dataclass(frozen=True)
 class Program:
@@ -86,7 +88,7 @@ class Trial:
     sample: int = 0
     reply: str | None = None
     """Stands in for the model's, to see what the program's parser and the reward make of it."""
-    editor: Callable[[Asked], Edit | AIMessage] | None = None
+    editor: Editor | None = None
     """Gives each request an edit of its own, or else its reply. `source` must name all that it may do."""
 
     @cached_property

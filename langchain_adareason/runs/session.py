@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Self, TypeVar
 
 from langchain_core.exceptions import OutputParserException
+from langchain_core.messages import AIMessage
 from langchain_core.runnables.config import ContextThreadPoolExecutor, var_child_runnable_config
 
 from langchain_adareason.digest import digest
@@ -23,12 +24,13 @@ from langchain_adareason.models.meter import meters_unlogged
 from langchain_adareason.models.request import Request
 from langchain_adareason.models.scope import CallScope
 from langchain_adareason.prompting.edit import Edit
+from langchain_adareason.prompting.sites import Asked
 from langchain_adareason.runs.health import health_notes
-from langchain_adareason.runs.journal import Journal, open_journal
+from langchain_adareason.runs.journal import Journal, naming_damage, open_journal
 from langchain_adareason.runs.migrations import upgrade_folder
 from langchain_adareason.runs.outcome import Outcome
 from langchain_adareason.runs.player import Fact, Player
-from langchain_adareason.runs.program import Exchange, Trial
+from langchain_adareason.runs.program import Editor, Exchange, Trial
 from langchain_adareason.runs.task import Task
 from langchain_adareason.runs.verdict import Pair
 from langchain_adareason.tasks.example import Example
@@ -87,11 +89,12 @@ class Session:
         examples = {digest(example): example for example in self.task.examples}
         trials, facts = {trial.key: trial for trial in baseline}, {}
         for key, record in sorted(self._trials.records().items()):
-            if record.get("edit"):
+            if record.get("edit") or record.get("edits"):
                 example, _, source, sample = key.split("/")
-                edit = Edit(**self._shared.section("edits").get(record["edit"]))
+                edit = record["edit"] and self._edit(record["edit"])
+                editor = record.get("edits") and partial(self._edit_as_before, record["edits"])
                 trials[key] = Trial(
-                    self.task.program, examples[example], edit, source, int(sample), record["reply"]
+                    self.task.program, examples[example], edit, source, int(sample), record["reply"], editor
                 )
             if key in trials and record["outcome"]["status"] != "failed":
                 facts[key] = Fact(**record)
@@ -135,7 +138,7 @@ class Session:
             error = facts[failed[0].key].outcome.error
             raise RunStoppedError(f"All of the last {len(failed)} examples failed. {error}")
         for trial in failed:
-            self._record(trial, facts[trial.key])
+            self._record(trial, facts[trial.key], {})
         return [facts[trial.key].outcome for trial in trials]
 
     def compare(self, sides: Sequence[tuple[Trial, Trial]], spent: Spend) -> list[Pair]:
@@ -209,17 +212,32 @@ class Session:
             return Fact(**record)
         shared = self._shared.section("trials")
         known = [Fact(**each) for each in shared.get(trial.key) or ()]
-        fact = self.gate.retrying(partial(self._player.play, trial, known), trial.key)
+        made: dict[str, Edit] = {}
+        watched = replace(trial, editor=trial.editor and partial(_noting, trial.editor, made))
+        fact = self.gate.retrying(partial(self._player.play, watched, known), trial.key)
         if fact.outcome.status != "failed":
-            self._record(trial, fact)
+            self._record(trial, fact, made)
             shared.put(trial.key, [fact, *(each for each in known if each != fact)])
         return fact
 
-    def _record(self, trial: Trial, fact: Fact) -> None:
-        edit = trial.edit and digest(trial.edit)
-        if edit:
-            self._shared.section("edits").put(edit, trial.edit)
-        self._trials.put(trial.key, {**dict(fact), "edit": edit, "reply": trial.reply})
+    def _record(self, trial: Trial, fact: Fact, made: Mapping[str, Edit]) -> None:
+        """With its edit, or those that its editor `made`, so that it can be rehearsed without its learner."""
+
+        def kept(edit: Edit) -> str:
+            self._shared.section("edits").put(name := digest(edit), edit)
+            return name
+
+        edit, edits = trial.edit and kept(trial.edit), {asked: kept(each) for asked, each in made.items()}
+        self._trials.put(
+            trial.key, {**dict(fact), "edit": edit, "edits": edits or None, "reply": trial.reply}
+        )
+
+    def _edit(self, name: str) -> Edit:
+        with naming_damage("journal"):
+            return Edit(**self._shared.section("edits").get(name))
+
+    def _edit_as_before(self, edits: Mapping[str, str], asked: Asked) -> Edit:
+        return self._edit(name) if (name := edits.get(digest(asked))) else Edit()
 
     def _side_by_side(self, jobs: Sequence[Callable[[], _T]]) -> list[_T]:
         with meters_unlogged(), ContextThreadPoolExecutor(self.gate.max_concurrency) as executor:
@@ -244,6 +262,12 @@ class Session:
         except BaseException as error:
             self.gate.stop(error)
             raise
+
+
+def _noting(editor: Editor, made: dict[str, Edit], asked: Asked) -> Edit | AIMessage:
+    if isinstance(edit := editor(asked), Edit):
+        made[digest(asked)] = edit
+    return edit
 
 
 @contextmanager

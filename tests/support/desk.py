@@ -1,4 +1,4 @@
-"""`train_policy`, `optimize_prompt` and `evaluate` behind one call, with a bill of what each one paid for."""
+"""`tune`, `train_policy`, `optimize_prompt` and `evaluate` behind one call, with a bill of what each one paid for."""
 
 import json
 import re
@@ -14,7 +14,7 @@ from langchain_core.output_parsers import StrOutputParser
 from langchain_core.prompts import ChatPromptTemplate, FewShotChatMessagePromptTemplate
 from langchain_core.runnables import RunnablePassthrough
 
-from langchain_adareason import AdaReasoner, Budget, Policy, evaluate, optimize_prompt, train_policy
+from langchain_adareason import AdaReasoner, Budget, Policy, evaluate, optimize_prompt, train_policy, tune
 from tests.support.advice_world import advice_reply, role_of
 from tests.support.world import (
     FunctionModel,
@@ -25,8 +25,8 @@ from tests.support.world import (
     topic_examples,
 )
 
-CAPS = {"train": 48, "optimize": 160, "evaluate": 20, "evaluate-raw": 20}
-ROWS = {"train": 16, "optimize": 24, "evaluate": 10, "evaluate-raw": 10}
+CAPS = {"tune": 48, "train": 48, "optimize": 160, "evaluate": 20, "evaluate-raw": 20}
+ROWS = {"tune": 16, "train": 16, "optimize": 24, "evaluate": 10, "evaluate-raw": 10}
 WRONG = "Miscount."
 """Anywhere in a request, this makes the answer wrong."""
 
@@ -128,7 +128,10 @@ def run(kind, model, rows, *, program, **options):
     if kind.startswith("evaluate"):
         wrapped = AdaReasoner(model=model, policy=Policy.fixed("Use method-2."))
         return evaluated(evaluate({"only": program(model if "raw" in kind else wrapped)}, rows, **options))
-    if kind == "train":
+    if kind == "tune":
+        finished = tune(model, rows, program=program, **{"embeddings": WordEmbeddings(), **options})
+        learned = [finished.learned.fingerprint, finished.report.changes]
+    elif kind == "train":
         options = {"space": strategy_space(3), "embeddings": WordEmbeddings(), **options}
         finished = train_policy(model, rows, program=program, **options)
         learned = [finished.learned.choose(example.text).action.name for example in topic_examples(4, 500)]

@@ -109,3 +109,24 @@ def test_a_stopped_run_goes_on_without_paying_twice(tmp_path, credit):
     assert (
         Policy.load(tmp_path / "policy", embeddings=WordEmbeddings()).fingerprint == whole.policy.fingerprint
     )
+
+
+@pytest.mark.parametrize("changed", ["parser", "reward"])
+def test_a_change_that_only_tuned_replies_would_show_leaves_no_old_verdict(changed, tmp_path):
+    def verdict(parser=str.strip, reward=str.strip):
+        return tuned(
+            desk(alone=0, helped=1),
+            tickets(20),
+            program=lambda llm: router(llm) | (lambda text: parser(text)),  # noqa: PLW0108
+            reward=lambda output, example: reward(output) == example.answer,
+            budget=Budget(calls=48),
+            run_dir=tmp_path,
+        ).report.verdict
+
+    def strict(text):
+        """The untouched model says only these two, and wrongly."""
+        return text if text in {"repairs", "billing"} else "unknown"
+
+    assert verdict() == "improved"
+    with pytest.warns(UserWarning, match="have changed since the earlier run"):
+        verdict(**{changed: strict})
