@@ -9,6 +9,7 @@ from typing import Any
 from langchain_core.messages import AIMessage
 from pydantic import BaseModel, ConfigDict, Field
 
+from langchain_adareason.models.budget import ROUTED
 from langchain_adareason.models.logprobs import least_probability
 from langchain_adareason.models.messages import reply_text, was_cut_off
 from langchain_adareason.tasks.forms import AnswerForm, choice_form, read_any
@@ -32,6 +33,13 @@ class Arm(_Value):
     """It is sent the user's own messages, without the examples and rules of the edit."""
     is_resampled: bool = False
     """A second opinion of the same model, at a temperature."""
+    is_rated: bool = False
+    """It asks for log-probabilities, as the first arm of a stage with a `probability` always does."""
+
+    @property
+    def role(self) -> str:
+        """Under which its calls are counted."""
+        return ROUTED + self.model if self.model else "program"
 
     def name(self, *, is_edited: bool = False) -> str:
         """`is_edited`: the edit changes the messages."""

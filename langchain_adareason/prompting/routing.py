@@ -7,7 +7,6 @@ from typing import Any
 from langchain_core.messages import AIMessage
 
 from langchain_adareason.errors import UsageError
-from langchain_adareason.models.budget import ROUTED
 from langchain_adareason.models.call import Call, Plan, with_total_usage
 from langchain_adareason.models.leaf import Leaf, annotated
 from langchain_adareason.models.messages import last_human_index, question_text
@@ -66,7 +65,7 @@ def _call_of(arm: Arm, call: Call, request: Request, *, is_rated: bool = False) 
     own = {
         "thinking": arm.thinking,
         "temperature": RESAMPLING_TEMPERATURE if arm.is_resampled else None,
-        "logprobs": is_rated or None,
+        "logprobs": is_rated or arm.is_rated or None,
     }
     settings = {**call.settings, **{k: v for k, v in own.items() if v is not None}, **request.outer.values}
     note = {**call.notes.get(NOTE, {}), "model": arm.model, "arm": arm.model_dump(exclude_defaults=True)}
@@ -82,7 +81,7 @@ def _call_of(arm: Arm, call: Call, request: Request, *, is_rated: bool = False) 
         return call
     kwargs = {name: value for name, value in call.kwargs.items() if name not in {"tools", "tool_choice"}}
     model = _with_tools(request.models[arm.model], {**bound_kwargs(request.model), **call.kwargs})
-    return replace(call, model=model, kwargs=kwargs, role=ROUTED + arm.model)
+    return replace(call, model=model, kwargs=kwargs, role=arm.role)
 
 
 def _with_tools(model: AnyRunnable, own: Mapping[str, Any]) -> AnyRunnable:

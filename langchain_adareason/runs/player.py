@@ -28,7 +28,7 @@ from langchain_adareason.models.request import Request
 from langchain_adareason.models.scope import CallScope, SeenEnough
 from langchain_adareason.runs.outcome import Outcome
 from langchain_adareason.runs.program import Exchange, Trial, TrialScope
-from langchain_adareason.tasks.example import Example
+from langchain_adareason.tasks.example import Example, Unlabelled
 from langchain_adareason.tasks.rewards.base import Grade, Reward
 from langchain_adareason.tasks.rewards.output import graded_text
 
@@ -163,13 +163,16 @@ class Player:
             requests=sorted(scope.requests),
             code=scope.trial.program.code,
             text=_text_of(scope.trial),
-            exchanges=[Exchange(asked=asked, turns=turns) for asked, turns in scope.exchanges.items()],
+            exchanges=[
+                Exchange(asked=asked, turns=turns, opinion=scope.opinions.get(asked))
+                for asked, turns in scope.exchanges.items()
+            ],
             is_text=isinstance(output, str),
         )
         return fact, output
 
     def _graded(self, trial: Trial, fact: Fact, output: Any, *, is_rehearsal: bool = False) -> Fact:
-        if fact.outcome.error is not None:
+        if fact.outcome.error is not None or isinstance(trial.example, Unlabelled):
             return fact
         scope = CallScope(self.gate, grading_key(trial.key, self.reward.name), is_rehearsal=is_rehearsal)
         changes: dict[str, Any]

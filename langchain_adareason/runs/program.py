@@ -23,6 +23,7 @@ from langchain_adareason.models.switchboard import Switchboard
 from langchain_adareason.models.wrapper import require_chat_model
 from langchain_adareason.prompting.apply import apply
 from langchain_adareason.prompting.edit import Edit, Shown
+from langchain_adareason.prompting.route import Opinion
 from langchain_adareason.prompting.sites import Asked
 from langchain_adareason.runs.identity import code_digest, outline, text_digest
 from langchain_adareason.runs.inputs import (
@@ -101,6 +102,8 @@ class Exchange(BaseModel):
 
     asked: Asked
     turns: Shown
+    opinion: Opinion | None = None
+    """What a cascade would make of the reply, where the edit had a route."""
 
 
 @dataclass(kw_only=True)
@@ -114,6 +117,7 @@ class TrialScope(CallScope):
     exchange: tuple[str, str] | None = None
     exchanges: dict[Asked, Shown] = field(default_factory=dict)
     """Kept for a trial with an editor. An agent's later turn takes the place of its earlier ones."""
+    opinions: dict[Asked, Opinion] = field(default_factory=dict)
 
     def run(self) -> Any:
         """The program's answer, from the caller's event loop if there is one."""
@@ -150,6 +154,8 @@ class _StandIn(Switchboard):
             reply = edit
         else:
             reply = yield from as_plan(apply(edit, request, verifier=self.verifier))
+            if edit.route:
+                scope.opinions[asked] = edit.route.reading.opinion(asked.message, reply)
         if trial.editor:
             scope.exchanges[asked] = Shown.of([*request.messages, reply])
         scope.exchange = (asked.message, reply_text(reply))

@@ -16,8 +16,11 @@ from langchain_adareason.runs.views.page import Viewable
 class Report(Comparison, Viewable):
     """What a run found and spent."""
 
-    method: Literal["held_out", "prequential"] = "held_out"
-    """`prequential`: each example was scored by the policy as it stood before that example was seen."""
+    method: Literal["held_out", "prequential", "cross_validated"] = "held_out"
+    """`prequential`: each example was scored by the policy as it stood before that example was seen.
+
+    `cross_validated`: each was scored by the route that the other examples chose.
+    """
     spend: Spend = Spend()
     notes: list[str] = Field(default_factory=list)
 

@@ -38,9 +38,10 @@ class Task:
     notes: list[str] = field(default_factory=list)
     given: tuple[Sequence[Example], Sequence[Example]] = ((), ())
     """The examples and test examples before any was left out, which depends on their order."""
+    unlabelled: list[Example] = field(default_factory=list)
 
     @classmethod
-    def prepare(cls, program: Program, examples: Examples, options: Any) -> Self:
+    def prepare(cls, program: Program, examples: Examples, options: Any, *, is_labelled: bool = True) -> Self:
         """From a run's `JudgedOptions`. No question is in it twice."""
         seed, margin = options.get("seed", 0), options.get("margin", DEFAULT_MARGIN)
         if not isinstance(seed, int) or seed < 0:
@@ -48,9 +49,9 @@ class Task:
         if not 0 <= margin < 1:
             raise UsageError(f"`margin` is a share of accuracy, such as 0.05 for 5 points, not {margin}.")
         options = {**options, "seed": seed, "margin": margin, "budget": checked_budget(options.get("budget"))}
-        given, tests = as_examples(examples), options.get("test_examples")
+        given, tests = as_examples(examples, may_lack_answers=not is_labelled), options.get("test_examples")
         tests = [] if tests is None else as_examples(tests, "test_examples")
-        reward = prepare_reward(options.get("reward"), [*given, *tests])
+        reward = prepare_reward(options.get("reward"), [*given, *tests] if is_labelled else tests)
         key = question_key(program.inputs)
         held_out = without_repeats(tests, key)
         training = without_repeats(given, key, taken=held_out)
@@ -64,7 +65,7 @@ class Task:
 
     @cached_property
     def examples(self) -> list[Example]:
-        return [*self.training, *self.held_out]
+        return [*self.training, *self.held_out, *self.unlabelled]
 
     @property
     def budget(self) -> Budget:

@@ -63,3 +63,9 @@ class Example(BaseModel):
     def label(self) -> str:
         """A short name for messages: the id, or the question's start."""
         return self.id or repr(self.question[:60])
+
+
+class Unlabelled(Example):
+    """A question whose answer is not known. It can be asked, and is never graded."""
+
+    answer: str | dict[str, JsonValue] = "unknown"

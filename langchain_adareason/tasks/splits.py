@@ -2,7 +2,7 @@
 
 import random
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from langchain_core.messages import BaseMessage
@@ -10,21 +10,47 @@ from langchain_core.messages import BaseMessage
 from langchain_adareason.digest import digest
 from langchain_adareason.errors import UsageError
 from langchain_adareason.stored import whole_characters
-from langchain_adareason.tasks.example import Example
+from langchain_adareason.tasks.example import Example, Unlabelled
 from langchain_adareason.tasks.files import load_examples
 from langchain_adareason.tasks.forms import infer_forms
 
 Examples = Iterable[Example | dict[str, Any]]
 
 
-def as_examples(examples: Examples, argument: str = "examples") -> list[Example]:
+def as_examples(
+    examples: Examples, argument: str = "examples", *, may_lack_answers: bool = False
+) -> list[Example]:
     """A checked list. Dicts are read as `load_examples` reads them."""
     rows = examples if isinstance(examples, str) or not isinstance(examples, Iterable) else list(examples)
     if isinstance(rows, list) and not rows:
         raise UsageError(f"`{argument}` is empty.")
     is_ready = isinstance(rows, list) and all(isinstance(row, Example) for row in rows)
     checked: list[Any] = rows if is_ready else load_examples(rows)
+    if not may_lack_answers and any(isinstance(each, Unlabelled) for each in checked):
+        raise UsageError(
+            f"`{argument}` holds questions without answers. Give those to `tune` as `unlabelled`."
+        )
     return [example.model_copy(update=_whole(dict(example))) for example in checked]
+
+
+def as_unlabelled(questions: Iterable[str | Example | dict[str, Any]]) -> list[Example]:
+    """A checked list, without any answers that the questions came with."""
+    if isinstance(questions, str | Mapping) or not isinstance(questions, Iterable):
+        raise UsageError(
+            "`unlabelled` is a list of questions. For a file, use load_examples(path, answer=[])."
+        )
+    rows = [{"question": each} if isinstance(each, str) else each for each in questions]
+    if not rows:
+        return []
+    return as_examples(load_examples(map(_without_answer, rows), answer=[]), may_lack_answers=True)
+
+
+def _without_answer(row: Any) -> Any:
+    return (
+        Unlabelled(**{**dict(row), "answer": "unknown", "rationale": None})
+        if isinstance(row, Example)
+        else row
+    )
 
 
 def _whole(value: Any) -> Any:

@@ -38,11 +38,12 @@ class Episode:
 
 
 class Bench:
-    """Examples are known by their row among the training examples."""
+    """Examples are known by their row among the training examples, which any unlabelled questions follow."""
 
     def __init__(self, session: Session, embeddings: Embeddings) -> None:
         self.session = session
         self.examples = session.task.training
+        self.questions = [*self.examples, *session.task.unlabelled]
         self.episodes: defaultdict[int, list[Episode]] = defaultdict(list)
         self.spent = Spend()
         """Unlike the gate's count, this starts again with a resumed run, which thus plans as it first did."""
@@ -75,7 +76,7 @@ class Bench:
 
     def play(self, tuned: Tuned, rows: Sequence[int]) -> dict[int, Episode]:
         """The episode of each row, those that a provider failed too."""
-        trials = {row: self.trial(tuned, self.examples[row]) for row in rows}
+        trials = {row: self.trial(tuned, self.questions[row]) for row in rows}
         new = {row: trial for row, trial in trials.items() if trial.key not in self._played}
         for (row, trial), outcome in zip(new.items(), self.session.play(list(new.values())), strict=True):
             self._played[trial.key] = episode = Episode(outcome, self.session.exchanges(trial))

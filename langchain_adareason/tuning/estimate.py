@@ -10,6 +10,7 @@ from langchain_adareason.runs.preview import text_tokens
 from langchain_adareason.runs.task import Task
 from langchain_adareason.runs.verdict import FEWEST_PAIRS
 from langchain_adareason.tuning.moves import FIRST_ROOM
+from langchain_adareason.tuning.routes.estimate import estimate_routing
 from langchain_adareason.tuning.setup import Setup
 
 _USUAL_PAIRS = 100
@@ -58,6 +59,8 @@ def estimate_run(setup: Setup) -> Estimate:
     each *= 1 + task.reward.calls_per_grade + preview.calls_ahead
     if "examples" in setup.change:
         each = with_examples(each, 1, task)
+    if routed := estimate_routing(setup, each, with_examples(Spend(), 1, task).input_tokens):
+        return routed
     trials = task.budget.affordable(Spend(), each)
     parts, tests = folds(task, trials)
     pairs = tests if task.held_out else parts[-1].stop

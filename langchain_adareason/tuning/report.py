@@ -17,6 +17,8 @@ from langchain_adareason.runs.views import plots
 from langchain_adareason.runs.views.changes import flips, shorten, transcript
 from langchain_adareason.tasks.rewards.base import RIGHT
 from langchain_adareason.tasks.rewards.fields import wrong_fields
+from langchain_adareason.tuning.routes.report import RoutingReport
+from langchain_adareason.tuning.routes.routing import Routing
 from langchain_adareason.tuning.search import Change, Search
 
 _LIKELY = 0.1
@@ -82,6 +84,8 @@ class TuningReport(PolicyReport):
     confusions: list[Confusion] = Field(default_factory=list)
     suspects: list[Suspect] = Field(default_factory=list)
     advice: list[str] = Field(default_factory=list)
+    routing: RoutingReport | None = None
+    """Where other models or the thinking switch were tried."""
 
     @property
     def earnings(self) -> list[Earnings]:
@@ -102,7 +106,8 @@ class TuningReport(PolicyReport):
             )
         if self.is_withheld:
             lines.append("Your call is handed back untouched.")
-        for site in [] if self.is_withheld else self.sites:
+        lines += self.routing.sentences(self, is_withheld=self.is_withheld) if self.routing else []
+        for site in [] if self.is_withheld else [s for s in self.sites if s.is_changed or not self.routing]:
             lines.append(
                 f"{site.name}: {site.recipe}." if len(self.sites) > 1 else f"It now sends {site.recipe}."
             )
@@ -117,10 +122,10 @@ class TuningReport(PolicyReport):
         return "\n".join([*lines, *self.advice, *self.notes])
 
     def _page(self) -> tuple[str, dict[str, Any]]:
-        return "tuning", {"cost": plots.report_cost(self)}
+        return "tuning", {"cost": plots.report_cost(self, self.frontier)}
 
 
-def tuning_report(search: Search) -> TuningReport:
+def tuning_report(search: Search, routing: Routing | None = None) -> TuningReport:
     """Judge the search's pairs, and describe the last program that they scored."""
     session, tuned, task = search.session, search.scored, search.session.task
     notes = [search.stopped] if search.stopped else []
@@ -131,15 +136,19 @@ def tuning_report(search: Search) -> TuningReport:
         search.pairs,
         session.gate.spend,
         notes,
-        method="held_out" if task.held_out else "prequential",
         sites=[
             _site_report(search, site, s.sample) for site, s in zip(tuned.sites, search.sites, strict=False)
         ],
         changes=search.changes,
         confusions=_confusions(search),
         suspects=_suspects(search),
+        **{
+            "method": "held_out" if task.held_out else "prequential",
+            **(routing.findings() if routing else {}),
+        },
     )
-    report.is_withheld = tuned.is_untouched or bool(search.stopped) or not _is_worth_it(search, report)
+    is_worth_it = (routing and routing.is_within_loss(report)) or _is_worth_it(search, report)
+    report.is_withheld = tuned.is_untouched or bool(search.stopped) or not is_worth_it
     if tuned.is_untouched and report.verdict in {"improved", "cheaper"}:
         report.verdict = "no_evidence"  # That was earned by earlier programs of this run.
     stored = len({each.origin for site in tuned.sites for each in site.pool.examples})
@@ -149,7 +158,9 @@ def tuning_report(search: Search) -> TuningReport:
         )
     if not report.is_withheld and any(site.scope is not None for site in tuned.sites):
         report.notes.append("Questions like those that the change harmed go out untouched.")
-    report.advice = _advice(search, report)
+    report.advice = (routing.advice(is_withheld=report.is_withheld) if routing else []) + (
+        [] if routing and routing.has_last_word else _advice(search, report)
+    )
     return report
 
 

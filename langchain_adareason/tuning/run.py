@@ -14,6 +14,7 @@ from langchain_adareason.runs.session import Session
 from langchain_adareason.tuning.bench import untouched_trials
 from langchain_adareason.tuning.estimate import estimate_run
 from langchain_adareason.tuning.report import TuningReport, tuning_report
+from langchain_adareason.tuning.routes.routing import Routing
 from langchain_adareason.tuning.search import Search
 from langchain_adareason.tuning.setup import Setup
 
@@ -25,8 +26,9 @@ class Run:
         self.setup = setup
         self.session = session
         self.search = Search(setup, session)
+        self.routing = Routing(self.search) if setup.routes.is_wanted else None
         self.stages_done = 0
-        self._stages = self.search.stages()
+        self._stages = (self.routing or self.search).stages()
         self._key = f"result at {float(setup.task.options['margin'])}"
 
     @classmethod
@@ -65,7 +67,7 @@ class Run:
     def _finish(self) -> StoredRun[TuningReport]:
         while self.advance():
             pass
-        report = tuning_report(self.search)
+        report = tuning_report(self.search, self.routing)
         if self.search.stopped:
             warnings.warn(self.search.stopped, stacklevel=5)
         return StoredRun[TuningReport].of(report, self._policy())

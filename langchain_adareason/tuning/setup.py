@@ -1,7 +1,7 @@
 """What follows from the options of `tune`, before any call."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, Self, get_args
 
@@ -18,9 +18,11 @@ from langchain_adareason.runs.options import JudgedOptions
 from langchain_adareason.runs.preview import Preview
 from langchain_adareason.runs.program import Program
 from langchain_adareason.runs.task import Task
+from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.splits import Examples
+from langchain_adareason.tuning.routes.options import RouteOptions
 
-Changeable = Literal["examples", "prompt", "reasoning"]
+Changeable = Literal["examples", "prompt", "reasoning", "model"]
 
 MOST_EXAMPLES = 10_000
 _PRICE_OF_DOUBLING = 0.015
@@ -37,6 +39,12 @@ class TuningOptions(JudgedOptions, total=False):
     """Finds the nearest examples. all-MiniLM-L6-v2 by default."""
     cost_weight: float | None
     """The accuracy, from 0 to 1, that the cost of one untouched call is worth. See `Setup.price`."""
+    models: Mapping[str, AnyRunnable] | None
+    """Other models that may answer, by the names that the policy will know them by."""
+    max_loss: float | None
+    """The accuracy, from 0 to 1, that you expect at most to give up for a smaller bill. By default none."""
+    unlabelled: Iterable[str | Example | dict[str, Any]] | None
+    """Questions without answers, such as from logs. With these, `examples` may be empty."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +58,7 @@ class Setup:
     change: frozenset[str]
     embeddings: Embeddings
     preview: Preview
+    routes: RouteOptions
 
     @classmethod
     def of(cls, model: AnyRunnable, examples: Examples, options: TuningOptions) -> Self:
@@ -59,13 +68,14 @@ class Setup:
         change, embeddings = _change(options.get("change")), options.get("embeddings") or LocalEmbeddings()
         if not hasattr(embeddings, "embed_documents"):
             raise UsageError(f"`embeddings` must be a LangChain Embeddings, not {type(embeddings).__name__}.")
-        program = Program.around(model, options.get("program"), options.get("inputs"))
+        routes = RouteOptions.of(examples, options, change)
+        program = Program.around(model, options.get("program"), options.get("inputs"), models=routes.models)
         require_chat_model(proposer := options.get("proposer") or model, "proposer")
-        task = Task.prepare(program, examples, options)
+        task = routes.task(program, options)
         if len(task.training) > MOST_EXAMPLES:
             note = f"{MOST_EXAMPLES:,} of the {len(task.training):,} examples are used."
             task = replace(task, training=task.training[:MOST_EXAMPLES], notes=[*task.notes, note])
-        return cls(model, proposer, options, task, change, embeddings, Preview.of(task))
+        return cls(model, proposer, options, task, routes.change, embeddings, Preview.of(task), routes)
 
     @property
     def identities(self) -> list[dict[str, Any]]:
@@ -81,6 +91,7 @@ class Setup:
             "change": [sorted(self.change), self.options.get("change") is None],
             "embedder": embedder_name(self.embeddings),
             "cost_weight": self.options.get("cost_weight"),
+            **self.routes.identity,
         }
         return [identity]
 

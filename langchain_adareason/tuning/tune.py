@@ -19,11 +19,12 @@ from langchain_adareason.tuning.setup import Setup, TuningOptions
 def tune(model: AnyRunnable, examples: Examples, **options: Unpack[TuningOptions]) -> PolicyRun[TuningReport]:
     """Find the examples and rules that make `model` right more often in your program, and say if it worked.
 
+    With `models` or `max_loss`, it also finds which model should answer, and whether that needs to think.
     Where no gain is worth its cost, the policy leaves your call untouched.
 
     Args:
         model: Any chat model.
-        examples: About 100 labelled examples.
+        examples: About 100 labelled examples, or `[]` beside `unlabelled`.
         **options: See `TuningOptions`.
 
     Raises:

@@ -141,10 +141,6 @@ def _describe_site(site: TunedSite) -> str:
     ]
     parts += [f"adds: {recipe.reasoning}"] if recipe.reasoning else []
     parts += [f"holds {len(site.corrections.examples)} corrections"] if site.corrections.examples else []
-    if site.router:
-        names = [route.name(is_edited=bool(parts)) for route in site.router.routes]
-        parts += [
-            f"asks {names[0]}" if len(names) == 1 else f"asks, by kind of question: {' | '.join(names)}"
-        ]
+    parts += [f"asks {site.router.name(is_edited=bool(parts))}"] if site.router else []
     parts += ["leaves some kinds of question untouched"] if site.scope is not None else []
     return "It " + ("; ".join(parts) or "leaves your call untouched")

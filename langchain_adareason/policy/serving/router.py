@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from langchain_adareason.policy.features.pool import Vectors
 from langchain_adareason.prompting.route import Route
@@ -14,7 +15,7 @@ class Router:
     """One route for all questions, or several and the means to choose."""
 
     routes: tuple[Route, ...]
-    weights: Vectors | None = None
+    weights: NDArray[np.floating] | None = None
     """A row for each route, over `features`. The route that scores lowest is taken."""
 
     @property
@@ -24,6 +25,10 @@ class Router:
     @property
     def identity(self) -> object:
         return [self.routes, self.weights is not None and self.weights.round(6).tolist()]
+
+    def name(self, *, is_edited: bool = False) -> str:
+        names = [route.name(is_edited=is_edited) for route in self.routes]
+        return names[0] if len(names) == 1 else f"by kind of question: {' | '.join(names)}"
 
     def choose(self, message: str, direction: Vectors) -> Route:
         if self.weights is None:

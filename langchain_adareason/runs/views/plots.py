@@ -22,7 +22,7 @@ _PRICED_QUESTIONS = 1000
 class FrontierPoint(BaseModel):
     """What a policy is expected to do at one `cost_weight`, per question.
 
-    These are the reward model's forecasts on its own training questions, so they lean high.
+    These are forecasts from the training questions, so they may lean high.
     """
 
     model_config = ConfigDict(frozen=True)
@@ -32,6 +32,8 @@ class FrontierPoint(BaseModel):
     input_tokens: float
     output_tokens: float
     dollars: float | None
+    route: str = ""
+    """From `tune`: the route that this weight would choose, in words."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -37,9 +37,14 @@ class Columns:
 
     named: dict[str, str | Sequence[str] | None]
 
+    @property
+    def required(self) -> tuple[str, ...]:
+        """`answer=[]` reads questions alone."""
+        return ("question",) if self._wanted("answer") == [] else ("question", "answer")
+
     def is_header(self, cells: Sequence[str]) -> bool:
         """Whether a row names both a question and an answer."""
-        return all(self.candidates(part, cells) for part in ("question", "answer"))
+        return all(self.candidates(part, cells) for part in self.required)
 
     def candidates(self, part: str, names: Iterable[str]) -> list[str]:
         """The names that could play a part."""
@@ -77,9 +82,9 @@ class Columns:
                 raise UsageError(f"there is no column {name!r}; set {part}= to one of {shown}.")
         if wanted is None and len(found) > 1:
             raise UsageError(f"any of the columns {found} could be the {part}; choose with {part}=.")
-        if not found and fallback:
+        if not found and fallback and wanted is None:
             return [fallback]
-        if not found and part in {"question", "answer"}:
+        if not found and part in self.required:
             raise UsageError(f"found no {part} column among {shown}; name it with {part}=.")
         return found
 

@@ -13,7 +13,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from langchain_adareason.errors import UsageError
-from langchain_adareason.tasks.example import Example
+from langchain_adareason.tasks.example import Example, Unlabelled
 from langchain_adareason.tasks.files.columns import Columns, column_key
 from langchain_adareason.tasks.files.formats import read_file
 from langchain_adareason.tasks.files.table import Table, from_records
@@ -23,7 +23,7 @@ def load_examples(
     source: str | os.PathLike[str] | Iterable[Any],
     *,
     question: str | Sequence[str] | None = None,
-    answer: str | None = None,
+    answer: str | Sequence[str] | None = None,
     choices: str | Sequence[str] | None = None,
     rationale: str | None = None,
     task: str | None = None,
@@ -38,7 +38,7 @@ def load_examples(
         source: A CSV, TSV, JSON, JSON Lines, xlsx or Parquet file; or an iterable of dicts or of `Example`,
             such as a Hugging Face dataset or LangSmith's examples.
         question: The question's column, or several, which are joined as "name: value" lines.
-        answer: The reference answer's column.
+        answer: The reference answer's column. `[]` reads questions alone, for `tune`'s `unlabelled`.
         choices: A column that holds a list of choices, or one column for each choice.
         rationale: The column of worked reasoning.
         task: The column to group results by.
@@ -118,7 +118,7 @@ def _example(row: dict[str, Any], parts: dict[str, list[str]]) -> Example:
         return "".join(texts.values())
 
     fields = next((dict(value) for value in cells["answer"].values() if isinstance(value, Mapping)), None)
-    for part in ("question", "answer"):
+    for part in ("question", "answer") if parts["answer"] else ("question",):
         if not (part == "answer" and fields is not None) and not text(part):
             raise UsageError(f"has no {part} in column {parts[part][0]!r}; fill it in or remove the row.")
     choices = _choices(cells["choices"])
@@ -129,6 +129,13 @@ def _example(row: dict[str, Any], parts: dict[str, list[str]]) -> Example:
     if isinstance(variables.get("variables"), Mapping):  # a dumped Example
         alternatives = variables.pop("alternatives", None) or []
         variables.update(variables.pop("variables"))
+    if not parts["answer"]:
+        return Unlabelled(
+            question=text("question"),
+            choices=list(choices.values()),
+            variables=variables,
+            id=text("id") or None,
+        )
     answer = text("answer") if fields is None else ""
     return Example(
         question=text("question"),

@@ -1,0 +1,81 @@
+"""Routes played again on an audition's replies, at no call."""
+
+import numpy as np
+
+from langchain_adareason.models.budget import Spend
+from langchain_adareason.runs.verdict import Pair
+from langchain_adareason.runs.views.plots import FrontierPoint
+from langchain_adareason.tuning.routes.audition import Audition
+from langchain_adareason.tuning.routes.cascades import Flags, cascades
+from langchain_adareason.tuning.routes.choice import Aim, Choice, choices
+from langchain_adareason.tuning.routes.report import ArmSummary
+
+_FOLDS = 5
+
+
+class Replays:
+    """Without any label, a reply scores 1 where it says what the user's call said."""
+
+    def __init__(self, audition: Audition) -> None:
+        self._audition, self._outcomes, self._features = audition, audition.outcomes(), audition.features()
+        self.replies = replies = audition.replies()
+        self._by_agreement = not replies.is_labelled.any()
+        self._scores = 1.0 - replies.departs if self._by_agreement else replies.scores
+
+    def choices(self, rows: Flags | slice = slice(None)) -> list[Choice]:
+        """What these rows alone speak for."""
+        candidates, replies = self._audition.candidates, self.replies[rows]
+        drafters = range(1, len(candidates)) if self._audition.may_cascade else ()
+        finishers = [arm for arm, each in enumerate(candidates) if not each.arm.is_resampled]
+        features = None if self._features is None else self._features[rows]
+        return choices(replies, cascades(replies, drafters, finishers), features)
+
+    def cross_validated(self, aim: Aim) -> tuple[list[Pair], list[float]]:
+        """Each question under the route that the other questions chose: its pair, and whether it departs."""
+        audition, pairs, departures = self._audition, [], []
+        folds = np.arange(len(self._outcomes)) % _FOLDS
+        played = [
+            aim.best(self.choices(folds != fold)).replay(self.replies, self._features)
+            for fold in range(_FOLDS)
+        ]
+        for place, (row, outcomes) in enumerate(zip(audition.rows, self._outcomes, strict=True)):
+            if row in audition.chose:
+                continue
+            kept, asked = (each[place] for each in played[folds[place]])
+            departures.append(float(self.replies.departs[place, kept]))
+            if not np.isnan(self._scores[place, 0]):
+                spend = sum((outcomes[arm].spend for arm in np.flatnonzero(asked)), Spend())
+                before = outcomes[0].model_copy(update={"score": float(self._scores[place, 0])})
+                after = outcomes[kept].model_copy(
+                    update={"score": float(self._scores[place, kept]), "spend": spend}
+                )
+                pair = Pair.on(audition.bench.questions[row], before, after)
+                pairs.append(
+                    pair.model_copy(update={"reference": before.output}) if self._by_agreement else pair
+                )
+        return pairs, departures
+
+    def point(self, choice: Choice, cost_weight: float) -> FrontierPoint:
+        _, asked = choice.replay(self.replies, self._features)
+        spend = sum((self._outcomes[row][arm].spend for row, arm in np.argwhere(asked)), Spend())
+        scale = choice.cost * self.replies.costs[:, 0].mean() / ((self.replies.costs * asked).sum() or 1)
+        return FrontierPoint(
+            cost_weight=cost_weight,
+            accuracy=float(np.clip(np.nanmean(self._scores[:, 0]) - choice.loss, 0, 1)),
+            input_tokens=scale * spend.input_tokens,
+            output_tokens=scale * spend.output_tokens,
+            dollars=scale * spend.dollars if self._audition.is_priced else None,
+            route=self._audition.builder.name(choice, self._audition.candidates),
+        )
+
+    def arms(self) -> list[ArmSummary]:
+        costs = self.replies.costs.mean(axis=0)
+        return [
+            ArmSummary(
+                name=self._audition.builder.name_of(candidate),
+                accuracy=np.nanmean(self._scores[:, arm]),
+                departures=self.replies.departs[:, arm].mean(),
+                share_of_bill=costs[arm] / (costs[0] or 1),
+            )
+            for arm, candidate in enumerate(self._audition.candidates)
+        ]
