@@ -31,6 +31,8 @@ PACKAGE = "langchain_adareason"
 ROOT = Path(__file__).resolve().parents[1]
 RESULT_PAGES = ("api.md", "verdict.md", "evaluating.md")
 REQUIRED = "required"
+NEW_DEFAULTS = {"adareason demo(argument 1)": repr("tune")}
+"""Changed on purpose. The release's value can still be given by name."""
 
 Facts = Iterator[tuple[str, str]]
 """A part of the surface, and what a caller may count on in it."""
@@ -196,7 +198,7 @@ def main() -> None:
         # The release's pages, so that taking a name out of the manual does not take back the promise.
         manual = Path(folder, "docs")
         before, after = described(Path(folder), manual), described(ROOT, manual)
-    if found := sorted(breaks(before, after)):
+    if found := sorted(breaks(before | NEW_DEFAULTS, after)):
         sys.exit("\n".join([f"These would break a program that was written for {RELEASE}:", *found]))
     sys.stdout.write(f"All {len(before)} parts of the public surface of {RELEASE} are kept.\n")
 

@@ -1,6 +1,7 @@
 """The commands, and the one place where an error becomes a line and an exit code."""
 
 import os
+import re
 import sys
 import warnings
 
@@ -12,6 +13,12 @@ from langchain_adareason.cli.output import errors
 from langchain_adareason.errors import AdaReasonError, RunStoppedError, UsageError, first_problem
 
 _RESUME = "Run the same command again to resume."
+_AS_FLAGS = {
+    r"\b(set|with) (question|answer|encoding|delimiter|sheet)=": r"\1 --\2",
+    r'\breward="(\w+)"': r"--reward \1",
+    r"\breward=JudgeReward\(model\), or": "--reward judge, or --reward MODULE:NAME for",
+}
+"""The library's errors name its keyword arguments."""
 
 app = typer.Typer(
     help="More right answers for fewer tokens, at a known cost, with a truthful verdict.",
@@ -52,5 +59,7 @@ def main() -> None:
 
 
 def _fail(message: str, code: int) -> None:
+    for keyword, flag in _AS_FLAGS.items():
+        message = re.sub(keyword, flag, message)
     errors.print(f"Error: {message}")
     sys.exit(code)

@@ -1,4 +1,4 @@
-"""`adareason demo`: each method from start to end, on a small real model and with no key."""
+"""`adareason demo`: a run from start to end, on a small real model and with no key."""
 
 from pathlib import Path
 from tempfile import mkdtemp
@@ -6,7 +6,6 @@ from typing import Annotated, Any, Literal
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.output_parsers import StrOutputParser
-from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import RunnableLambda
 from rich.console import Group, RenderableType
 from rich.text import Text
@@ -17,6 +16,7 @@ from langchain_adareason.adv_cot.prompts import Prompts
 from langchain_adareason.adv_cot.runnable import AdvCoT
 from langchain_adareason.cli import options as o
 from langchain_adareason.cli.output import errors, progress, show, table
+from langchain_adareason.cli.program import ChatProgram
 from langchain_adareason.cli.views import evaluation_view, history_view, report_view
 from langchain_adareason.models.budget import Budget
 from langchain_adareason.policy.actions.space import ActionSpace
@@ -29,15 +29,19 @@ from langchain_adareason.runs.evaluate import evaluate
 from langchain_adareason.runs.verdict import explain
 from langchain_adareason.tasks.demo import demo_examples
 from langchain_adareason.tasks.example import Example
+from langchain_adareason.tasks.files import load_examples
 from langchain_adareason.tasks.forms import infer_forms
+from langchain_adareason.tuning.tune import tune
 
 _CONCURRENCY = 32
-_REPLY_TOKENS = 160
-_QUESTION = "A shelf holds 7 books. Maya adds 5 books and then takes 3 away. How many books are on the shelf?"
+_INBOX = Path(__file__).with_name("demo_task")
+_TICKET = "The vase turned up with a crack down the side."
+_SUM = "A shelf holds 7 books. Maya adds 5 books and then takes 3 away. How many books are on the shelf?"
+_NEXT = 'On your own data: adareason tune examples.csv --system "Your system message" --dry-run'
 
 
 def demo(
-    method: Annotated[Literal["adareasoner", "adv-cot"], Argument()] = "adareasoner",
+    method: Annotated[Literal["tune", "adareasoner", "adv-cot"], Argument()] = "tune",
     *,
     model: o.Model = None,
     out: Annotated[
@@ -47,22 +51,57 @@ def demo(
     examples: Annotated[int, Option(min=12, max=180, help="Examples to learn from.")] = 48,
     as_json: o.AsJson = False,
 ) -> None:
-    """Learn, measure, save, load and answer, on generated questions."""
-    chat = o.model_from(model, _REPLY_TOKENS)
+    """See tune improve a ticket router. Needs no API key.
+
+    `adareasoner` and `adv-cot` show one paper's method alone, on generated questions.
+    """
+    run, reply_tokens, program, question = {
+        "tune": (_tune, 24, _router(), _TICKET),
+        "adareasoner": (_adareasoner, 160, ChatProgram(""), _SUM),
+        "adv-cot": (_adv_cot, 160, ChatProgram(""), _SUM),
+    }[method]
+    chat = o.model_from(model, reply_tokens)
     if out is None:
         Path("runs").mkdir(exist_ok=True)
         out = Path(mkdtemp(prefix=f"demo-{method}-", dir="runs"))
-    run = _adareasoner if method == "adareasoner" else _adv_cot
     view, data, wrapper = run(chat, examples, max_calls, out)
-    chain = ChatPromptTemplate([("human", "{question}")]) | wrapper | StrOutputParser()
-    answer = chain.invoke({"question": _QUESTION})
+    answer = (program(wrapper) | StrOutputParser()).invoke({"question": question})
     loaded = f"prompt | {type(wrapper).__name__}(...) | StrOutputParser()"
-    closing = f"\nSaved in {out}, and loaded into\n{loaded}\nQ: {_QUESTION}\nA: {answer}"
+    closing = f"\nSaved in {out}, and loaded into\n{loaded}\nQ: {question}\nA: {answer}"
     show(
         Group(view, Text(closing)),
-        {**data, "out": out, "question": _QUESTION, "answer": answer},
+        {**data, "out": out, "question": question, "answer": answer},
         as_json=as_json,
     )
+    page = out / "held-out" / "report.html" if method == "adareasoner" else out / "report.html"
+    errors.print(f"\nThe full report is {page}")
+    errors.print(_NEXT)
+
+
+def _router() -> ChatProgram:
+    return ChatProgram.read(_INBOX / "system.txt")
+
+
+def _tune(
+    model: BaseChatModel, count: int, calls: int | None, out: Path
+) -> tuple[RenderableType, dict[str, Any], BaseChatModel]:
+    budget = Budget(calls=calls or 120)
+    errors.print(
+        f"Tuning a plant shop's ticket router on {count} messages, in at most {budget.calls} calls. "
+        "The shop is invented, and its messages are model-written and model-labelled."
+    )
+    with progress("tune", budget.calls) as on_progress:
+        report = tune(
+            model,
+            load_examples(_INBOX / "tickets.csv")[:count],
+            program=_router(),
+            budget=budget,
+            run_dir=out,
+            max_concurrency=_CONCURRENCY,
+            on_progress=on_progress,
+        ).report
+    wrapper = AdaReasoner(model=model, policy=Policy.load(out))
+    return report_view(report), {"report": report.model_dump(exclude={"pairs"})}, wrapper
 
 
 def _adareasoner(

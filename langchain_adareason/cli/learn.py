@@ -11,6 +11,7 @@ from langchain_adareason.adv_cot.optimize import PromptRun, estimate_optimizatio
 from langchain_adareason.cli.options import RunOptions, model_from, with_run_options
 from langchain_adareason.cli.output import errors, progress, show
 from langchain_adareason.cli.views import report_view
+from langchain_adareason.models.introspect import model_label
 from langchain_adareason.policy.actions.space import ActionSpace
 from langchain_adareason.policy.serving.policy import Policy
 from langchain_adareason.policy.setup import DEFAULT_COST_WEIGHT
@@ -57,6 +58,8 @@ def tune(
         "cost_weight": cost_weight,
         "margin": margin,
     }
+    if not (options.program or options.system_file) and options.system is None:
+        errors.print("With no --system, --system-file or --program, the model gets the bare question.")
     _run("tune", tuning.tune, tuning.estimate_tuning, options, test_data, own)
 
 
@@ -156,9 +159,12 @@ def _run(
     if options.dry_run:
         forecast = estimate(model, examples, **arguments)
         show(str(forecast), forecast, as_json=options.as_json)
+        errors.print("Next: run the same command without --dry-run.")
         return
     if command == "tune":
-        errors.print(f"A whole run takes up to {estimate(model, examples, **arguments).cost}")
+        errors.print(
+            f"Tuning on {model_label(model)} takes up to {estimate(model, examples, **arguments).cost}"
+        )
     with progress(command, budget.calls) as on_progress:
         report = learn(model, examples, **arguments, run_dir=folder, on_progress=on_progress).report
     show(

@@ -30,7 +30,7 @@ def tuning_parts(report: TuningReport) -> Iterator[RenderableType]:
             [shorten(text, _LONGEST_CELL) for text in (each.question, each.reference, each.suggested)]
             for each in report.suspects[:_MOST_LISTED]
         )
-        title = f"Labels that look wrong: {len(report.suspects)}"
+        title = f"Labels that look wrong: {len(report.suspects)}. It may be the model that is."
         yield table(["question", "your label", "the model's answer"], suspects, title)
     if report.advice:
         yield Text("What to try next", "bold")

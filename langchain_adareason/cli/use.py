@@ -79,6 +79,10 @@ def ask(
 
 def open_saved(path: Path, cost_weight: float | None = None) -> Policy | Prompts:
     """Whichever of the two `path` holds."""
+    if not path.exists():
+        raise UsageError(
+            f"Cannot open the policy in {path}: there is no such folder. Give the one that `adareason tune` saved."
+        )
     if (path / "prompts.json").is_file() or (path.suffix == ".json" and path.name != "policy.json"):
         return Prompts.load(path)
     policy = Policy.load(path)

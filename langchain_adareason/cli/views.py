@@ -37,7 +37,7 @@ def report_view(report: Report) -> RenderableType:
         sides = {"before": report.before, "after": report.after}
         rows = ([name, *_cells(side), side.failures] for name, side in sides.items())
         parts.append(table([*_HEADERS, "failed"], rows))
-    if gain := report.gain_when_readable:
+    if (gain := report.gain_when_readable) and gain != report.gain:
         change = f"{100 * gain.value:+.1f} points ({100 * gain.low:+.1f} to {100 * gain.high:+.1f})"
         parts.append(Text(f"Where both replies were readable, accuracy changed by {change}."))
     if isinstance(report, TuningReport):

@@ -18,12 +18,12 @@ def adareason(server, tmp_path, monkeypatch, capsys):
     Path("data.csv").write_text("\n".join(["Question;Answer", *rows]), encoding="utf-8-sig")
     strategy_space(3).save("space.json")
 
-    def run(*arguments, code=0):
+    def run(*arguments, code=0, stderr=False):
         monkeypatch.setattr(sys, "argv", ["adareason", *arguments])
         with pytest.raises(SystemExit) as exited:
             main()
         output = capsys.readouterr()
         assert exited.value.code == code, output.err
-        return output.err if code else output.out
+        return output.err if code or stderr else output.out
 
     return run

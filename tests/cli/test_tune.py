@@ -1,17 +1,21 @@
 import json
 import re
+import shlex
 import sys
+from importlib.resources import files
 from pathlib import Path
 
 import pytest
 from langchain_core.messages import convert_to_messages
 
-from langchain_adareason import Policy
+from langchain_adareason import Policy, load_examples
 from langchain_adareason.errors import UsageError
 from langchain_adareason.policy.features.embedding import LocalEmbeddings
 from tests.support.helpdesk import SYSTEM, desk, is_proposer, tickets
+from tests.support.server import error
 from tests.support.world import WordEmbeddings
 
+DEMO_TASK = files("langchain_adareason.cli") / "demo_task"
 MODEL = ["--model", "openai:test-model"]
 TUNE = ["tune", "tickets.csv", *MODEL, "--out", "run", "--max-calls", "120"]
 OWN = f'{SYSTEM}\n\nPrices of 2031 hold.  Never write {{"queue": ...}} or [red]{{question}}[/].'
@@ -213,12 +217,48 @@ def test_a_schema_needs_its_program(adareason, server):
         (["--system-file", "missing.txt"], "Cannot open the system message in missing.txt"),
         (["--system-file", "empty.txt"], "empty.txt: it is empty"),
         (["--proposer", "nowhere:x"], "Cannot set up the model 'nowhere:x'"),
+        (["--answer", "queue"], "no column 'queue'; set --answer to one of"),
     ],
 )
 def test_a_mistake_is_named_before_any_call(adareason, server, options, message):
     Path("empty.txt").write_text("\n")
     assert message in adareason(*TUNE, *options, code=2)
     assert not server.requests
+
+
+def test_free_text_is_pointed_to_the_flags_that_grade_it(adareason):
+    Path("tickets.csv").write_text(f"question,answer\nWhy?,{'It is a long story. ' * 9}")
+    assert "--reward deberta, --reward judge, or --reward MODULE:NAME" in adareason(*TUNE, code=2)
+
+
+def test_the_cost_is_said_before_the_first_call(adareason, server):
+    server.respond = lambda body: error(401, "Incorrect API key")
+    said = adareason(*TUNE, "--system", SYSTEM, "--prices", "1", "2", code=1)
+    assert re.match(
+        r"Tuning on ChatOpenAI:test-model takes up to 120 calls, .* about \$0\.\d+\.\nError", said
+    )
+
+
+@pytest.mark.parametrize(("command", "flag"), [("tune", "--program"), ("optimize", "--system")])
+def test_the_next_step_that_a_run_names_works(adareason, server, command, flag):
+    server.respond = lambda body: "repairs"
+    prompt = {"--program": "shop:two_steps", "--system": SYSTEM}[flag]
+    run = [command, "tickets.csv", *MODEL, "--out", "my run", "--max-calls", "20", flag, prompt]
+    _, *arguments = shlex.split(adareason(*run, stderr=True).partition("Next: ")[2])
+    server.requests.clear()
+    assert adareason(*arguments) == "repairs\n"
+    assert server.requests[-1]["messages"][0]["content"].startswith(SYSTEM)
+
+
+def test_the_demo_tunes_a_router_and_serves_what_it_saved(adareason, server):
+    queues = {each.question: each.answer for each in load_examples(DEMO_TASK / "tickets.csv")}
+    server.respond = lambda body: (
+        queues.get(body["messages"][-1]["content"], "damage") if body["messages"][2:] else "care"
+    )
+    result = json.loads(adareason("demo", *MODEL, "--out", "demo", "--json"))
+    assert (result["report"]["verdict"], result["answer"]) == ("improved", "damage")
+    assert result["question"] not in queues
+    assert "What each kind of change earned" in Path("demo/report.html").read_text()
 
 
 def test_tune_leads_the_help(adareason):

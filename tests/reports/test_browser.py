@@ -12,6 +12,8 @@ from langchain_adareason.results import Spend
 from langchain_adareason.runs.evaluation import Evaluation, Row
 from langchain_adareason.runs.outcome import Outcome
 from langchain_adareason.runs.verdict import Pair
+from langchain_adareason.tuning.report import Confusion, SiteReport, Suspect, TuningReport
+from langchain_adareason.tuning.search import Change
 
 HOSTILE = (
     """'"></title></svg></style><script>ran=1</script><img src=http://127.0.0.1/ onerror=ran=1>{{7*7}}"""
@@ -38,6 +40,18 @@ def results_full_of(text):
             demonstrations=[Demonstration(input=text, output=text)],
             history=[proposal],
         ),
+        "tuning": TuningReport.of(
+            pairs,
+            sites=[SiteReport(name=text, recipe=text, rules=[], before=text, after=f"{text} {text}")] * 2,
+            changes=[
+                Change(
+                    site=text, kind="rule", description=text, gain=1, added_tokens=9, examples=8, is_kept=True
+                )
+            ],
+            confusions=[Confusion(wanted=text, given=None, count=2)],
+            suspects=[Suspect(example=text, question=text, reference=text, suggested=text)],
+            advice=[text],
+        ),
         "evaluation": Evaluation.of(names, rows, Spend(), [text]),
     }
 
@@ -56,7 +70,9 @@ def page(browser):
     return browser.new_page(viewport={"width": 360, "height": 740}, offline=True)
 
 
-@pytest.mark.parametrize(("kind", "places"), [("policy", 35), ("prompt", 39), ("evaluation", 67)])
+@pytest.mark.parametrize(
+    ("kind", "places"), [("policy", 35), ("prompt", 39), ("evaluation", 67), ("tuning", 49)]
+)
 def test_hostile_text_stays_text_and_nothing_is_requested(page, tmp_path, kind, places):
     result = results_full_of(HOSTILE)[kind]
     requests = []

@@ -32,7 +32,8 @@ def flips(pairs: Sequence[Pair]) -> Flips:
 
 def word_diff(before: str, after: str) -> Iterator[tuple[Literal["span", "del", "ins"], str]]:
     """Stretches of text, each with the HTML tag for kept, removed or added."""
-    old, new = (re.findall(r"\S+ ?|\s+", text) for text in (before, after))
+    # A role such as "[human]" goes with its first word, so that an added turn is marked whole.
+    old, new = (re.findall(r"(?:\[\w+\] )?\S+ ?|\s+", text) for text in (before, after))
     # A word is the same word with or without the space after it.
     matcher = SequenceMatcher(None, [word.rstrip(" ") for word in old], [word.rstrip(" ") for word in new])
     for operation, old_start, old_end, new_start, new_end in matcher.get_opcodes():
