@@ -9,12 +9,15 @@ from pathlib import Path
 import pytest
 
 from langchain_adareason.cli import main
+from tests.support import manual
 from tests.support.advice_world import advice_reply
 from tests.support.runs import responder
+from tests.support.server import prompt_of
 from tests.support.world import FunctionModel, topic_examples
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+GUIDES = {"README.md", "tutorial.md", "classifying.md", "extraction-and-rag.md", "programs.md"}
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
@@ -29,8 +32,24 @@ def write_csv(name, examples):
     Path(name).write_text("\n".join(["question,answer", *(f"{e.question},{e.answer}" for e in examples)]))
 
 
+@pytest.mark.parametrize("page", [page for page in PAGES if page.name in GUIDES], ids=lambda page: page.name)
+def test_the_code_runs_as_copied_from_a_guide_and_gains(page, server, tmp_path, monkeypatch):
+    server.respond = manual.respond
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
+    monkeypatch.setenv("OPENAI_API_KEY", "dummy")
+    monkeypatch.chdir(tmp_path)
+    manual.write_files()
+    names, verdicts = {"retriever": manual.retriever}, set()
+    for block in blocks(page):
+        exec(compile(block, page, "exec"), names)
+        verdicts |= {names["run"].report.verdict} if "run" in names else set()
+    assert verdicts == {"improved"}
+
+
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page) and page.name not in GUIDES], ids=lambda page: page.name
+)
 def test_the_code_runs(page, tmp_path, monkeypatch, request):
     def reply(messages, kwargs, usual=advice_reply()):
         return usual(messages, kwargs) if re.search(r"Case \d+:", messages[-1].text) else "Verdict: correct"
@@ -53,7 +72,8 @@ def test_the_code_runs(page, tmp_path, monkeypatch, request):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "sh")], ids=lambda page: page.name)
 def test_the_commands_run(page, server, tmp_path, monkeypatch):
     """`make` is only asked what it would do, and `pip` is left to .ci/check-install."""
-    server.respond = responder("train")
+    usual = responder("train")
+    server.respond = lambda body: usual(body) if "Case " in prompt_of(body) else "delivery"
     monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
