@@ -13,6 +13,7 @@ from langchain_adareason.runs.evaluation import Evaluation
 from langchain_adareason.runs.outcome import Outcome
 from langchain_adareason.runs.report import Report
 from langchain_adareason.runs.verdict import Pair
+from langchain_adareason.tuning.report import SiteReport, TuningReport
 from tests.support.world import topic_examples, world
 
 
@@ -82,6 +83,15 @@ def test_a_prompt_page_shows_every_proposal(prompt_run):
     assert report.demonstrations == prompt_run.learned.generator.demonstrations
     assert len(re.findall(r"(?:kept|dropped|malformed) Round \d", text)) == report.proposals > 0
     assert "Watch the units." in "".join(re.findall("<ins>(.*?)</ins>", report.to_html(), re.DOTALL))
+
+
+def test_an_added_turn_is_marked_whole():
+    site = SiteReport(
+        name="", recipe="", rules=[], before="[human] Why?", after="[human] Who?\n[ai] Me.\n[human] Why?"
+    )
+    assert (
+        "<ins>[human] Who?\n[ai] Me.\n</ins><span>[human] Why?</span>" in TuningReport(sites=[site]).to_html()
+    )
 
 
 def test_the_diff_marks_only_what_changed():
