@@ -51,6 +51,11 @@ class AdvCoT(ChatModelWrapper):
         return {"prompts": prompts, "strategy": self.strategy, "paths": self.paths}
 
     @property
+    def input_variables(self) -> list[str]:
+        """The placeholders of the instruction, besides the question."""
+        return list(self.prompts.variables)
+
+    @property
     def calls_per_question(self) -> int:
         """At most, if every rating can be read."""
         strategy, paths = self.strategy or self.prompts.strategy, self.paths or self.prompts.paths

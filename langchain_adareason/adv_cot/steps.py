@@ -19,6 +19,7 @@ from langchain_adareason.errors import BudgetExceededError, UsageError
 from langchain_adareason.models.names import named_model
 from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.models.wrapper import require_chat_model
+from langchain_adareason.prompting.template import NAME_IN_BRACES
 from langchain_adareason.runs.graphs.folder import Folder
 from langchain_adareason.runs.graphs.steps import GraphRuns, recorded_input, resumed_session, thread_name
 from langchain_adareason.runs.migrations import upgrade_graph_run
@@ -36,8 +37,13 @@ def checked_run(model: AnyRunnable | str, examples: Examples, options: Optimizat
     values = {name: value for name, value in options.items() if name in Settings.model_fields}
     values |= {"budget": checked_budget(options.get("budget")), "review": bool(options.get("review"))}
     settings, models = Settings.checked(values), _models(model, options)
+    placed = NAME_IN_BRACES.findall(settings.instruction or "")
     program = Program.around(
-        models["generator"], options.get("program"), options.get("inputs"), models["discriminator"]
+        models["generator"],
+        options.get("program"),
+        options.get("inputs"),
+        models["discriminator"],
+        placed=placed,
     )
     task = Task.prepare(program, examples, {**options, **dict(settings)})
     return Run(models, options, settings, OBJECTIVES[settings.objective], task)

@@ -12,6 +12,8 @@ from typing import Annotated, Any
 from langchain_core.language_models import BaseChatModel
 from typer import Argument, Option
 
+from langchain_adareason.cli.first_example import first_example
+from langchain_adareason.cli.output import errors
 from langchain_adareason.cli.program import ChatProgram
 from langchain_adareason.errors import UsageError
 from langchain_adareason.models.budget import Budget, Prices
@@ -42,7 +44,7 @@ AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 class RunOptions:
     """Of every command that runs a model over a file of examples."""
 
-    data: Annotated[Path, Argument(help="Examples: CSV, TSV, JSON, JSON Lines, xlsx or Parquet.")]
+    data: Annotated[Path, Argument(help="Examples: CSV, TSV, JSON, JSON Lines, YAML, xlsx or Parquet.")]
     model: Model = None
     out: Annotated[
         Path | None, Option(help="The run's folder. By default runs/COMMAND-DATA. Reuse it to resume.")
@@ -71,6 +73,14 @@ class RunOptions:
     field: Annotated[str | None, Option(help="The field of a structured output to grade.")] = None
     question: Annotated[list[str] | None, Option(help="The question's column. May be repeated.")] = None
     answer: Annotated[str | None, Option(help="The answer's column.")] = None
+    alternatives: Annotated[
+        list[str] | None, Option(help='A column of other right answers, or "" for none. May be repeated.')
+    ] = None
+    choices: Annotated[
+        list[str] | None, Option(help='A column of choices, or "" for none. May be repeated.')
+    ] = None
+    first_choice: Annotated[int | None, Option(help="0 or 1, where answers are the choices' numbers.")] = None
+    rationale: Annotated[str | None, Option(help="The column of worked reasoning.")] = None
     encoding: Annotated[str | None, Option(help="Of a text file, where it is guessed wrongly.")] = None
     delimiter: Annotated[str | None, Option(help="Of a CSV file, where it is guessed wrongly.")] = None
     sheet: Annotated[str | None, Option(help="Of a workbook.")] = None
@@ -78,15 +88,21 @@ class RunOptions:
     as_json: AsJson = False
 
     def examples(self, path: Path | None = None) -> list[Example]:
-        """Those of `path`, or else of DATA."""
-        return load_examples(
+        """Those of `path`, or else of DATA. The first is shown."""
+        examples = load_examples(
             path or self.data,
             question=self.question or None,
             answer=self.answer or None,
+            alternatives=list(filter(None, self.alternatives)) if self.alternatives else None,
+            choices=list(filter(None, self.choices)) if self.choices else None,
+            first_choice=self.first_choice,
+            rationale=self.rationale or None,
             encoding=self.encoding or None,
             delimiter=self.delimiter or None,
             sheet=self.sheet or None,
         )
+        errors.print(first_example(path or self.data, examples))
+        return examples
 
     def chat_model(self) -> BaseChatModel:
         return model_from(self.model, self.reply_tokens)

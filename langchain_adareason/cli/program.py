@@ -14,6 +14,7 @@ from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.policy.serving.description import unknown_parts
 from langchain_adareason.policy.serving.tuned import Tuned
 from langchain_adareason.prompting.template import BARE
+from langchain_adareason.runs.inputs import WITH_CONTEXT
 from langchain_adareason.tasks.files.formats import decoded
 
 
@@ -26,7 +27,8 @@ class ChatProgram:
 
     def __call__(self, llm: AnyRunnable) -> AnyRunnable:
         system = [SystemMessage(self.system)] if self.system else []
-        return ChatPromptTemplate([*system, ("human", self.template)]) | llm
+        tags = [WITH_CONTEXT] if self.template == BARE else None
+        return ChatPromptTemplate([*system, ("human", self.template)], tags=tags) | llm
 
     @classmethod
     def read(cls, path: Path) -> Self:

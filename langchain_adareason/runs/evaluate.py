@@ -60,6 +60,8 @@ def evaluate_learned(
     programs = {name: Program.named(name, method, options.get("inputs")) for name, method in methods.items()}
     given, budget = as_examples(examples), options.get("budget")
     checked_budget(budget)
+    for program in () if options.get("inputs") else programs.values():
+        program.check_columns(given)
     # Stratified, so that a run that the budget cuts short still covers every task.
     ordered, reward = stratified_order(given, seed=0), prepare_reward(options.get("reward"), given)
     task = Task(next(iter(programs.values())), [], ordered, reward, cast("JudgedOptions", options))

@@ -1,11 +1,11 @@
 """Feeding an example to the user's chain or agent, and finding the answer in what it returns."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, convert_to_messages
 from langchain_core.prompts import BasePromptTemplate
 from langchain_core.retrievers import BaseRetriever
 from langchain_core.runnables import (
@@ -22,12 +22,17 @@ from langgraph.pregel import Pregel
 from langchain_adareason.errors import AdaReasonError, UsageError
 from langchain_adareason.models.faults import describe
 from langchain_adareason.models.structure import AnyRunnable, bare_model
+from langchain_adareason.tasks.chats import turns_of
+from langchain_adareason.tasks.context import is_within, system_prompt, variable_text, with_context
 from langchain_adareason.tasks.example import Example
 
 ProgramFactory = Callable[[Any], Any]
 """Builds the user's chain or agent around a chat model."""
 Inputs = Callable[[Example], Any]
 """Makes a program's input from an example."""
+
+WITH_CONTEXT = "adareason:with_context"
+"""Tags a prompt whose {question} takes the passages that go with it, as a bare model does."""
 
 _QUESTION_NAMES = ("question", "input", "query")
 
@@ -59,9 +64,13 @@ def as_runnable(candidate: Any, what: str) -> AnyRunnable:
     raise UsageError(f"{what} must be a Runnable or a function, not {type(candidate).__name__}.")
 
 
-def infer_inputs(runnable: AnyRunnable) -> Inputs:
-    """How examples enter `runnable`, judged by its first step."""
-    first = _first_step(runnable)
+def infer_inputs(runnable: AnyRunnable, placed: Collection[str] = ()) -> Inputs:
+    """How examples enter `runnable`, judged by its first step. An instruction holds the `placed` variables."""
+    first, placed = _first_step(runnable), {*placed, *own_variables(runnable)}
+    if isinstance(first, BaseChatModel):
+        return lambda example: _messages(system_prompt(example), with_context(example, placed))
+    if is_bare(runnable):
+        return lambda example: {"question": with_context(example, placed)}
     if _takes_text(first):
         return lambda example: example.text
     names = _input_names(runnable)
@@ -69,6 +78,31 @@ def infer_inputs(runnable: AnyRunnable) -> Inputs:
         required = isinstance(first, BasePromptTemplate)
         return lambda example: _named_inputs(example, names, required=required)
     return lambda example: _named_inputs(example, []) if example.variables else example.text
+
+
+def is_bare(runnable: AnyRunnable) -> bool:
+    """Whether no prompt of the user's says which variables the model gets."""
+    first = _first_step(runnable)
+    return isinstance(first, BaseChatModel) or WITH_CONTEXT in (getattr(first, "tags", None) or ())
+
+
+def own_variables(runnable: AnyRunnable) -> list[str]:
+    """Those that a chat model in the program, such as `AdvCoT`, takes from the example itself."""
+    step = bare_model(runnable)
+    if isinstance(step, RunnableSequence):
+        return [name for each in step.steps for name in own_variables(each)]
+    return list(getattr(step, "input_variables", ())) if isinstance(step, BaseChatModel) else []
+
+
+def unsent_variables(example: Example, given: Any) -> list[str]:
+    """The variables of an example that are not in the program's input."""
+    keys = {str(name).casefold() for name in given} if isinstance(given, dict) else set()
+    text = variable_text(list(given.values()) if isinstance(given, dict) else given)
+    return [
+        name
+        for name, value in example.variables.items()
+        if name.casefold() not in keys and not is_within(variable_text(value), text)
+    ]
 
 
 def answer_of(output: Any, example: Example) -> Any:
@@ -89,6 +123,16 @@ def answer_of(output: Any, example: Example) -> Any:
     if isinstance(output, BaseMessage):
         return str(output.text)
     return str(output) if isinstance(output, str) else output
+
+
+def _messages(system: str, question: str) -> str | list[BaseMessage]:
+    return [SystemMessage(system), HumanMessage(question)] if system else question
+
+
+def _conversation(example: Example) -> list[BaseMessage]:
+    history = example.variables.get("history")
+    earlier = [(turn.role, turn.text) for turn in turns_of(history) if turn.role != "tool" and turn.text]
+    return [*convert_to_messages(earlier), HumanMessage(example.text)]
 
 
 def _first_step(runnable: AnyRunnable) -> Any:
@@ -135,7 +179,7 @@ def _named_inputs(example: Example, names: list[str], *, required: bool = False)
     named = [name for name in missing if name in _QUESTION_NAMES]
     # The one input that no variable supplies is the question, whatever the prompt calls it.
     target = next(iter(named or (missing if len(missing) == 1 else [])), "question")
-    values[target] = [HumanMessage(example.text)] if target == "messages" else example.text
+    values[target] = _conversation(example) if target == "messages" else example.text
     if required and (absent := [name for name in names if name not in values]):
         raise UsageError(
             f"The program needs {absent}, which example {example.label} lacks; it has {list(example.variables)}. "

@@ -1,6 +1,6 @@
 """The user's chain or agent, built around a stand-in that applies each trial's edit."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
@@ -33,7 +33,11 @@ from langchain_adareason.runs.inputs import (
     as_runnable,
     build_program,
     infer_inputs,
+    is_bare,
+    own_variables,
+    unsent_variables,
 )
+from langchain_adareason.tasks.context import check_unsent
 from langchain_adareason.tasks.example import Example
 
 Editor = Callable[[Asked], Edit | AIMessage]
@@ -47,6 +51,8 @@ class Program:
     inputs: Inputs
     id: str
     """Names it in the journal. Programs with one id are told apart by the requests that they send."""
+    placed: Collection[str] = ()
+    """The variables that reach the model through an instruction, and not through the input."""
 
     @classmethod
     def around(
@@ -56,17 +62,27 @@ class Program:
         inputs: Inputs | None = None,
         verifier: AnyRunnable | None = None,
         models: Mapping[str, AnyRunnable] | None = None,
+        placed: Collection[str] = (),
     ) -> Self:
         """The program that `factory` builds, with edits applied where it calls `model`."""
         require_chat_model(model)
         runnable = build_program(factory, _StandIn(model=model, models=models, verifier=verifier))
-        return cls(runnable, inputs or infer_inputs(runnable), digest(model_identity(model)))
+        return cls(runnable, inputs or infer_inputs(runnable, placed), digest(model_identity(model)), placed)
 
     @classmethod
     def named(cls, name: str, method: Any, inputs: Inputs | None = None) -> Self:
         """A finished chain, which is run as it is."""
         runnable = as_runnable(method, f"The method {name!r}")
         return cls(runnable, inputs or infer_inputs(runnable), digest([name, *outline(runnable)]))
+
+    def check_columns(self, examples: Sequence[Example]) -> None:
+        """Say so if the inferred inputs leave out a column that the questions may need."""
+        placed = {*self.placed, *own_variables(self.runnable)}
+
+        def unsent(example: Example) -> list[str]:
+            return [name for name in unsent_variables(example, self.inputs(example)) if name not in placed]
+
+        check_unsent([each for each in examples if each.variables], unsent, is_bare=is_bare(self.runnable))
 
     @cached_property
     def code(self) -> str:

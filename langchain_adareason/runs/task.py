@@ -52,6 +52,8 @@ class Task:
         given, tests = as_examples(examples, may_lack_answers=not is_labelled), options.get("test_examples")
         tests = [] if tests is None else as_examples(tests, "test_examples")
         reward = prepare_reward(options.get("reward"), [*given, *tests] if is_labelled else tests)
+        if not options.get("inputs"):
+            program.check_columns(given)
         key = question_key(program.inputs)
         held_out = without_repeats(tests, key)
         training = without_repeats(given, key, taken=held_out)

@@ -12,6 +12,10 @@ from tests.support.server import error, prompt_of
 MODEL = ["--model", "openai:test-model"]
 
 
+def after_the_example(text):
+    return [line for line in text.splitlines() if not line.startswith(("Examples in ", "  "))]
+
+
 def test_train_then_inspect_then_ask(adareason, server):
     server.respond = responder("train")
     train = [
@@ -87,14 +91,14 @@ def test_a_dry_run_calls_no_model_and_writes_nothing(adareason, server, command)
     ],
 )
 def test_a_mistake_gets_one_line(adareason, arguments, message):
-    [line] = adareason(*arguments, code=2).splitlines()
+    [line] = after_the_example(adareason(*arguments, code=2))
     assert line.startswith("Error: ")
     assert message in line
 
 
 def test_a_bad_key_gets_one_line_that_says_how_to_go_on(adareason, server):
     server.respond = lambda body: error(401, "Incorrect API key")
-    [line] = adareason("optimize", "data.csv", *MODEL, code=1).splitlines()
+    [line] = after_the_example(adareason("optimize", "data.csv", *MODEL, code=1))
     assert "Incorrect API key" in line
     assert line.endswith("Run the same command again to resume.")
 
@@ -123,4 +127,4 @@ def test_the_installed_command_trains_on_a_real_local_model(tmp_path):
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     spend = json.loads(done.stdout)["spend"]
     assert (spend["calls"], spend["estimated_calls"], 0 < spend["output_tokens"] <= 72) == (12, 0, True)
-    assert done.stderr.startswith("Warning: The budget is too small")
+    assert after_the_example(done.stderr)[0].startswith("Warning: The budget is too small")

@@ -2,6 +2,9 @@ import csv
 import io
 import itertools
 import json
+import re
+import warnings
+import zipfile
 from datetime import date
 from types import SimpleNamespace
 
@@ -9,6 +12,7 @@ import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -73,11 +77,13 @@ FILES = {
     "list.json": json.dumps(RECORDS),
     "wrapped.json": json.dumps({"version": 1, "data": RECORDS}),
     "lines.jsonl": "\r\n\r\n".join(map(json.dumps, RECORDS)),
+    "list.yaml": yaml.safe_dump(RECORDS, sort_keys=False).replace("'007'", "007"),
     "book.xlsx": workbook({"Notes": [["Read me"]], "Data": UNTIDY}),
     "table.parquet": parquet(RECORDS),
 }
 
 
+@pytest.mark.filterwarnings("ignore:.*windows.csv is not UTF-8")
 @pytest.mark.parametrize("name", FILES)
 def test_every_file_gives_the_same_examples(load, name):
     assert load(FILES[name], name) == EXAMPLES
@@ -88,7 +94,15 @@ def test_every_file_gives_the_same_examples(load, name):
     [("niño", "cp1252"), ("3 °C × ½", "cp1252"), ("£3, naïve", "cp1252"), ("Столица России", "cp1251")],
 )
 def test_short_files_in_excels_encodings(load, text, encoding):
-    assert load(f'question,answer\nWhich?,"{text}"\n'.encode(encoding))[0].answer == text
+    with pytest.warns(UserWarning, match=f"read as .*{encoding[2:]}.*encoding="):
+        assert load(f'question,answer\nWhich?,"{text}"\n'.encode(encoding))[0].answer == text
+
+
+def test_unicode_and_a_named_encoding_get_no_warning(load):
+    with warnings.catch_warnings(action="error", category=UserWarning):
+        for name in ("plain.csv", "bom.csv", "unicode.txt", "list.json"):
+            assert load(FILES[name], name) == EXAMPLES
+        assert load(FILES["windows.csv"], encoding="cp1252") == EXAMPLES
 
 
 def test_encoding_and_delimiter_can_be_set(load):
@@ -201,7 +215,8 @@ def test_duplicates_that_do_not_conflict_are_kept(load):
         ("a.csv", "some\0thing,else entirely\nplain text,more text\n" * 9, "encoding=|no question column"),
         ("a.jsonl", '{"question": "a", "answer": "b"}\n{"question"\n', "line 2, column 12 is not valid JSON"),
         ("a.json", '[{"question": "a", "answer": NaN}]', "item 1 has no answer"),
-        ("a.json", '[{"question": "a", "answer": ["b", "c"]}]', "item 1 has several values"),
+        ("a.json", '[{"question": ["a", "b"], "answer": "c"}]', "item 1 has several values"),
+        ("a.yaml", "- question: [a", "not valid YAML"),
         ("a.json", '["a"]', "item 1 is of type str"),
         ("a.json", '{"train": [{}], "test": [{}]}', r"\['train', 'test'\]"),
         ("a.xlsx", "question,answer", "not a readable workbook"),
@@ -232,6 +247,37 @@ def test_sources_past_the_limits_are_refused(tmp_path):
         file.truncate(201 * 2**20)
     with pytest.raises(UsageError, match="more than 200 MB"):
         load_examples(tmp_path / "huge.csv")
+
+
+def far_workbook():
+    buffer, near = io.BytesIO(), zipfile.ZipFile(io.BytesIO(workbook({"Data": GRID})))
+    with zipfile.ZipFile(buffer, "w") as far:
+        for name in near.namelist():
+            far.writestr(name, re.sub(rb'(r="[A-C]?)5"', rb'\g<1>55555555"', near.read(name)))
+    return buffer.getvalue()
+
+
+def repeating_parquet(*, nested):
+    texts = pa.DictionaryArray.from_arrays(pa.array([0] * 3000), ["long " * 20_000])
+    texts = pa.ListArray.from_arrays([0, 3000], texts) if nested else texts
+    buffer = io.BytesIO()
+    pq.write_table(pa.table({"question": texts, "answer": ["a"] * len(texts)}), buffer, store_schema=False)
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.xlsx", far_workbook, "past row 1,048,576"),
+        ("a.csv", lambda: delimited([[*GRID[0], *range(9000)], *[["a", "b"]] * 900]), "5,000,000 cells"),
+        ("a.parquet", lambda: repeating_parquet(nested=False), "200 MB"),
+        ("a.parquet", lambda: repeating_parquet(nested=True), "200 MB"),
+        ("a.yaml", lambda: f"a: &a {'x' * 9000}\nb: &b [{'*a, ' * 200}]\nc: [{'*b, ' * 200}]", "200 MB"),
+    ],
+)
+def test_a_small_file_that_unpacks_past_the_limits_is_refused(load, name, content, message):
+    with pytest.raises(UsageError, match=message):
+        load(content(), name)
 
 
 @settings(derandomize=True, max_examples=60, deadline=None, database=None)

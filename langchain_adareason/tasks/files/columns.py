@@ -3,32 +3,65 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
-from string import ascii_lowercase
+from statistics import median
 
 from langchain_adareason.errors import UsageError
+from langchain_adareason.tasks.chats import turns_of
+from langchain_adareason.tasks.context import HEADING, column_key
+from langchain_adareason.tasks.files.cells import structured
+from langchain_adareason.tasks.files.choices import choice_columns
+from langchain_adareason.tasks.files.exports import ASSERTIONS, asserted_answers, by_prefix
+from langchain_adareason.tasks.files.table import Table
 
+_BODY = r"(?:ticket|email|issue|message|customer|user)?(?:body|description|message|content|text)"
+_CHAT = r"messages|conversations?|contents|chat|dialog(?:ue)?"
+_TRUTH = (
+    r"(?:expected|correct|corrected|gold|golden|true|ideal|best|right|verified|groundtruth|gt|reference|target)"
+    r"(?:answer|output|response|label|result|category|class|intent)"
+    r"|expected|groundtruths?|truth|gt|gold|ideal|answerkey"
+)
 # For each part, groups of names in order of preference. Two columns from one group are ambiguous.
 _USUAL_NAMES = {
-    "question": ["question", "input prompt query problem instruction", "text sentence"],
-    "answer": [
-        "answer",
-        (
-            "output target label reference expected expectedoutput expectedanswer groundtruth answerkey "
-            "correctanswer"
-        ),
-        "category class intent response",
+    "question": [
+        "question",
+        "input|prompt|query|problem|instruction",
+        "text|sentence",
+        "(?:user|customer|input)(?:input|query|question|prompt)|inputtext|questiontext|inputs|utterance|q",
+        _BODY,
+        _CHAT,
+        "review(?:text)?|comment(?:text)?|tweet|post|request",
     ],
-    "choices": ["choices", "options"],
+    "answer": [
+        _TRUTH,
+        "answer",
+        "output|target|label|reference",
+        "(?:accepted|acceptable|correct|gold|golden|expected|reference|valid|possible)?answers|references|targets",
+        "(?:final|short)answer|answer(?:text|index|idx)|correct(?:index|idx|option|choice)|cop|labels",
+        "category|class|intent|response|completion|solution|(?:output|target)text|chosen|preferredoutput",
+    ],
+    "alternatives": [
+        (
+            "alternatives|(?:answer)?aliases|answer[2-9]"
+            "|(?:accepted|acceptable|correct|valid|other|alt|alternate|alternative)answers"
+            "|(?:other|alt|alternate|alternative)answer\\d?"
+        )
+    ],
+    "choices": ["choices", "options", "endings|answerchoices|answeroptions"],
     "rationale": ["rationale", "explanation", "reasoning"],
     "task": ["task"],
     "id": ["id"],
 }
-
-
-def column_key(name: str) -> str:
-    """A column's name without case, spaces, hyphens or underscores."""
-    return re.sub(r"[\s_\-\ufeff]", "", name).casefold()
+# Beside `answer`, these may be the truth that it was checked against, or a source, or a topic.
+_RIVALS = (
+    r"reference|target|label|actual|(?:actual|real|human)(?:answer|label)|(?:gold|golden|expected)answers"
+)
+_CITATION = re.compile(
+    r"://|\.[a-z]{2,4}\b|§|\b(?:pp?\.|page|section|chapter|doc|faq|kb)\W*\d", re.IGNORECASE
+)
+_VERDICTS = {"true", "false", "0", "1", "yes", "no", "correct", "incorrect", "pass", "fail", "right", "wrong"}
+_FAILED = {"false", "0", "no", "incorrect", "fail", "wrong"}
+_LABEL_WORDS = 3
+_FIELD_WORDS = 12
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,56 +77,167 @@ class Columns:
 
     def is_header(self, cells: Sequence[str]) -> bool:
         """Whether a row names both a question and an answer."""
-        return all(self.candidates(part, cells) for part in self.required)
+        is_export = by_prefix(dict.fromkeys(cells)) or any(cell.startswith("__expected") for cell in cells)
+        return bool(is_export) or all(self.candidates(part, cells) for part in self.required)
 
     def candidates(self, part: str, names: Iterable[str]) -> list[str]:
         """The names that could play a part."""
         by_key = {column_key(name): name for name in names}
-        wanted = self._wanted(part)
-        groups = [group.split() for group in _USUAL_NAMES[part]] if wanted is None else [wanted]
-        found = ([by_key[key] for key in map(column_key, group) if key in by_key] for group in groups)
-        return next(filter(None, found), [])
+        if (wanted := self._wanted(part)) is not None:
+            return [by_key[key] for key in map(column_key, wanted) if key in by_key]
+        return next(filter(None, (_matching(group, by_key.values()) for group in _USUAL_NAMES[part])), [])
 
-    def resolve(self, names: Sequence[str], fallbacks: dict[str, str]) -> dict[str, list[str]]:
+    def resolve(self, table: Table) -> dict[str, list[str]]:
         """The columns of each part, or `UsageError` where one is missing or ambiguous."""
-        parts = {part: self._resolve(part, names, fallbacks.get(part)) for part in _USUAL_NAMES}
-        if self.named["choices"] is None and not parts["choices"]:
-            parts["choices"] = _lettered(names)
-        # A column plays one part, so `answer="task"` does not group the results by their answers.
-        taken = {*parts["question"], *parts["answer"]}
-        for part in ("choices", "rationale", "task", "id"):
-            if self.named[part] is None:
-                parts[part] = [name for name in parts[part] if name not in taken]
-        if set(parts["answer"]) & set(parts["question"]):
-            raise UsageError(
-                f"column {parts['answer'][0]!r} is both question and answer; set answer= to another."
-            )
-        return parts
+        names = table.names
+        shown = [name[:40] for name in names[:30]]
+        parts = {}
+        for part in _USUAL_NAMES:
+            parts[part] = found = self.candidates(part, names)
+            for name in self._wanted(part) or []:
+                if column_key(name) not in map(column_key, found):
+                    raise UsageError(f"there is no column {name!r}; set {part}= to one of {shown}.")
+        if self.named["question"] is None:
+            given = parts["answer"] if self.named["answer"] else []
+            parts["question"] = self._question(table, given)
+        if self.named["answer"] is None:
+            parts["answer"] = self._answer(table, parts["question"])
+        if not parts["answer"] and self.named["question"] is self.named["answer"] is None:
+            chats = [name for name in _matching(_CHAT, names) if _has_reply(table, name)]
+            parts["question"], parts["answer"] = chats[:1] or parts["question"], chats[:1]
+        for part in self.required:
+            if not parts[part]:
+                raise UsageError(f"found no {part} column among {shown}; name it with {part}=.")
+        both = [name for name in parts["answer"] if name in parts["question"]]
+        if both and not _has_reply(table, both[0]):
+            raise UsageError(f"column {both[0]!r} is both question and answer; set answer= to another.")
+        return self._with_optional_parts(parts, table)
 
     def _wanted(self, part: str) -> list[str] | None:
         wanted = self.named[part]
         return None if wanted is None else [wanted] if isinstance(wanted, str) else list(wanted)
 
-    def _resolve(self, part: str, names: Sequence[str], fallback: str | None) -> list[str]:
-        found, wanted = self.candidates(part, names), self._wanted(part)
-        shown = [name[:40] for name in names[:30]]
-        for name in wanted or []:
-            if column_key(name) not in map(column_key, found):
-                raise UsageError(f"there is no column {name!r}; set {part}= to one of {shown}.")
-        if wanted is None and len(found) > 1:
-            raise UsageError(f"any of the columns {found} could be the {part}; choose with {part}=.")
-        if not found and fallback and wanted is None:
-            return [fallback]
-        if not found and part in self.required:
-            raise UsageError(f"found no {part} column among {shown}; name it with {part}=.")
-        return found
+    def _question(self, table: Table, answers: list[str]) -> list[str]:
+        names = [
+            name for name in table.inputs or table.names if name not in answers or _has_reply(table, name)
+        ]
+        found, bodies = self.candidates("question", names), _matching(_BODY, names)
+        keys = sorted(map(column_key, found))
+        if keys == ["input", "instruction"]:
+            return sorted(found, key=column_key, reverse=True)
+        # In an export of tickets, a problem is a kind of ticket.
+        if (
+            keys == ["problem"]
+            and bodies
+            and _words(table, found[0]) <= _LABEL_WORDS < _words(table, bodies[0])
+        ):
+            found = bodies
+        elif keys in (["text"], ["sentence"]):
+            return found
+        headings = _matching(f"{HEADING}|summary", names)
+        if not found and table.inputs:
+            others = {*choice_columns(names), *self.candidates("choices", names)}
+            return [name for name in names if name not in others]
+        found = _one("question", found)
+        return headings + found if found and found == bodies else found
+
+    def _answer(self, table: Table, questions: list[str]) -> list[str]:
+        assertions = [name for name in table.names if ASSERTIONS.fullmatch(name)]
+        names = [name for name in table.outputs or table.names if name not in {*assertions, *questions}]
+        found = self.candidates("answer", names)
+        if assertions and (not found or _asserts_answers(table, assertions[0])):
+            return assertions[:1]
+        if table.outputs:
+            return _one("answer", found) or _fields(table, names)
+        chats = [name for name in questions if _has_reply(table, name)]
+        if chats and not _matching(f"{_TRUTH}|answer", found):
+            found = chats + found
+        if not found:
+            return _matching("answer1", names)
+        if _matching(".+(?:label|category|class|intent)", found):
+            found += _matching("answer", names)
+        if len(found) == 1 and re.fullmatch("answer|output|response", column_key(found[0])):
+            found += [name for name in _matching(_RIVALS, names) if _is_rival(table, found[0], name)]
+            for name in _matching("(?:is)?correct|pass(?:ed)?", names):
+                if _FAILED & set(table.texts(name)) and set(table.texts(name)) <= {*_VERDICTS, ""}:
+                    raise UsageError(
+                        f"column {name!r} marks some of {found[0]!r} as wrong, so those are no references; "
+                        "name the column of right answers with answer=."
+                    )
+        return _one("answer", found)
+
+    def _with_optional_parts(self, parts: dict[str, list[str]], table: Table) -> dict[str, list[str]]:
+        # A column plays one part, so `answer="task"` does not group the results by their answers.
+        taken = {*parts["question"], *parts["answer"]}
+        for part in ("choices", "alternatives", "rationale", "task", "id"):
+            if self.named[part] is None:
+                free = [name for name in table.names if name not in taken]
+                found = self.candidates(part, free)
+                parts[part] = found if part == "alternatives" else _one(part, found)
+                if part == "choices" and not found and not _matching("answer1", parts["answer"]):
+                    parts[part] = choice_columns(free)
+            taken |= {*parts[part]}
+        for name in _matching(
+            "alternatives", parts["alternatives"] if not self.named["alternatives"] else []
+        ):
+            if parts["answer"] and not parts["choices"] and _offers_answer(table, name, parts["answer"][0]):
+                raise UsageError(
+                    f"column {name!r} could hold choices or other right answers; name it with choices= or "
+                    "alternatives=."
+                )
+        return parts
 
 
-def _lettered(names: Sequence[str]) -> list[str]:
-    """Columns such as A, B, C or option_a, option_b, which hold one choice each."""
-    by_key = {column_key(name): name for name in names}
-    for prefix in ("option", "choice", ""):
-        keys = list(takewhile(by_key.__contains__, (prefix + letter for letter in ascii_lowercase)))
-        if len(keys) > (1 if prefix else 2):  # columns a and b alone are more likely a prompt's variables
-            return [by_key[key] for key in keys]
-    return []
+def _matching(pattern: str, names: Iterable[str]) -> list[str]:
+    matches = re.compile(pattern).fullmatch
+    return [name for name in names if matches(column_key(name))]
+
+
+def _one(part: str, found: list[str]) -> list[str]:
+    if len(found) > 1:
+        raise UsageError(f"any of the columns {found} could be the {part}; choose with {part}=.")
+    return found
+
+
+def _words(table: Table, name: str) -> float:
+    return median(len(text.split()) for text in table.texts(name))
+
+
+def _has_reply(table: Table, name: str) -> bool:
+    """Whether a column holds conversations that end in the assistant's turn."""
+    chats = (turns_of(structured(row.get(name))) for row in table.sample)
+    return any(len(turns) > 1 and turns[-1].role == "assistant" for turns in chats)
+
+
+def _asserts_answers(table: Table, name: str) -> bool:
+    try:
+        return any(asserted_answers(row, name)[0] for row in table.sample)
+    except UsageError:
+        return False
+
+
+def _fields(table: Table, outputs: list[str]) -> list[str]:
+    """Outputs without a usual name: the only one, or else the fields of one object."""
+    names = [name for name in outputs if not re.match("reason|rationale|explanation", column_key(name))]
+    are_fields = all(_words(table, name) <= _FIELD_WORDS for name in names)
+    return names if names and are_fields else _one("answer", names or outputs)
+
+
+def _is_rival(table: Table, answer: str, other: str) -> bool:
+    pairs = [pair for pair in zip(table.texts(answer), table.texts(other), strict=True) if all(pair)]
+    ours, theirs = ({pair[side] for pair in pairs} for side in (0, 1))
+    if all(one == two for one, two in pairs):
+        return False
+    if column_key(other) != "label":
+        return not all(map(_CITATION.search, theirs))
+    return bool(ours & theirs) or (theirs <= _VERDICTS and not choice_columns(table.names))
+
+
+def _offers_answer(table: Table, name: str, answer: str) -> bool:
+    """Whether the answer is among a column's lists, or is the letter or number of an item."""
+    for row, text in zip(table.sample, table.texts(answer), strict=True):
+        items = structured(row.get(name))
+        is_among = isinstance(items, list | dict) and text in (str(item).casefold() for item in items)
+        if not is_among and not (len(text) == 1 and isinstance(items, list) and len(items) > 2):  # noqa: PLR2004
+            return False
+    return True

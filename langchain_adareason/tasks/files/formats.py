@@ -4,22 +4,25 @@ import csv
 import io
 import json
 import re
+import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import closing
 from datetime import date, datetime, time
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from pydantic_core import to_jsonable_python
 
 from langchain_adareason.errors import UsageError
+from langchain_adareason.tasks.chats import turns_of
 from langchain_adareason.tasks.files.columns import Columns
 from langchain_adareason.tasks.files.table import MAX_BYTES, Table, check_size, from_grid, from_records
 
 # Unicode, and the code pages that Excel saves in. Among all encodings, a short file is often misjudged.
 _ENCODINGS = [
+    "ascii",
     "utf-8",
     "utf-8-sig",
     "utf-16",
@@ -34,6 +37,7 @@ _ENCODINGS = [
 _DELIMITERS = ",;\t|"
 _DIALECT_SAMPLE_CHARS = 50_000
 _HEADER_ROWS = 50
+_PARQUET_BATCH = 64
 
 
 def read_file(
@@ -45,10 +49,14 @@ def read_file(
         case ".csv" | ".tsv" | ".txt":
             text = decoded(path, encoding)
             return from_grid(
-                _delimited_rows(text, delimiter or _delimiter(text, columns)), columns, delimited=True
+                _delimited_rows(text, delimiter or _delimiter(text, columns)),
+                columns.is_header,
+                delimited=True,
             )
         case ".json":
-            return _read_json(decoded(path, encoding))
+            return _read_document(_parsed(decoded(path, encoding)))
+        case ".yaml" | ".yml":
+            return _read_document(_parsed_yaml(decoded(path, encoding)))
         case ".jsonl" | ".ndjson":
             lines = enumerate(decoded(path, encoding).split("\n"), start=1)
             return from_records(((f"line {n}", _parsed(line, n)) for n, line in lines if line.strip()), {})
@@ -56,22 +64,31 @@ def read_file(
             return _read_workbook(path, columns, sheet)
         case ".parquet":
             return _read_parquet(path)
-    raise UsageError("its format is unknown; give a .csv, .tsv, .json, .jsonl, .xlsx or .parquet file.")
+    raise UsageError(
+        "its format is unknown; give a .csv, .tsv, .json, .jsonl, .yaml, .xlsx or .parquet file."
+    )
 
 
 def decoded(path: Path, encoding: str | None = None) -> str:
     """A text file's content, in whichever encoding it was saved."""
     import chardet
 
+    guess = None
     if encoding is None:
-        detected = chardet.detect(path.read_bytes(), include_encodings=_ENCODINGS, max_bytes=MAX_BYTES)
-        encoding = detected["encoding"]
-    if encoding is None:
-        raise UsageError("it is not text in a known encoding; save it as UTF-8, or set encoding=.")
+        guess = chardet.detect(path.read_bytes(), include_encodings=_ENCODINGS, max_bytes=MAX_BYTES)[
+            "encoding"
+        ]
     try:
-        return path.read_text(encoding=encoding).removeprefix("\ufeff")
+        text = path.read_text(encoding=encoding or guess or "utf-8")
     except (UnicodeError, LookupError) as error:
         raise UsageError(f"cannot decode it ({error}); save it as UTF-8, or set encoding=.") from error
+    if guess and not guess.lower().startswith(("utf", "ascii")):
+        warnings.warn(
+            f"{path} is not UTF-8, and was read as {guess}, which is a guess. If its letters look wrong, "
+            "set encoding= (--encoding), or save it as UTF-8.",
+            stacklevel=2,
+        )
+    return text.removeprefix("\ufeff")
 
 
 def _delimiter(text: str, columns: Columns) -> str:
@@ -115,9 +132,31 @@ def _parsed(text: str, first_line: int = 1) -> Any:
         ) from error
 
 
-def _read_json(text: str) -> Table:
-    records = _parsed(text)
-    if isinstance(records, dict):
+def _parsed_yaml(text: str) -> Any:
+    import yaml
+
+    try:
+        document = yaml.load(text, yaml.BaseLoader)  # noqa: S506  # builds only texts, so 007 and no stay as typed
+    except (yaml.YAMLError, RecursionError) as error:
+        raise UsageError(f"it is not valid YAML ({' '.join(str(error).split())}); correct it.") from error
+    # An alias repeats a whole branch in a few bytes.
+    pending, cells, size = [document], 0, 0
+    while pending:
+        if isinstance(node := pending.pop(), dict | list):
+            pending += [*node, *node.values()] if isinstance(node, dict) else node
+            cells += len(node)
+            check_size(cells=cells, size=size)
+        else:
+            size += len(node or "")
+    check_size(size=size)
+    return document or []
+
+
+def _read_document(records: Any) -> Table:
+    match records:
+        case {"results": {"results": list(tests)}} | {"tests": [{"vars": _}, *_] as tests}:  # of promptfoo
+            records = tests
+    if isinstance(records, dict) and not turns_of(records):
         lists = [
             name
             for name, value in records.items()
@@ -128,6 +167,8 @@ def _read_json(text: str) -> Table:
                 f"any of {lists} could hold the examples; pass one of these lists to load_examples."
             )
         records = records[lists[0]] if lists else [records]
+    elif isinstance(records, dict):
+        records = [records]
     if not isinstance(records, list):
         raise UsageError("it holds a single value; give a list of objects, one for each example.")
     return from_records(((f"item {n}", record) for n, record in enumerate(records, start=1)), {})
@@ -140,7 +181,9 @@ def _read_workbook(path: Path, columns: Columns, sheet: str | None) -> Table:
         with zipfile.ZipFile(path) as archive:
             check_size(size=sum(member.file_size for member in archive.infolist()))
         with closing(openpyxl.load_workbook(path, read_only=True, data_only=True)) as workbook:
-            return from_grid(_sheet_rows(_choose_sheet(workbook, columns, sheet)), columns, delimited=False)
+            return from_grid(
+                _sheet_rows(_choose_sheet(workbook, columns, sheet)), columns.is_header, delimited=False
+            )
     except (zipfile.BadZipFile, KeyError, SyntaxError) as error:  # XML parsers raise SyntaxError
         raise UsageError(f"it is not a readable workbook ({error}); save it again as .xlsx.") from error
 
@@ -165,13 +208,13 @@ def _choose_sheet(workbook: Any, columns: Columns, name: str | None) -> Any:
 
 def _sheet_rows(sheet: Any) -> Iterator[list[str]]:
     sheet.reset_dimensions()  # some programs record a wrong size
-    return ([_shown(cell) for cell in row] for row in sheet.iter_rows())
+    return (["" if cell.value is None else _shown(cell) for cell in row] for row in sheet.iter_rows())
 
 
 def _shown(cell: Any) -> str:
     """A cell as it was typed: Excel stores 007, 1,200 and 50% as plain numbers with a format."""
     value, pattern = cell.value, cell.number_format or ""
-    if value is None or cell.data_type == "e":  # an error such as #N/A is no value
+    if cell.data_type == "e":  # an error such as #N/A is no value
         return ""
     if isinstance(value, datetime | date | time):
         return value.isoformat().removesuffix("T00:00:00")
@@ -195,14 +238,37 @@ def _read_parquet(path: Path) -> Table:
     import pyarrow.parquet as pq
 
     try:
-        with pq.ParquetFile(path) as file:
-            groups = map(file.metadata.row_group, range(file.num_row_groups))
-            check_size(rows=file.metadata.num_rows, size=sum(group.total_byte_size for group in groups))
-            table = file.read()
+        metadata = pq.read_metadata(path)
+        check_size(rows=metadata.num_rows, cells=metadata.num_rows * metadata.num_columns)
+        groups = [metadata.row_group(index) for index in range(metadata.num_row_groups)]
+        chunks = [group.column(index) for group in groups for index in range(group.num_columns)]
+        check_size(size=sum(max(chunk.total_uncompressed_size, 8 * chunk.num_values) for chunk in chunks))
+        # Left as dictionaries, repeated texts can be measured before they are copied.
+        packed = list({chunk.path_in_schema for chunk in chunks if chunk.has_dictionary_page})
+        batches, size = [], 0
+        with pq.ParquetFile(path, read_dictionary=packed) as file:
+            for index in range(len(groups)):
+                for batch in file.iter_batches(_PARQUET_BATCH, row_groups=[index]):
+                    check_size(size=(size := size + sum(map(_unpacked_size, batch.columns))))
+                    batches.append(
+                        to_jsonable_python(batch.to_pylist(), bytes_mode="base64", inf_nan_mode="null")
+                    )
+            notes = file.schema_arrow.metadata or {}
     except pa.ArrowException as error:
         raise UsageError(f"it is not a readable Parquet file ({error}); export it again.") from error
     # Hugging Face keeps the names of class numbers in the schema.
-    info = json.loads((table.schema.metadata or {}).get(b"huggingface", "{}")).get("info", {})
+    info = json.loads(notes.get(b"huggingface", "{}")).get("info", {})
     class_names = {name: kind["names"] for name, kind in info.get("features", {}).items() if "names" in kind}
-    records = to_jsonable_python(table.to_pylist(), bytes_mode="base64", inf_nan_mode="null")
-    return from_records(((f"row {n}", record) for n, record in enumerate(records, start=1)), class_names)
+    records = enumerate(chain.from_iterable(batches), start=1)
+    return from_records(((f"row {n}", record) for n, record in records), class_names)
+
+
+def _unpacked_size(array: Any) -> int:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    if pa.types.is_dictionary(array.type) and not pa.types.is_primitive(array.type.value_type):
+        return pc.sum(pc.binary_length(array.dictionary).take(array.indices)).as_py() or 0
+    if pa.types.is_struct(array.type):
+        return sum(map(_unpacked_size, array.flatten()))
+    return _unpacked_size(array.values) if pa.types.is_nested(array.type) else int(array.nbytes)

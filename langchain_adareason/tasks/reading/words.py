@@ -129,7 +129,7 @@ def text_answer(reply: Reply) -> str | None:
     ends = [line for line in (*reply.head[:1], *reply.tail[-1:]) if not line.endswith((":", "!", "?"))]
     short = [line for line in ends if len(line.split()) <= MAX_SHORT_WORDS]
     sentence = claim(reply.inference or "".join(reply.head[:1]))
-    is_answer = reply.conclusion and _LINK.search(sentence) and not sentence.endswith((":", "?"))
+    is_answer = bool(reply.conclusion and _LINK.search(sentence)) and not sentence.endswith((":", "?"))
     return min(short, key=lambda line: len(line.split()), default=sentence if is_answer else None)
 
 

@@ -82,7 +82,8 @@ class _OneValue(dict[str, Any]):
         self._value, self._others = value, others
 
     def __missing__(self, key: str) -> Any:
-        return self._value if key in ANSWER_FIELDS else self._others.get(key, self._value)
+        other = self._others.get(f"outputs.{key}", self._others.get(key, self._value))
+        return self._value if key in ANSWER_FIELDS else other
 
     def get(self, key: str, _default: Any = None, /) -> Any:
         return self[key]
@@ -94,6 +95,7 @@ def _run_and_example(inputs: Any, outputs: Any, reference_outputs: Any) -> dict[
     # Validation would copy a `_OneValue` into a plain dict.
     run = schemas.Run.model_construct(
         id=uuid4(),
+        trace_id=uuid4(),
         name="program",
         run_type="chain",
         start_time=datetime.now(UTC),

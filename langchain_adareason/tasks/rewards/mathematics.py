@@ -65,6 +65,7 @@ class _Worker:
         self._lock = threading.Lock()
         self._process: subprocess.Popen[bytes] | None = None
         self._timeouts: Counter[str] = Counter()
+        self._quick: set[str] = set()
 
     def compare(self, reference: str, answer: str) -> bool | None:
         with self._lock:
@@ -78,8 +79,10 @@ class _Worker:
             finally:
                 if not verdict:
                     self.stop()
-            if not verdict:
-                self._timeouts.update({reference, answer})
+            if verdict:
+                self._quick.add(reference)
+            else:  # a reference that has been worked out before is not to blame
+                self._timeouts.update({reference, answer} - self._quick)
             return json.loads(verdict) if verdict else None
 
     def stop(self) -> None:
