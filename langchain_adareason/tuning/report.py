@@ -252,6 +252,11 @@ def _suspects(search: Search) -> list[Suspect]:
 def _advice(search: Search, report: TuningReport) -> list[str]:
     if report.verdict in {"improved", "cheaper"} and not report.is_withheld:
         return []
+    played = [episode for episodes in search.bench.episodes.values() for episode in episodes]
+    if played and not any(each.exchanges or each.outcome.status == "failed" for each in played):
+        return [
+            "Your `program` never called the model that it was given. Build the chain around that argument."
+        ]
     if report.before is None or report.gain is None:
         return ["Give more examples or a larger budget: about 100 examples and 400 calls are usual."]
     options, advice = search.setup.options, []

@@ -22,6 +22,7 @@ from tests.support.helpdesk import (
     desk,
     is_proposer,
     question_in,
+    router,
     shown_in,
     tickets,
     tuned,
@@ -146,6 +147,12 @@ def test_a_variable_in_the_system_message_survives_the_rules():
     served = program(AdaReasoner(model=model, policy=run.policy))
     assert served.invoke({"question": "Ticket 1 chain tandem", "branch": "the {north} branch"}) == "hire"
     assert model.calls[-1][0][0].text.startswith(f"You work for the {{north}} branch. {SYSTEM}")
+
+
+def test_a_program_that_ignores_its_argument_is_told_so():
+    model = desk()
+    [advice] = tuned(model, tickets(24), program=lambda _: router(model), **SMALL).report.advice
+    assert "never called the model that it was given" in advice
 
 
 def test_a_wrong_sentence_is_replaced():
