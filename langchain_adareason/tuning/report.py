@@ -249,16 +249,20 @@ def _suspects(search: Search) -> list[Suspect]:
     return suspects if is_labelled or len(suspects) <= len(search.standing) * (1 - _NEARLY_PERFECT) else []
 
 
+def _advice_without_a_verdict(search: Search) -> str:
+    played = [episode for episodes in search.bench.episodes.values() for episode in episodes]
+    if played and not any(each.exchanges or each.outcome.status == "failed" for each in played):
+        return (
+            "Your `program` never called the model that it was given. Build the chain around that argument."
+        )
+    return "Give more examples or a larger budget: about 100 examples and 400 calls are usual."
+
+
 def _advice(search: Search, report: TuningReport) -> list[str]:
     if report.verdict in {"improved", "cheaper"} and not report.is_withheld:
         return []
-    played = [episode for episodes in search.bench.episodes.values() for episode in episodes]
-    if played and not any(each.exchanges or each.outcome.status == "failed" for each in played):
-        return [
-            "Your `program` never called the model that it was given. Build the chain around that argument."
-        ]
     if report.before is None or report.gain is None:
-        return ["Give more examples or a larger budget: about 100 examples and 400 calls are usual."]
+        return [_advice_without_a_verdict(search)]
     options, advice = search.setup.options, []
     if report.verdict in {"improved", "cheaper"}:
         return [
