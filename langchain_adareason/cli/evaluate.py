@@ -4,7 +4,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Exit, Option
 
 from langchain_adareason.cli.forecast import Comparing
 from langchain_adareason.cli.methods import LEARNING, NAMES, PAYING, Learning, saved_method, without_paying
@@ -30,6 +30,7 @@ from langchain_adareason.tasks.splits import question_key, stratified_order, wit
 _DEFAULT_METHODS = ("bare", "cot", "think_short", "few_shot", "self_consistency")
 _DEFAULT_BUDGET = Budget(calls=2000)
 _MOST_SPLIT_OFF = 100
+_BAD_VERDICTS = ("worse", "no_evidence", "not_measured")
 
 
 @with_run_options
@@ -50,9 +51,18 @@ def evaluate(
         int | None, Option(min=1, help="For each method that learns. By default 400, or less to fit the cap.")
     ] = None,
     samples: Annotated[int, Option(min=1, max=20, help="Of best_of_n and self_consistency.")] = 5,
+    fail_on: Annotated[
+        list[str] | None,
+        Option(
+            metavar="VERDICT",
+            help=f"Exit with 3 if a method gets this verdict against the first: {', '.join(_BAD_VERDICTS)}. "
+            "May be repeated.",
+        ),
+    ] = None,
 ) -> None:
     """Compare ways of prompting on the same examples, in 2000 calls unless capped otherwise."""
     names = list(dict.fromkeys(method or _DEFAULT_METHODS))
+    _check_gate(fail_on or [], names)
     examples, budget, folder = options.examples(), options.budget(_DEFAULT_BUDGET), options.folder("evaluate")
     chat, factory = options.chat_model(), options.program_factory()
     saved = {name: saved_method(name) for name in names if name not in NAMES}
@@ -97,6 +107,17 @@ def evaluate(
     data = {"out": folder, **counts, **results.model_dump(exclude=hidden)}
     show(evaluation_view(results), data, as_json=options.as_json)
     errors.print(f"Saved in {folder}. Every reply is in rows.csv.")
+    if failed := {name: c.verdict for name, c in results.comparisons.items() if c.verdict in (fail_on or ())}:
+        for name, verdict in failed.items():
+            errors.print(f"Failed: the verdict on {name} against {names[0]} is {verdict}.")
+        raise Exit(3)
+
+
+def _check_gate(verdicts: list[str], names: list[str]) -> None:
+    if unknown := [each for each in verdicts if each not in _BAD_VERDICTS]:
+        raise UsageError(f"--fail-on takes {', '.join(_BAD_VERDICTS)}, not {unknown[0]!r}.")
+    if verdicts and len(names) == 1:
+        raise UsageError("--fail-on needs a second --method, to compare with the first.")
 
 
 def _split(

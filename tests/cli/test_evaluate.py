@@ -212,3 +212,16 @@ def test_adding_the_first_method_that_learns_pays_for_no_other_again(command, se
     command("--method bare")
     _, result, _ = command("--method bare --method few_shot --json")
     assert (result["examples"], result["spend"]["reused_calls"], len(server.requests)) == (8, 8, 12 + 8)
+
+
+def test_a_bad_verdict_can_fail_ci(command, server):
+    code, out, err = command("--method cot --method bare --fail-on worse --json")
+    assert (code, out["comparisons"]["bare"]["verdict"]) == (3, "worse")
+    assert "the verdict on bare against cot is worse" in err
+    assert command("--method cot --method bare")[0] == 0
+    assert command("--method bare --method cot --fail-on worse")[0] == 0
+    assert command("--method bare --method think_short --fail-on worse --fail-on no_evidence")[0] == 3
+    server.requests.clear()
+    for mistake in ("--method few_shot --fail-on worse", "--fail-on bad"):
+        code, _, err = command(mistake)
+        assert (code, "--fail-on" in err, server.requests) == (2, True, [])
