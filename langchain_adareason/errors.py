@@ -1,5 +1,6 @@
 """The errors that this library raises on purpose. Each message names its cause."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -15,9 +16,19 @@ __all__ = [
     "UsageError",
 ]
 
+_UNPRINTABLE = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\ud800-\udfff]")
+
+
+def printable(text: str) -> str:
+    """Text from a reply or a file, without what would steer a terminal or fail to be written to it."""
+    return _UNPRINTABLE.sub("?", text)
+
 
 class AdaReasonError(Exception):
     """Base class of every error below."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class UsageError(AdaReasonError, ValueError):
@@ -48,6 +59,14 @@ class BudgetExceededError(AdaReasonError):
 
 class CallFailedError(AdaReasonError):
     """A provider rejected one request for good, say for its length. Other requests can go on."""
+
+
+def needs_full_install(what: str) -> UsageError:
+    """For what the serving install cannot do."""
+    return UsageError(
+        f"{what} needs the full install of langchain-adareason, and this one can only serve. "
+        "Run `pip install .` at the root of its repository, in place of `pip install ./packaging/serving`."
+    )
 
 
 def first_problem(error: Exception) -> str:

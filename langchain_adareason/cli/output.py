@@ -1,7 +1,6 @@
 """Results go to standard output; progress, warnings and errors to standard error."""
 
 import json
-import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -14,9 +13,8 @@ from rich.segment import Segment
 from rich.table import Table
 from rich.text import Text
 
+from langchain_adareason.errors import printable
 from langchain_adareason.models.budget import Spend
-
-_UNPRINTABLE = re.compile(r"[\x1b\x80-\x9f\ud800-\udfff]")
 
 
 class _Console(Console):
@@ -24,7 +22,7 @@ class _Console(Console):
 
     def render(self, *args: Any, **kwargs: Any) -> Iterator[Segment]:
         for part in super().render(*args, **kwargs):
-            yield part if part.control else Segment(_UNPRINTABLE.sub("?", part.text), part.style)
+            yield part if part.control else Segment(printable(part.text), part.style)
 
 
 console = _Console(markup=False, emoji=False, highlight=False)
@@ -46,7 +44,7 @@ def table(headers: Iterable[str], rows: Iterable[Iterable[object]], title: str |
         result.add_column(Text(header), overflow="fold")
     for row in rows:
         # Replaced here too, since a cell is measured before it is printed, and an escape has no width.
-        result.add_row(*(Text(_UNPRINTABLE.sub("?", str(cell))) for cell in row))
+        result.add_row(*(Text(printable(str(cell))) for cell in row))
     return result
 
 

@@ -8,6 +8,8 @@ from typing import Any
 
 from pydantic import SecretStr
 
+from langchain_adareason.errors import printable
+
 _HIDDEN = "[key]"
 _SHORTEST_KEY = 6
 _NAMES_A_KEY = re.compile(r"((api|access|subscription)[-_]?key|secret|token|password|auth|authorization)$")
@@ -20,17 +22,17 @@ def redacted(text: str, error: BaseException) -> str:
 
 
 def scrub(error: BaseException) -> None:
-    """Take the keys out of `error` and all that it wraps, since a traceback prints each of them."""
+    """Take keys and escape sequences out of `error` and all that it wraps, since a traceback prints each of them."""
     keys = _keys_near(error)
 
     def clean(value: Any) -> Any:
         if type(value) is dict:
             return {name: clean(inner) for name, inner in value.items()}
-        return keys.sub(_HIDDEN, str(value)) if keys.search(str(value)) else value
+        cleaned = printable(keys.sub(_HIDDEN, str(value)))
+        return value if cleaned == str(value) else cleaned
 
     for each in _chain(error):
-        if keys.search(repr(each.args)):
-            each.args = tuple(map(clean, each.args))
+        each.args = tuple(map(clean, each.args))
         vars(each).update(
             {name: clean(held) for name, held in vars(each).items() if type(held) in {str, dict}}
         )

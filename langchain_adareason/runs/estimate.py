@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from langchain_adareason.errors import printable
 from langchain_adareason.models.budget import Budget, Spend
 from langchain_adareason.models.introspect import model_identity
 from langchain_adareason.models.prices import Tokens, price_list
@@ -75,13 +76,15 @@ class Estimate(BaseModel):
             f"The verdict would rest on about {self.verdict_examples} examples, which can settle a gain of "
             f"{100 * self.smallest_gain:.0f} points or more."
         )
-        return "\n".join(
-            [
-                self.cost,
-                reach if self.verdict_examples else "There would be no verdict.",
-                *self.warnings,
-                *self.notes,
-            ]
+        return printable(
+            "\n".join(
+                [
+                    self.cost,
+                    reach if self.verdict_examples else "There would be no verdict.",
+                    *self.warnings,
+                    *self.notes,
+                ]
+            )
         )
 
 

@@ -12,7 +12,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, Field
 
 from langchain_adareason.atomic import write_atomically
-from langchain_adareason.errors import UsageError
+from langchain_adareason.errors import UsageError, printable
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.runs.outcome import Outcome
 from langchain_adareason.runs.verdict import FEWEST_PAIRS, Comparison, Pair, Summary, explain
@@ -90,7 +90,7 @@ class Evaluation(Viewable):
             if (s := result.overall)
         ]
         lines += [f"{name} against the first: {explain(each)}" for name, each in self.comparisons.items()]
-        return "\n".join([*lines, *self.notes])
+        return printable("\n".join([*lines, *self.notes]))
 
     @property
     def ranking(self) -> list[str]:

@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field
 
+from langchain_adareason.errors import printable
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.runs.health import cut_off_notes
 from langchain_adareason.runs.session import Session
@@ -36,7 +37,7 @@ class Report(Comparison, Viewable):
         )
 
     def __str__(self) -> str:
-        return "\n".join([explain(self), *self.notes])
+        return printable("\n".join([explain(self), *self.notes]))
 
     def _page(self) -> tuple[str, dict[str, Any]]:
         return "run", {"cost": plots.report_cost(self)}

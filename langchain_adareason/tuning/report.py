@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 from pydantic import BaseModel, Field
 
+from langchain_adareason.errors import printable
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.policy.report import PolicyReport
 from langchain_adareason.policy.serving.tuned import TunedSite
@@ -119,7 +120,7 @@ class TuningReport(PolicyReport):
             lines.append(
                 f"{len(self.suspects)} references look wrong, such as that of {self.suspects[0].example}."
             )
-        return "\n".join([*lines, *self.advice, *self.notes])
+        return printable("\n".join([*lines, *self.advice, *self.notes]))
 
     def _page(self) -> tuple[str, dict[str, Any]]:
         return "tuning", {"cost": plots.report_cost(self, self.frontier)}
