@@ -1,24 +1,29 @@
 """More right answers for fewer tokens, at a known cost, with a truthful verdict."""
 
-from langchain_adareason import moved
-from langchain_adareason.adv_cot.graph import create_adv_cot_graph
-from langchain_adareason.adv_cot.optimize import aoptimize_prompt, estimate_optimization, optimize_prompt
-from langchain_adareason.adv_cot.prompts import Prompts
-from langchain_adareason.adv_cot.runnable import AdvCoT
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from langchain_adareason import errors, moved
 from langchain_adareason.models.budget import Budget, Prices
-from langchain_adareason.models.local import LocalChatModel
 from langchain_adareason.policy.actions.space import ActionSpace
-from langchain_adareason.policy.learners.reinforce import Reinforce
-from langchain_adareason.policy.serving.middleware import AdaReasonerMiddleware
 from langchain_adareason.policy.serving.policy import Policy
 from langchain_adareason.policy.serving.runnable import AdaReasoner
-from langchain_adareason.policy.training import atrain_policy, estimate_training, train_policy
-from langchain_adareason.runs.evaluate import aevaluate, evaluate
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.files import load_examples
 from langchain_adareason.tasks.rewards.base import Grade
-from langchain_adareason.tuning.graph import create_tuning_graph
-from langchain_adareason.tuning.tune import atune, estimate_tuning, tune
+
+if TYPE_CHECKING:
+    from langchain_adareason.adv_cot.graph import create_adv_cot_graph
+    from langchain_adareason.adv_cot.optimize import aoptimize_prompt, estimate_optimization, optimize_prompt
+    from langchain_adareason.adv_cot.prompts import Prompts
+    from langchain_adareason.adv_cot.runnable import AdvCoT
+    from langchain_adareason.models.local import LocalChatModel
+    from langchain_adareason.policy.learners.reinforce import Reinforce
+    from langchain_adareason.policy.serving.middleware import AdaReasonerMiddleware
+    from langchain_adareason.policy.training import atrain_policy, estimate_training, train_policy
+    from langchain_adareason.runs.evaluate import aevaluate, evaluate
+    from langchain_adareason.tuning.graph import create_tuning_graph
+    from langchain_adareason.tuning.tune import atune, estimate_tuning, tune
 
 __all__ = [
     "ActionSpace",
@@ -48,5 +53,42 @@ __all__ = [
     "train_policy",
     "tune",
 ]
+
+# A service starts without these, and the serving install lacks what most of them import.
+_ON_FIRST_USE = {
+    "adv_cot.graph": ["create_adv_cot_graph"],
+    "adv_cot.optimize": ["aoptimize_prompt", "estimate_optimization", "optimize_prompt"],
+    "adv_cot.prompts": ["Prompts"],
+    "adv_cot.runnable": ["AdvCoT"],
+    "models.local": ["LocalChatModel"],
+    "policy.learners.reinforce": ["Reinforce"],
+    "policy.serving.middleware": ["AdaReasonerMiddleware"],
+    "policy.training": ["atrain_policy", "estimate_training", "train_policy"],
+    "runs.evaluate": ["aevaluate", "evaluate"],
+    "tuning.graph": ["create_tuning_graph"],
+    "tuning.tune": ["atune", "estimate_tuning", "tune"],
+}
+
+if not TYPE_CHECKING:  # A type checker would take every misspelt name for one of these.
+
+    def __getattr__(name: str) -> Any:
+        home = next((module for module, names in _ON_FIRST_USE.items() if name in names), None)
+        if home is None:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        try:
+            return getattr(import_module(f"{__name__}.{home}"), name)
+        except ModuleNotFoundError as error:
+            missing = error
+
+        # Only a call fails, so that one file can both train and serve.
+        def unavailable(*_: Any, **__: Any) -> Any:
+            raise errors.needs_full_install(f"`{name}`") from missing
+
+        return unavailable
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
 
 moved.keep_importable()

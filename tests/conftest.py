@@ -17,6 +17,7 @@ from tests.support.server import LoopbackServer
 DOWNLOADING = (
     "tests/models/test_local.py",
     "tests/policy/test_policy.py::test_the_default_embedder_is_real",
+    "tests/test_serving_install.py",
     "tests/test_docs.py::test_the_code_runs",
     "tests/test_docs.py::test_the_commands_run",
     "tests/cli/test_commands.py",

@@ -42,9 +42,24 @@ def test_the_manual_imports_only_public_modules():
     assert imported <= PUBLIC.keys()
 
 
-def test_each_lower_bound_is_the_version_that_is_tested():
-    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    extras = project["optional-dependencies"]
+def test_the_old_import_paths_give_the_same_modules():
+    code = (
+        "from langchain_adareason.evaluation import results; from langchain_adareason.policy import space;"
+        "import langchain_adareason.evaluation.verdict as old, langchain_adareason.runs.verdict as new;"
+        "from langchain_adareason.policy.runnable import AdaReasoner; import langchain_adareason as package;"
+        "assert (old, AdaReasoner, space.ActionSpace) == (new, package.AdaReasoner, package.ActionSpace);"
+        "assert results.Evaluation.__module__ == 'langchain_adareason.runs.evaluation'"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("folder", [".", "packaging/serving"])
+def test_each_lower_bound_is_the_version_that_is_tested(folder):
+    full, project = (
+        tomllib.loads((ROOT / each / "pyproject.toml").read_text())["project"] for each in (".", folder)
+    )
+    assert project["version"].removesuffix("+serving") == full["version"]
+    extras = full["optional-dependencies"]
     needed = "\n".join([*project["dependencies"], *extras["postgres"], *extras["studio"]])
     bounds = {
         f"{name}=={version}" for name, version in re.findall(r"^([\w-]+).*?>=([\d.]+)", needed, re.MULTILINE)

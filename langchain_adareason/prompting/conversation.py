@@ -88,8 +88,9 @@ def edited(
     opening = None
     for turn in turns:
         of, is_last = digest([system, turn.question.text]), turn is turns[-1]
-        if (record := turn.record(key, of)) is None:
-            record = _Record(of=of)
+        kept = turn.record(key, of)
+        record = kept or _Record(of=of)
+        if kept is None:
             if turn.was_answered_without(key) and (turn.is_signed or not is_last):
                 opening = opening or _Opening()
             elif is_last or turn.lost_its_record:

@@ -18,6 +18,7 @@ from langchain_core.runnables import (
 from langchain_core.runnables.passthrough import RunnableAssign
 from langchain_core.runnables.utils import get_function_first_arg_dict_keys
 from langgraph.pregel import Pregel
+from pydantic import PydanticUserError
 
 from langchain_adareason.errors import AdaReasonError, UsageError
 from langchain_adareason.models.faults import describe
@@ -164,9 +165,17 @@ def _input_names(runnable: AnyRunnable) -> list[str]:
         getter = re.fullmatch(r"operator\.itemgetter\('([^']*)'\)", repr(function))
         return [getter[1]] if getter else get_function_first_arg_dict_keys(function) or []
     if isinstance(step, Pregel):
-        names = list(step.get_input_jsonschema().get("properties", ()))
+        names = _state_keys(step)
         return ["messages"] if "messages" in names and not set(names) & set(_QUESTION_NAMES) else names
     return []
+
+
+def _state_keys(graph: Any) -> list[str]:
+    try:
+        return list(graph.get_input_jsonschema().get("properties", ()))
+    except PydanticUserError:  # Before Python 3.12, pydantic refuses a `typing.TypedDict`.
+        builder = getattr(graph, "builder", None)
+        return list(builder.schemas[builder.input_schema]) if builder else []
 
 
 def _named_inputs(example: Example, names: list[str], *, required: bool = False) -> dict[str, Any]:

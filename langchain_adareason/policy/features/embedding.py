@@ -1,19 +1,33 @@
 """Embedders: the built-in ones, which load on first use, and the name by which a policy knows any."""
 
+import asyncio
+import os
 import threading
-from functools import cache
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+from importlib.util import find_spec
 from typing import Any
 
 from langchain_core.embeddings import Embeddings
 
-from langchain_adareason.errors import UsageError
+from langchain_adareason.errors import UsageError, needs_full_install
 from langchain_adareason.models.faults import describe
+from langchain_adareason.stored import whole_characters
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 BERT = "google-bert/bert-base-uncased"
+_WITHOUT_TORCH: dict[str, dict[str, Any]] = {
+    MINILM: {"most_tokens": 256, "normalise": True},
+    BERT: {"most_tokens": 512, "normalise": False},
+}
+"""How sentence-transformers runs each."""
 
 # Neither loading nor a fast tokenizer is safe to share between threads.
-_lock = threading.Lock()
+_lock = threading.RLock()
+# A fork waits for the embedding at hand, whose thread will not be there to finish it.
+_at_fork = getattr(os, "register_at_fork", lambda **_: None)
+_at_fork(before=_lock.acquire, after_in_parent=_lock.release, after_in_child=_lock.release)
 
 
 class LocalEmbeddings(Embeddings):
@@ -24,13 +38,18 @@ class LocalEmbeddings(Embeddings):
 
     def embed_documents(self, texts: list[str]) -> list[list[float]]:
         with _lock:
-            vectors: list[list[float]] = (
-                _load(self.model_name).encode(texts, show_progress_bar=False).tolist()
-            )
+            vectors: list[list[float]] = _load(self.model_name)([*map(whole_characters, texts)]).tolist()
         return vectors
 
     def embed_query(self, text: str) -> list[float]:
         return self.embed_documents([text])[0]
+
+    async def aembed_documents(self, texts: list[str]) -> list[list[float]]:
+        # In the loop's default executor, callers that wait for the lock would take all of its threads.
+        return await asyncio.wrap_future(_own_thread().submit(self.embed_documents, texts))
+
+    async def aembed_query(self, text: str) -> list[float]:
+        return (await self.aembed_documents([text]))[0]
 
 
 class NoEmbeddings(Embeddings):
@@ -46,16 +65,42 @@ class NoEmbeddings(Embeddings):
 
 
 @cache
-def _load(name: str) -> Any:
+def _own_thread() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max_workers=1, thread_name_prefix="adareason-embedder")
+
+
+_at_fork(after_in_child=_own_thread.cache_clear)
+
+
+@cache
+def _load(name: str) -> Callable[[list[str]], Any]:
+    has_torch = find_spec("sentence_transformers") is not None
+    if not has_torch and name not in _WITHOUT_TORCH:
+        raise needs_full_install(f"The embedding model {name!r}")
+    try:
+        return _with_torch(name) if has_torch else _with_onnx(name)
+    except (OSError, ValueError) as error:
+        raise UsageError(f"Cannot load the embedding model {name!r}: {describe(error)}") from error
+
+
+def _with_torch(name: str) -> Callable[[list[str]], Any]:
+    import torch
     from sentence_transformers import SentenceTransformer
 
     from langchain_adareason.models.local.loading import no_loading_bar
 
-    try:
-        with no_loading_bar():
-            return SentenceTransformer(name)
-    except (OSError, ValueError) as error:
-        raise UsageError(f"Cannot load the embedding model {name!r}: {describe(error)}") from error
+    # A forked child would wait for ever for torch's threads, which it does not inherit.
+    _at_fork(after_in_child=partial(torch.set_num_threads, 1))
+    with no_loading_bar():
+        return partial(SentenceTransformer(name).encode, show_progress_bar=False)
+
+
+def _with_onnx(name: str) -> Callable[[list[str]], Any]:
+    # ONNX Runtime otherwise reports its use over the network, from the moment that it starts.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    from langchain_adareason.policy.features.onnx_encoder import OnnxEncoder
+
+    return OnnxEncoder(name, **_WITHOUT_TORCH[name]).encode
 
 
 def embedder_name(embeddings: Embeddings) -> str:

@@ -1,7 +1,6 @@
 """A policy: which action to take for each question."""
 
 import base64
-import threading
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -50,9 +49,9 @@ class Policy:
         self.model = model
         """The model that it was trained with."""
         self._embeddings = embeddings
-        # An agent asks about one question on every turn.
+        # An agent asks about one question on every turn. Each use of this is atomic, so it needs no lock,
+        # which could be neither pickled nor forked.
         self._recent: OrderedDict[str, Sequence[float]] = OrderedDict()
-        self._lock = threading.Lock()
         if learned and embeddings and (name := embedder_name(embeddings)) != learned.embedder:
             raise UsageError(f"This policy was trained with the embedder {learned.embedder}, not {name}.")
         if learned and learned.is_local and embeddings is None:
@@ -193,12 +192,15 @@ class Policy:
     def __deepcopy__(self, memo: Any) -> Self:
         return self
 
+    def __getstate__(self) -> dict[str, Any]:
+        # The questions that it has served stay in this process.
+        return {**vars(self), "_recent": OrderedDict()}
+
     def _look_up(self, asked: Sequence[Asked]) -> tuple[list[str | None], _Embedded, list[str]]:
         """The text to embed for each request, if any, the embeddings at hand, and the texts still to embed."""
         questions = [self.learned.to_embed(each) if self.learned else None for each in asked]
         texts = [None if question is None else text_to_embed(question) for question in questions]
-        with self._lock:
-            known = {text: self._recent[text] for text in texts if text and text in self._recent}
+        known = {text: found for text in texts if text and (found := self._recent.get(text)) is not None}
         return texts, known, [text for text in dict.fromkeys(texts) if text and text not in known]
 
     def _decide(
@@ -208,10 +210,9 @@ class Policy:
         if self.learned is None or not asked:
             questions = (each.question or each.message for each in asked)
             return [Decision(baseline, choice_form(q) if baseline.needs_form else None) for q in questions]
-        with self._lock:
-            self._recent.update(fresh)
-            while len(self._recent) > _REMEMBERED_EMBEDDINGS:
-                self._recent.popitem(last=False)
+        self._recent.update(fresh)
+        while len(self._recent) > _REMEMBERED_EMBEDDINGS:
+            self._recent.popitem(last=False)
         known |= fresh
         return self.learned.decide(asked, [known[text] if text else () for text in texts], baseline)
 
