@@ -1,4 +1,4 @@
-"""What it takes to grade a reply, and to refuse a small file that unpacks to a huge table."""
+"""The CPU time that it takes to grade a reply, and to refuse a small file that unpacks to a huge table."""
 
 import io
 import re
@@ -9,9 +9,9 @@ import zipfile
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from statistics import median
 
 import openpyxl
+import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -35,7 +35,8 @@ _REPLIES: dict[str, Callable[[int], tuple[dict[str, object], str]]] = {
 }
 _HOSTILE = {
     "A tower of powers": ("5", r"\boxed{9^{9^{9^9}}}"),
-    "A tower in disguise": ("x+5", r"\boxed{(8+1)^{(8+1)^{(8+1)^{9}}}}"),
+    "A reference of 100 kB: a box and its braces": ("So \\boxed{" + "}" * 100_000 + "a", "Answer: 7"),
+    "A reference of 100 kB: a list": ("|".join(map(str, range(18_000))), "Answer: 7"),
     **{
         f"A reference of 100 kB: `{unit}` repeated": (unit * (100_000 // len(unit)), "Answer: 7")
         for unit in ("9", "9^", r"\frac{1}{", "word ")
@@ -43,29 +44,38 @@ _HOSTILE = {
 }
 
 
+def _cpu_seconds() -> float:
+    """With those of the process that compares expressions."""
+    return time.process_time() + sum(sum(child.cpu_times()[:2]) for child in psutil.Process().children())
+
+
 def usual_replies() -> None:
     for name, case in _REPLIES.items():
-        fields, endings = zip(*map(case, range(2, 102)), strict=True)
+        fields, endings = zip(*map(case, range(2, 103)), strict=True)
         examples = [Example(question="How many jars?", **each) for each in fields]
-        reward, seconds = RuleReward().prepare(examples), []
-        for example, ending in zip(examples, endings, strict=True):
-            # By the wall clock, since expressions are compared in another process.
-            started = time.perf_counter()
-            score = reward.grade(_WORKING + ending, example).score
-            seconds.append(time.perf_counter() - started)
-            assert score == 1, (example, ending)  # noqa: S101
-        print_row([f"Grading {name}", f"{1000 * median(seconds):.2f} ms"])
+        reward, clock = RuleReward().prepare(examples), [_cpu_seconds()]
+        for part in (slice(1), slice(1, None)):
+            for example, ending in zip(examples[part], endings[part], strict=True):
+                assert reward.grade(_WORKING + ending, example).score == 1  # noqa: S101
+            clock.append(_cpu_seconds())
+        first, rest = clock[1] - clock[0], (clock[2] - clock[1]) / (len(examples) - 1)
+        print_row(
+            [
+                f"Grading {name}",
+                f"{1000 * rest:.1f} ms" + f", and {first:.1f} s for the first" * (first > 0.1),
+            ]
+        )
 
 
 def hostile_replies() -> None:
     for name, (reference, reply) in _HOSTILE.items():
-        started, outcome = time.perf_counter(), "refused"
+        started, outcome = time.process_time(), "refused"
         with suppress(UsageError):
             [example] = load_examples([{"question": "How many?", "answer": reference}])
             outcome = (
                 "wrong" if RuleReward().prepare([example]).grade(reply, example).readable else "unreadable"
             )
-        print_row([name, f"{outcome} in {time.perf_counter() - started:.2f} s"])
+        print_row([name, f"{outcome} in {time.process_time() - started:.2f} s"])
 
 
 def _write_huge_files(folder: Path) -> None:
@@ -94,7 +104,7 @@ def huge_files() -> None:
             with suppress(UsageError):
                 outcome = f"{len(load_examples(path))} examples"
             seconds, peak = time.process_time() - started, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-            print_row([path.name, f"{outcome} in {seconds:.1f} s of CPU; process peak {peak / 1024:.0f} MB"])
+            print_row([path.name, f"{outcome} in {seconds:.1f} s; process peak {peak / 1024:.0f} MB"])
 
 
 if __name__ == "__main__":

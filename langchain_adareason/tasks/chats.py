@@ -53,7 +53,7 @@ def _turn(message: Mapping[str, Any]) -> Turn | None:
     name = message.get("role") or message.get("from") or message.get("type")
     if name == "constructor" and isinstance(path := message.get("id"), list) and path:
         name = path[-1]
-    role = _ROLES.get(str(name).lower().removesuffix("chunk").removesuffix("message"))
+    role = _ROLES.get(str(name).strip().lower().removesuffix("chunk").removesuffix("message"))
     fields = message.get("data") or message.get("kwargs") or message
     if role is None or not isinstance(fields, Mapping):
         return None

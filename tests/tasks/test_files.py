@@ -78,6 +78,7 @@ FILES = {
     "wrapped.json": json.dumps({"version": 1, "data": RECORDS}),
     "lines.jsonl": "\r\n\r\n".join(map(json.dumps, RECORDS)),
     "list.yaml": yaml.safe_dump(RECORDS, sort_keys=False).replace("'007'", "007"),
+    "list.jsonl": json.dumps(RECORDS, indent=1),
     "book.xlsx": workbook({"Notes": [["Read me"]], "Data": UNTIDY}),
     "table.parquet": parquet(RECORDS),
 }
@@ -120,6 +121,12 @@ def test_spreadsheet_cells_stay_as_typed(load):
     grid = [["question", "answer"], *enumerate(values)]
     content = workbook({"Data": grid}, {"B2": "000", "B3": "#,##0", "B4": "0%"})
     assert [e.answer for e in load(content, "a.xlsx")] == ["007", "1,200", "50%", "3", "2.5", "2024-02-01"]
+
+
+def test_a_last_row_of_totals_is_left_out(load):
+    with pytest.warns(UserWarning, match="Row 4 .* totals"):
+        assert len(load("question,answer\nA?,1\nB?,2\nTotal,3\n")) == 2
+    assert len(load("question,answer\nA?,1\nB?,2\nTotal,a sum\n")) == 3
 
 
 def test_two_sheets_of_examples_need_a_choice(load):
@@ -216,6 +223,8 @@ def test_duplicates_that_do_not_conflict_are_kept(load):
         ("a.jsonl", '{"question": "a", "answer": "b"}\n{"question"\n', "line 2, column 12 is not valid JSON"),
         ("a.json", '[{"question": "a", "answer": NaN}]', "item 1 has no answer"),
         ("a.json", '[{"question": ["a", "b"], "answer": "c"}]', "item 1 has several values"),
+        ("a.yaml", "- {vars: 'file://a.csv', assert: []}", "no mapping"),
+        ("a.json", json.dumps([{"question": "a", "answers": [*range(501)]}]), "over 500 right answers"),
         ("a.yaml", "- question: [a", "not valid YAML"),
         ("a.json", '["a"]', "item 1 is of type str"),
         ("a.json", '{"train": [{}], "test": [{}]}', r"\['train', 'test'\]"),

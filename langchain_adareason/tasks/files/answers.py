@@ -65,7 +65,7 @@ def worked_out(value: Any, column: str) -> tuple[str, str]:
         answer, working = worked_out(after, column) if after != text else (text, "")
         return answer, re.sub("</?think>", "", f"{text.rpartition('</think>')[0]}\n{working}").strip()
     start = max(len(text) - _ENDING_CHARS, 0)
-    if "\\boxed" in text and not re.fullmatch(r"\W*\\boxed\{.*\}\W*", text):
+    if "\\boxed" in text and (start or not re.fullmatch(r"\W*\\boxed\{.*\}\W*", text)):
         statement = Reply.parse(text[text.index("\\boxed") :]).raw
         answer, working = statement[1:-1] if re.fullmatch(r"\$[^$]+\$", statement) else "", text
     elif ending := _ENDING.search(text, start):

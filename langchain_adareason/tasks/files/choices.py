@@ -56,7 +56,9 @@ def with_letters(
 ) -> list[Example]:
     """The examples, with letters for answers that are the numbers of their choices."""
     listing = [each for each in examples if each.choices]
-    if not listing or not all(re.fullmatch(r"\d\d?(?:\.0)?", each.answer_text) for each in listing):
+    if not listing or not all(
+        re.fullmatch(r"\d\d?(?:\.0+)?(?:[eE]\+0+)?", each.answer_text) for each in listing
+    ):
         return list(examples)
 
     def letters(start: int) -> list[str | None]:

@@ -49,7 +49,11 @@ def unpacked(record: Any) -> Record | None:
         outputs = structured(next((record[name] for name in names if name in record), None))
         if outputs is not None or "outputs" in record or inputs is record["inputs"]:
             return _two_sides(inputs, outputs, {"id": record.get("id")})
-    if isinstance(record.get("vars"), Mapping):
+    if isinstance(record.get("vars"), Mapping) or {"vars", "assert"} <= record.keys():
+        if not isinstance(record["vars"], Mapping):
+            raise UsageError(
+                f"the vars {record['vars']!r:.60} of a test are no mapping; give names and values."
+            )
         record = {**record["vars"], "assert": record.get("assert")}
     values = {str(name).strip(): value for name, value in record.items()}
     if "assert" not in values and "__expected" not in values and "__expected1" not in values:
@@ -99,7 +103,9 @@ def _assertions(row: Mapping[str, Any]) -> Iterable[tuple[str, Any]]:
             continue
         if isinstance(cell, list):
             yield from (
-                (str(each.get("type")), each.get("value")) for each in cell if isinstance(each, Mapping)
+                (str(each.get("type")).strip().lower(), each.get("value"))
+                for each in cell
+                if isinstance(each, Mapping)
             )
             continue
         match = _ASSERTION.fullmatch(text := cell_text(cell, name))

@@ -58,7 +58,9 @@ def read_file(
         case ".yaml" | ".yml":
             return _read_document(_parsed_yaml(decoded(path, encoding)))
         case ".jsonl" | ".ndjson":
-            lines = enumerate(decoded(path, encoding).split("\n"), start=1)
+            if (text := decoded(path, encoding)).startswith("["):
+                return _read_document(_parsed(text))
+            lines = enumerate(text.split("\n"), start=1)
             return from_records(((f"line {n}", _parsed(line, n)) for n, line in lines if line.strip()), {})
         case ".xlsx" | ".xlsm":
             return _read_workbook(path, columns, sheet)

@@ -16,6 +16,8 @@ from langchain_adareason.tasks.files.cells import cell_text, is_blank, structure
 from langchain_adareason.tasks.files.choices import labelled_choices
 from langchain_adareason.tasks.files.exports import ASSERTIONS, asserted_answers
 
+_MAX_ANSWERS = 500
+
 
 @dataclass
 class RowReader:
@@ -106,6 +108,8 @@ class RowReader:
             return [to_jsonable_python(dict(found[0]))], ""
         for name, more in cells["alternatives"].items():
             found += listed_answers(more, name, is_list=True) if name != column else []
+        if len(found) > _MAX_ANSWERS:
+            raise UsageError(f"has over {_MAX_ANSWERS} right answers, each of which is graded; keep fewer.")
         solved = [worked_out(each, column) for each in found]
         return list(dict.fromkeys(answer for answer, _ in solved if answer)), solved[0][1] if solved else ""
 

@@ -1,5 +1,7 @@
 """Rows of named values, whatever their source."""
 
+import re
+import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -99,6 +101,8 @@ def from_grid(
     _check_distinct([name for name in header if name], top[start][0])
     width = max(index for index, name in enumerate(header) if name) + 1
     check_size(cells=width * len(rows))
+    if _is_total(rows[-1][1]) and len(rows) > start + 2:
+        warnings.warn(f"Row {rows.pop()[0]} of the examples holds totals, and was left out.", stacklevel=2)
     records = []
     for number, cells in rows[start + 1 :]:
         if delimited and any(cells[width:]):
@@ -124,6 +128,12 @@ def _filled_rows(grid: Iterable[Sequence[str]]) -> list[tuple[int, list[str]]]:
             if any(stripped := [cell.strip() for cell in cells]):
                 rows.append((number, stripped))
     return rows
+
+
+def _is_total(cells: list[str]) -> bool:
+    name, *numbers = filter(None, cells)
+    is_named = re.fullmatch(r"(?:grand )?totals?:?|sum", name, re.IGNORECASE)
+    return bool(is_named) and all(re.fullmatch(r"[^\w\s]*\d[\d\W]*", cell) for cell in numbers)
 
 
 def _check_distinct(names: Sequence[str], row: int) -> None:
