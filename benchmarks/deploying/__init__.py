@@ -1,0 +1,1 @@
+"""The serving install beside the full one."""
