@@ -3,6 +3,7 @@
 import json
 import math
 
+import numpy as np
 import pytest
 from langchain.agents import create_agent
 from langchain_core.messages import AIMessageChunk, HumanMessage, ToolMessage
@@ -181,3 +182,17 @@ def test_every_call_of_a_cascade_is_billed_at_its_models_prices(server):
     budget = Budget(calls=3, prices=big, prices_by_model={"mini": mini, "nano": nano})
     spend = evaluate({"routed": smart}, [Example(question="Hi", answer="6")], budget=budget).spend
     assert (spend.calls, spend.dollars) == (3, 2 * 111)
+
+
+def test_a_routed_model_of_unknown_price_is_billed_as_the_users_own(server):
+    smart = AdaReasoner(model=server.openai("big"), **serving(server, AGREE, mini="4", nano="4"))
+    budget = Budget(calls=3, prices=Prices(input=0, output=1e6))
+    spend = evaluate({"routed": smart}, [Example(question="Hi", answer="4")], budget=budget).spend
+    assert spend.dollars == spend.output_tokens > 0
+
+
+def test_routes_that_no_longer_match_their_weights_are_refused(tmp_path):
+    site = TunedSite(Layout(site=Site()), router=Router((AGREE,), np.zeros((2, 4), np.float32)))
+    Policy(Policy.fixed().space, Tuned((site,), "no embedder", is_local=False)).save(tmp_path)
+    with pytest.raises(UsageError, match="routes no longer match"):
+        Policy.load(tmp_path)

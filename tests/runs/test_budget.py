@@ -84,3 +84,26 @@ def test_a_call_that_was_lost_in_a_kill_counts_as_a_retry(tmp_path):
         run(model, "killed", retries=0)
     assert model.calls == []
     assert run(model, "killed", retries=1).spend.lost_calls == len(model.calls) == 1
+
+
+def test_a_budget_needs_a_cap():
+    with pytest.raises(ValueError, match="needs a cap"):
+        Budget(retries=3)
+
+
+def test_a_rejected_request_counts_against_the_cap(server):
+    server.respond = lambda body: error(400, "too long")
+    results = evaluate({"m": cot(server.openai())}, EXAMPLES, budget=Budget(calls=2), max_concurrency=1)
+    assert len(server.requests) == results.spend.calls == 2
+
+
+def test_a_rejected_request_counts_once_when_it_is_sent_again(server, tmp_path):
+    def run():
+        return evaluate({"m": cot(server.openai())}, EXAMPLES, budget=Budget(calls=12), run_dir=tmp_path)
+
+    server.respond = lambda body: error(400, "too long")
+    with pytest.raises(RunStoppedError, match="examples failed"):
+        run()
+    server.respond = lambda body: "Answer: 1"
+    results = run()
+    assert results.spend.calls == len(results.rows) == 6

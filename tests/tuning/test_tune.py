@@ -117,6 +117,7 @@ def test_a_gain_that_is_not_worth_its_price_is_withheld():
     model = desk()
     run = tuned(model, tickets(40), cost_weight=1, change="examples")
     assert len(sent(model, served(model, run), "Ticket 1 chain")) == 2
+    assert (run.report.gain.low > 0, run.report.verdict) == (True, "no_evidence")
 
 
 def test_test_examples_judge_and_teach_nothing():

@@ -36,6 +36,24 @@ def test_a_saved_policy_sends_the_same(policy, tmp_path):
     assert requests(Policy.load(tmp_path, embeddings=WordEmbeddings())) == requests(policy)
 
 
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda saved: saved["sites"][0]["pool"].pop(), "no longer match their embeddings"),
+        (lambda saved: saved.update(weights=f"../{saved['weights']}"), "should match pattern"),
+        (lambda saved: saved["sites"][0].update(recipes=[]), "Extra inputs"),
+    ],
+)
+def test_a_file_edited_by_hand_is_refused_where_it_no_longer_holds(policy, edit, message, tmp_path):
+    policy.save(tmp_path)
+    manifest = json.loads((tmp_path / "policy.json").read_text())
+    assert manifest["format"] == 2
+    edit(manifest["tuned"])
+    (tmp_path / "policy.json").write_text(json.dumps(manifest))
+    with pytest.raises(UsageError, match=message):
+        Policy.load(tmp_path, embeddings=WordEmbeddings())
+
+
 def test_another_embedder_is_refused(policy, tmp_path):
     policy.save(tmp_path)
     with pytest.raises(UsageError, match="embedder"):
