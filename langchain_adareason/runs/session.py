@@ -59,7 +59,7 @@ class Session:
         task: Task,
         journal: Journal,
         identities: Sequence[Mapping[str, Any]],
-        baseline: Sequence[Trial],
+        baseline: Sequence[Trial] = (),
         thread: str = "run",
     ) -> Self:
         """The run that has one of these `identities` and whose trials still hold, or else a new one.
@@ -89,10 +89,10 @@ class Session:
         examples = {digest(example): example for example in self.task.examples}
         trials, facts = {trial.key: trial for trial in baseline}, {}
         for key, record in sorted(self._trials.records().items()):
-            if record.get("edit") or record.get("edits"):
+            if (edits := record.get("edits")) is not None or record.get("edit"):
                 example, _, source, sample = key.split("/")
                 edit = record["edit"] and self._edit(record["edit"])
-                editor = record.get("edits") and partial(self._edit_as_before, record["edits"])
+                editor = None if edits is None else partial(self._edit_as_before, edits)
                 trials[key] = Trial(
                     self.task.program, examples[example], edit, source, int(sample), record["reply"], editor
                 )
@@ -227,9 +227,10 @@ class Session:
             self._shared.section("edits").put(name := digest(edit), edit)
             return name
 
-        edit, edits = trial.edit and kept(trial.edit), {asked: kept(each) for asked, each in made.items()}
+        edit = trial.edit and kept(trial.edit)
+        edits = {asked: kept(each) for asked, each in made.items()} if trial.editor else None
         self._trials.put(
-            trial.key, {**dict(fact), "edit": edit, "edits": edits or None, "reply": trial.reply}
+            trial.key, {**dict(fact), "edit": edit, "edits": edits, "reply": trial.reply}
         )
 
     def _edit(self, name: str) -> Edit:
@@ -281,5 +282,5 @@ def open_folder(run_dir: str | Path | None) -> Iterator[Journal]:
 def dry_session(task: Task) -> Session:
     """A session that may call no model, and keeps nothing."""
     with open_folder(None) as journal:
-        session = Session.find(replace(task, training=[], held_out=[], given=((), ())), journal, [{}], [])
+        session = Session.find(replace(task, training=[], held_out=[], given=((), ())), journal, [{}])
     return session.part("dry", Budget(calls=1), Spend(calls=1))

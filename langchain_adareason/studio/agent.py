@@ -29,6 +29,9 @@ class AgentContext(BaseModel):
     policy: str | None = Field(
         default=None, description="A saved policy's folder. By default, a fixed brief one."
     )
+    models: dict[str, str] | None = Field(
+        default=None, description="The other models that the policy routes to, by its names for them."
+    )
     question: str = Field(default="What is 12 times 7?", description="Asked when the input has no message.")
 
 
@@ -83,7 +86,8 @@ class _FromContext(AgentMiddleware[Any, AgentContext]):
             policy = _saved_policy(manifest.parent, manifest.stat().st_mtime_ns if manifest.exists() else 0)
         # The default local model never stops calling a tool that it is offered.
         tools = [] if isinstance(model, LocalChatModel) else request.tools
-        return AdaReasonerMiddleware(policy), request.override(model=model, tools=tools)
+        middleware = AdaReasonerMiddleware(policy, models=self._folder.models(context.models))
+        return middleware, request.override(model=model, tools=tools)
 
 
 @cache

@@ -17,7 +17,6 @@ from langchain_adareason.prompting.sites import Asked
 from langchain_adareason.runs.outcome import Outcome
 from langchain_adareason.runs.program import Exchange, Trial
 from langchain_adareason.runs.session import Session
-from langchain_adareason.runs.task import Task
 from langchain_adareason.tasks.example import Example
 
 UNTOUCHED = Tuned((), "", is_local=False)
@@ -83,12 +82,6 @@ class Bench:
             self.episodes[row].append(episode)
             self.spent += outcome.spend + outcome.grading
         return {row: self._played[trial.key] for row, trial in trials.items()}
-
-
-def untouched_trials(task: Task) -> list[Trial]:
-    """By which a session finds out whether the program has changed since an earlier run."""
-    source = UNTOUCHED.fingerprint
-    return [Trial(task.program, example, source=source, editor=lambda _: Edit()) for example in task.training]
 
 
 def total(episodes: Sequence[Episode], *, with_grading: bool = False) -> Spend:

@@ -5,7 +5,12 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
+from langchain_adareason.errors import UsageError
+from langchain_adareason.runs.graphs.folder import Folder
 from langchain_adareason.runs.graphs.forms import RewardName, RunForm
+from langchain_adareason.tasks.example import Example
+from langchain_adareason.tasks.files import load_examples
+from langchain_adareason.tasks.splits import as_unlabelled
 from langchain_adareason.tuning.setup import Changeable
 
 Node = Literal["confirm", "search", "verdict", "review", "deliver", "__end__"]
@@ -29,6 +34,22 @@ class TuningInput(RunForm):
         ge=0,
         description="The accuracy, from 0 to 1, that the cost of one untouched call is worth.",
     )
+    max_loss: float | None = Field(
+        default=None,
+        ge=0,
+        lt=1,
+        description="The accuracy to give up at most for a smaller bill, such as 0.02.",
+    )
+    margin: float | None = Field(  # type: ignore[assignment]
+        default=None,
+        ge=0,
+        lt=1,
+        description='The loss that "cheaper" must rule out: 0.05, or a larger max_loss.',
+    )
+    unlabelled: list[str | dict[str, Any] | Example] = Field(
+        default_factory=list, description="Questions without answers. With these, the examples may be empty."
+    )
+    unlabelled_file: str | None = Field(default=None, description="Or a file of them, in the graph's folder.")
     confirm: bool = Field(default=False, description="Pause before the first call, to approve the estimate.")
     review: bool = Field(
         default=False, description="Pause after the verdict, to accept or reject the policy."
@@ -37,12 +58,26 @@ class TuningInput(RunForm):
         default=None, description="Also save the policy and its report in this folder, in the graph's own."
     )
 
+    @property
+    def needs_examples(self) -> bool:
+        return not (self.unlabelled or self.unlabelled_file)
+
+    def questions(self, folder: Folder) -> list[Example]:
+        """The unlabelled ones."""
+        if self.unlabelled and self.unlabelled_file:
+            raise UsageError("Give `unlabelled` or `unlabelled_file`, not both.")
+        file = self.unlabelled_file
+        return as_unlabelled(load_examples(folder.path(file), answer=[]) if file else self.unlabelled)
+
 
 class TuningModels(BaseModel):
     """Models by name: local, local:NAME, or what init_chat_model takes. Keys come from the environment."""
 
     model: str | None = Field(default=None, description="The model to tune.")
     proposer: str | None = Field(default=None, description="Writes the rules. A strong model helps.")
+    models: dict[str, str] | None = Field(
+        default=None, description='Others that may answer, by names of yours: {"mini": "openai:gpt-4o-mini"}.'
+    )
 
 
 class Progress(TypedDict):

@@ -1,6 +1,6 @@
 """`tune` as a LangGraph, which can be stopped, resumed, and paused for a person's approval."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,7 @@ def create_tuning_graph(
     checkpointer: Checkpointer = None,
     store: BaseStore | None = None,
     proposer: AnyRunnable | str | None = None,
+    models: Mapping[str, AnyRunnable | str] | None = None,
     program: ProgramFactory | None = None,
     inputs: Inputs | None = None,
     reward: RewardLike = None,
@@ -43,6 +44,7 @@ def create_tuning_graph(
         checkpointer: Makes the run resumable, with `invoke(None, config)`, and lets it pause.
         store: Keeps the examples and replies. By default, the checkpointer's own SQLite or Postgres database.
         proposer: A stronger model, to write the rules.
+        models: Other models that may answer, by the names that the policy will know them by.
         program: Builds your chain or agent around a chat model.
         inputs: Makes the program's input from an example, where that cannot be inferred.
         reward: Grades the program's output. By rule, unless given.
@@ -52,6 +54,7 @@ def create_tuning_graph(
     """
     options = {
         "proposer": proposer,
+        "models": models,
         "program": program,
         "inputs": inputs,
         "reward": reward,

@@ -22,8 +22,9 @@ from langchain_adareason.runs.graphs.steps import (
     resumed_session,
     thread_name,
 )
+from langchain_adareason.tasks.example import Unlabelled
 from langchain_adareason.tasks.rewards.judge import JudgeReward
-from langchain_adareason.tuning.bench import untouched_trials
+from langchain_adareason.tasks.splits import as_examples
 from langchain_adareason.tuning.estimate import estimate_run
 from langchain_adareason.tuning.form import Node, Progress, State, TuningInput, TuningModels
 from langchain_adareason.tuning.run import Run
@@ -46,13 +47,16 @@ class Nodes:
         form, examples, tests = TuningInput.read(state, self.folder, has_demo=isinstance(self.model, str))
         if form.save_to:
             self.folder.path(form.save_to)
-        record = {"form": form, "models": TuningModels.model_validate(get_runtime().context or {})}
-        setup = self._setup({**record, "training": examples, "held_out": tests})
+        record = {
+            "form": form.model_copy(update={"unlabelled": []}),
+            "models": TuningModels.model_validate(get_runtime().context or {}),
+            "training": examples and as_examples(examples),
+            "held_out": as_examples(tests, "test_examples") if tests else [],
+            "unlabelled": [each.model_dump() for each in form.questions(self.folder)],
+        }
         # The same input on the same thread finds its run again, and pays for nothing twice.
-        run = Run.find(setup, self.runs.journal(), thread_name())
-        run.session.journal.put(
-            "run", {**record, "training": setup.task.given[0], "held_out": setup.task.given[1]}
-        )
+        run = Run.find(self._setup(record), self.runs.journal(), thread_name())
+        run.session.journal.put("run", record)
         self.runs.keep_open(run_id := run.session.run_id, run)
         first: Node = "verdict" if run.has_result else "confirm" if form.confirm else "search"
         progress = Progress(run_id=run_id, stages=0, next=first, review=form.review, save_to=form.save_to)
@@ -112,8 +116,7 @@ class Nodes:
         else:
             journal = self.runs.journal()
             setup = self._setup(recorded_input(journal, run_id))
-            baseline = untouched_trials(setup.task)
-            run = Run(setup, resumed_session(setup.task, journal, run_id, setup.identities[0], baseline))
+            run = Run(setup, resumed_session(setup.task, journal, run_id, setup.identities[0]))
         yield run
         self.runs.keep_open(run_id, run)
 
@@ -122,9 +125,12 @@ class Nodes:
             TuningInput.model_validate(record["form"]),
             TuningModels.model_validate(record["models"]),
         )
-        given: Any = self.options | {role: self.folder.model(name) for role, name in names if name}
+        roles = names.model_dump(exclude={"models"})
+        given: Any = self.options | {role: self.folder.model(name) for role, name in roles.items() if name}
         model = named_model(given.pop("model", self.model))
         given["proposer"] = given["proposer"] and named_model(given["proposer"])
+        others = {alias: named_model(each) for alias, each in (given["models"] or {}).items()}
+        given["models"] = others | self.folder.models(names.models)
         if form.system and given["program"]:
             raise UsageError("This graph has a program of its own, so leave `system` empty.")
         if form.system:
@@ -137,6 +143,7 @@ class Nodes:
         }
         if form.reward == "judge":
             given["reward"] = JudgeReward(given["proposer"] or model)
+        given["unlabelled"] = [Unlabelled(**row) for row in record["unlabelled"]]
         return Setup.of(model, record["training"], given | {"test_examples": record["held_out"] or None})
 
 

@@ -11,7 +11,6 @@ from langchain_adareason.policy.serving.policy import Policy
 from langchain_adareason.policy.training import PolicyRun, StoredRun
 from langchain_adareason.runs.journal import Journal
 from langchain_adareason.runs.session import Session
-from langchain_adareason.tuning.bench import untouched_trials
 from langchain_adareason.tuning.estimate import estimate_run
 from langchain_adareason.tuning.report import TuningReport, tuning_report
 from langchain_adareason.tuning.routes.routing import Routing
@@ -34,8 +33,7 @@ class Run:
     @classmethod
     def find(cls, setup: Setup, journal: Journal, thread: str = "run") -> Self:
         """An earlier run of this `setup` whose trials still hold, or else a new one."""
-        baseline = untouched_trials(setup.task)
-        return cls(setup, Session.find(setup.task, journal, setup.identities, baseline, thread))
+        return cls(setup, Session.find(setup.task, journal, setup.identities, thread=thread))
 
     @property
     def has_result(self) -> bool:

@@ -19,12 +19,19 @@ USES = {
     "tune reads": lambda path: (create_tuning_graph, {"data_file": path}, {}),
     "tune saves": lambda path: (create_tuning_graph, {**ROWS, "save_to": path}, {}),
     "tune's model": lambda path: (create_tuning_graph, ROWS, {"proposer": f"local:{path}"}),
+    "tune's logs": lambda path: (create_tuning_graph, {"unlabelled_file": path}, {}),
+    "tune's other models": lambda path: (create_tuning_graph, ROWS, {"models": {"mini": f"local:{path}"}}),
     "adv-CoT reads": lambda path: (create_adv_cot_graph, {"data_file": path}, {}),
     "adv-CoT saves": lambda path: (create_adv_cot_graph, {**ROWS, "save_to": path}, {}),
     "adv-CoT's model": lambda path: (create_adv_cot_graph, ROWS, {"modifier": f"local:{path}"}),
     "answer reads": lambda path: (create_answer_graph, {"prompts_file": path}, {}),
     "answer's model": lambda path: (create_answer_graph, {"paths": 1}, {"verifier": f"local:{path}"}),
     "agent reads": lambda path: (create_studio_agent, {"messages": []}, {"policy": path}),
+    "agent's other models": lambda path: (
+        create_studio_agent,
+        {"messages": []},
+        {"models": {"m": f"local:{path}"}},
+    ),
     "agent's model": lambda path: (create_studio_agent, {"messages": []}, {"model": f"local:{path}"}),
 }
 

@@ -138,6 +138,19 @@ def test_tuning_is_approved_cancelled_resumed_and_reviewed(client, provider, fol
     assert Policy.load(result["policy"]).fingerprint == Policy.load(folder / "tickets").fingerprint
 
 
+def test_tuning_routes_to_a_model_that_the_context_names(client, provider):
+    reply = desk(alone=1).reply
+    provider.respond, provider.requests = lambda body: reply(convert_to_messages(body["messages"]), {}), []
+    prices = {"prices": {"input": 9, "output": 9}, "prices_by_model": {"mini": {"input": 1, "output": 1}}}
+    given = {"unlabelled": [each.text for each in tickets(20)], "budget": {"calls": 50, **prices}}
+    given |= {"max_loss": 0.1, "change": "model", "confirm": True}
+    thread = client.threads.create()["thread_id"]
+    client.runs.wait(thread, "tune", input=given, context={**HOSTED, "models": {"mini": "openai:small"}})
+    result = client.runs.wait(thread, "tune", command={"resume": "accept"})
+    assert {body["model"] for body in provider.requests} == {"test-model", "small"}
+    assert Policy.load(result["policy"]).models == {"mini"}
+
+
 @pytest.mark.parametrize(
     ("graph", "given", "context"),
     [

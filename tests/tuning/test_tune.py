@@ -204,8 +204,10 @@ def test_a_mistake_is_named_before_any_call(options, message):
 
 
 def test_the_proposer_first_sees_failures_that_want_one_answer():
-    model = desk(alone=1, helped=1)
-    tuned(model, tickets(100, 0, HOUSE_RULES), change="prompt", budget=Budget(calls=240))
+    """Those that are most alike in their words and in the wrong reply want different ones."""
+    model, rows = desk(alone=1, helped=1), enumerate(tickets(10))
+    examples = [each.model_copy(update={"answer": "legal" if n < 5 else "press"}) for n, each in rows]
+    tuned(model, examples, change="prompt", test_examples=tickets(1, 100), budget=Budget(calls=60))
     read = next(messages[0].text for messages, _ in model.calls if is_proposer(messages))
     wanted = re.findall(r"Right answer: (\w+)", read)
     assert len(wanted) > 1 == len(set(wanted))

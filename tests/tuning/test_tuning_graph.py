@@ -10,7 +10,7 @@ from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
 from langgraph.types import Command
 
-from langchain_adareason import AdaReasoner, Budget, Policy, create_tuning_graph
+from langchain_adareason import AdaReasoner, Budget, Policy, Prices, create_tuning_graph
 from langchain_adareason.errors import RunStoppedError, UsageError
 from tests.support.helpdesk import SYSTEM, accuracy, desk, router, tickets, tuned
 from tests.support.world import FunctionModel, WordEmbeddings
@@ -27,7 +27,7 @@ def requests(model):
     return Counter(str([message.text for message in messages]) for messages, _ in model.calls)
 
 
-def failing_after(calls):
+def failing_after(calls, **skill):
     """A desk whose provider refuses every call once `credit` is used up."""
 
     def reply(messages, kwargs):
@@ -36,7 +36,7 @@ def failing_after(calls):
             raise PermissionError("No credit.")
         return answer(messages, kwargs)
 
-    answer = desk().reply
+    answer = desk(**skill).reply
     return (model := FunctionModel(reply=reply, metadata={"credit": calls}))
 
 
@@ -188,6 +188,30 @@ def test_a_thread_goes_on_only_with_its_own_model_and_program(invoke):
     assert not other.calls
 
 
+@pytest.mark.parametrize("labels", [20, 0])
+def test_it_routes_as_tune_does_across_a_stop(labels, invoke, tmp_path):
+    def models(name="mini"):
+        return {"mini": FunctionModel(reply=desk(alone=1).reply, model_name=name)}
+
+    logs = [each.text for each in tickets(20, 100)]
+    (tmp_path / "logs.csv").write_text("\n".join(["question", *logs]))
+    budget = Budget(
+        calls=90, prices=Prices(input=9, output=9), prices_by_model={"mini": Prices(input=1, output=1)}
+    )
+    options = {"budget": budget, "max_loss": 0.1, "change": "model", "max_concurrency": 1}
+    run = tuned(alone := desk(alone=1), tickets(labels), models=models(), unlabelled=logs, **options)
+    assert run.policy.models == {"mini"}
+
+    model = failing_after(15, alone=1)
+    given = {"unlabelled": logs} if labels else {"unlabelled_file": str(tmp_path / "logs.csv")}
+    with pytest.raises(RunStoppedError, match="No credit"):
+        invoke(model, {"examples": tickets(labels), **given, **options}, models=models())
+    model.metadata["credit"] = 1000
+    with pytest.raises(UsageError, match="different models"):
+        invoke(model, None, models=models("another"))
+    assert_as_unbroken(invoke(model, None, models=models()), model, (run, requests(alone)))
+
+
 def test_the_form_gives_the_system_message_and_the_options():
     model, system = desk(), f"{SYSTEM} Never {{guess}}."
     given = {
@@ -207,6 +231,8 @@ def test_the_form_gives_the_system_message_and_the_options():
     [
         ({}, "needs `examples`"),
         ({**INPUT, "data_file": "a.csv"}, "not both"),
+        ({"unlabelled": ["Why?"], "unlabelled_file": "a.csv"}, "not both"),
+        ({**INPUT, "change": "model"}, "needs other models"),
         ({**INPUT, "change": ["weights"]}, "change"),
         ({**INPUT, "system": "Be kind."}, "program of its own"),
     ],

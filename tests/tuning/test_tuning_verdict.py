@@ -69,7 +69,9 @@ def test_a_last_round_that_does_not_fit_is_scored_as_far_as_it_does():
         return usual_queue(question_in(messages)) + " ." * 330 * (len(model.calls) > 2)
 
     model = FunctionModel(reply=reply)
-    report = tuned(model, tickets(20), change="prompt", budget=Budget(tokens=11_000), max_concurrency=1).report
+    report = tuned(
+        model, tickets(20), change="prompt", budget=Budget(tokens=11_000), max_concurrency=1
+    ).report
     assert 11 < len(report.pairs) < 20
 
 

@@ -1,10 +1,13 @@
 """The files that a graph's callers may name."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from langchain_adareason.errors import UsageError
+from langchain_adareason.models.names import cached_model
+from langchain_adareason.models.structure import AnyRunnable
 
 _READ_FROM_DISK = ("local", "huggingface")
 
@@ -38,6 +41,10 @@ class Folder:
             if path.exists():
                 return f"{provider}:{path}"
         return name
+
+    def models(self, names: Mapping[str, str] | None) -> dict[str, AnyRunnable]:
+        """Each model, by the name that a policy knows it by."""
+        return {alias: cached_model(self.model(name)) for alias, name in (names or {}).items()}
 
 
 def served_folder() -> str:

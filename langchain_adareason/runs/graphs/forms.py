@@ -58,6 +58,10 @@ class RunForm(RunSettings):
         description="Take the verdict on these. By default, on examples not yet learned from.",
     )
 
+    @property
+    def needs_examples(self) -> bool:
+        return True
+
     @classmethod
     def read(
         cls, state: Mapping[str, Any], folder: Folder, *, has_demo: bool
@@ -68,11 +72,11 @@ class RunForm(RunSettings):
         if given.get("examples") and form.data_file:
             raise UsageError("Give `examples` or `data_file`, not both.")
         examples = load_examples(folder.path(form.data_file)) if form.data_file else given.get("examples")
-        if not examples:
+        if not examples and form.needs_examples:
             if not has_demo:
                 raise UsageError("The graph's input needs `examples` or a `data_file`.")
             examples, form.budget = demo_examples(_DEMO_EXAMPLES), form.budget or _DEMO_BUDGET
-        return form, examples, given.get("test_examples") or None
+        return form, examples or [], given.get("test_examples") or None
 
     @classmethod
     def added_to(cls, state: type) -> Any:

@@ -78,7 +78,7 @@ def recorded_input(journal: Journal, run_id: str) -> dict[str, Any]:
 
 
 def resumed_session(
-    task: Task, journal: Journal, run_id: str, identity: Mapping[str, Any], baseline: Sequence[Trial]
+    task: Task, journal: Journal, run_id: str, identity: Mapping[str, Any], baseline: Sequence[Trial] = ()
 ) -> Session:
     """Of a run that another process began. Its checkpoints cannot follow a change, as a folder's run can."""
     before = journal.section(run_id).get("identity")
