@@ -59,6 +59,7 @@ def test_the_code_runs(page, tmp_path, monkeypatch, request):
     write_csv("questions.csv", examples)
     names = {
         "model": FunctionModel(reply=reply),
+        "mini": FunctionModel(reply=reply, model_name="mini"),
         "examples": examples,
         "test_examples": topic_examples(20, 100),
     }

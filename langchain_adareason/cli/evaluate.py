@@ -8,7 +8,7 @@ from typer import Exit, Option
 
 from langchain_adareason.cli.forecast import Comparing
 from langchain_adareason.cli.methods import LEARNING, NAMES, PAYING, Learning, saved_method, without_paying
-from langchain_adareason.cli.options import RunOptions, with_run_options
+from langchain_adareason.cli.options import RunOptions, models_from, with_run_options
 from langchain_adareason.cli.output import errors, progress, show
 from langchain_adareason.cli.program import ChatProgram
 from langchain_adareason.cli.use import serving, tuned_in
@@ -59,6 +59,10 @@ def evaluate(
             "May be repeated.",
         ),
     ] = None,
+    others: Annotated[
+        list[str] | None,
+        Option("--models", metavar="NAME=MODEL", help="That a saved policy routes to. May be repeated."),
+    ] = None,
 ) -> None:
     """Compare ways of prompting on the same examples, in 2000 calls unless capped otherwise."""
     names = list(dict.fromkeys(method or _DEFAULT_METHODS))
@@ -79,7 +83,10 @@ def evaluate(
     # Every mistake must show before learning is paid for.
     task = Task(program, [], examples, reward, {"budget": budget, "allow_tools": options.allow_tools})
     Preview.of(task, 1)
-    models: dict[str, AnyRunnable] = {name: serving(each, chat) for name, each in saved.items()}
+    routed = models_from(others, options.reply_tokens)
+    models: dict[str, AnyRunnable] = {
+        name: serving(each, chat, models=routed) for name, each in saved.items()
+    }
     models |= {
         name: without_paying(name, chat, training, seed=options.seed, samples=samples, is_bare=not factory)
         for name in names

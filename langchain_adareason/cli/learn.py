@@ -1,14 +1,21 @@
 """`adareason tune`, `adareason train` and `adareason optimize`."""
 
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
 from typer import Option
 
 from langchain_adareason.adv_cot.optimize import PromptRun, estimate_optimization, optimize_prompt
-from langchain_adareason.cli.options import RunOptions, model_from, with_run_options
+from langchain_adareason.cli.options import (
+    Models,
+    RunOptions,
+    model_from,
+    models_from,
+    prices_from,
+    with_run_options,
+)
 from langchain_adareason.cli.output import errors, progress, show
 from langchain_adareason.cli.views import report_view
 from langchain_adareason.models.introspect import model_label
@@ -18,6 +25,7 @@ from langchain_adareason.policy.setup import DEFAULT_COST_WEIGHT
 from langchain_adareason.policy.training import PolicyRun, estimate_training, train_policy
 from langchain_adareason.runs.estimate import Estimate
 from langchain_adareason.runs.verdict import DEFAULT_MARGIN
+from langchain_adareason.tasks.example import Example
 from langchain_adareason.tuning import tune as tuning
 from langchain_adareason.tuning.setup import Changeable
 
@@ -44,8 +52,25 @@ def tune(
             help="Accuracy that one untouched call's cost is worth. By default none is traded for a saving."
         ),
     ] = None,
+    models: Models = None,
+    model_prices: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME=IN,OUT", help="Dollars per million tokens, for one of --models. May be repeated."
+        ),
+    ] = None,
+    max_loss: Annotated[
+        float | None, Option(help="Accuracy to give up at most for a smaller bill, such as 0.02.")
+    ] = None,
+    unlabelled: Annotated[
+        Path | None,
+        Option(help="Questions without answers, such as a log. If you have no answers, give DATA again."),
+    ] = None,
     test_data: TestData = None,
-    margin: Margin = DEFAULT_MARGIN,
+    margin: Annotated[
+        float | None,
+        Option(help='The loss of accuracy that "cheaper" must rule out: 0.05, or a larger --max-loss.'),
+    ] = None,
 ) -> None:
     """Find the examples and rules that improve your prompt. Start here.
 
@@ -56,11 +81,16 @@ def tune(
         "proposer": model_from(proposer) if proposer else None,
         "change": [name.strip() for each in change for name in each.split(",")] if change else None,
         "cost_weight": cost_weight,
-        "margin": margin,
+        "models": (others := models_from(models, options.reply_tokens)),
+        "budget": options.budget().model_copy(update={"prices_by_model": prices_from(model_prices, others)}),
+        "max_loss": max_loss,
+        "unlabelled": options.examples(unlabelled, is_labelled=False) if unlabelled else None,
+        **({} if margin is None else {"margin": margin}),
     }
     if not (options.program or options.system_file) and options.system is None:
         errors.print("With no --system, --system-file or --program, the model gets the bare question.")
-    _run("tune", tuning.tune, tuning.estimate_tuning, options, test_data, own)
+    examples: list[Example] | None = [] if unlabelled == options.data else None
+    _run("tune", tuning.tune, tuning.estimate_tuning, options, test_data, own, examples, models or ())
 
 
 @with_run_options
@@ -143,8 +173,11 @@ def _run(
     options: RunOptions,
     test_data: Path | None,
     own: dict[str, Any],
+    examples: list[Example] | None = None,
+    models: Sequence[str] = (),
 ) -> None:
-    examples, budget, folder = options.examples(), options.budget(), options.folder(command)
+    examples = options.examples() if examples is None else examples
+    budget, folder = own.get("budget") or options.budget(), options.folder(command)
     model = options.chat_model()
     arguments = {
         **own,
@@ -171,12 +204,13 @@ def _run(
         report_view(report), {"out": folder, **report.model_dump(exclude={"pairs"})}, as_json=options.as_json
     )
     errors.print(f"Saved in {folder}. The full report is {folder / 'report.html'}")
-    errors.print(f"Next: {_asking(command, folder, options)}")
+    errors.print(f"Next: {_asking(command, folder, options, models)}")
 
 
-def _asking(command: str, folder: Path, options: RunOptions) -> str:
+def _asking(command: str, folder: Path, options: RunOptions, models: Sequence[str]) -> str:
     """The command that tries what was saved, on the same model and prompt."""
     given = {"--model": options.model, "--program": options.program, "--system-file": options.system_file}
     given["--system"] = None if command == "tune" else options.system  # A tuned policy records it.
     flags = [str(word) for flag, value in given.items() if value for word in (flag, value)]
+    flags += [word for each in models for word in ("--models", each)]
     return shlex.join(["adareason", "ask", str(folder), "A question", *flags])

@@ -4,7 +4,7 @@ import importlib
 import inspect
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
@@ -30,6 +30,10 @@ from langchain_adareason.tasks.rewards.rule import RuleReward
 
 Model = Annotated[
     str | None, Option(help="local, local:NAME, or PROVIDER:NAME. By default ADAREASON_MODEL, or local.")
+]
+Models = Annotated[
+    list[str] | None,
+    Option(metavar="NAME=MODEL", help="Another model that may answer, and its name. May be repeated."),
 ]
 ReplyTokens = Annotated[int | None, Option(min=1, help="The model's own limit on the length of a reply.")]
 ProgramName = Annotated[
@@ -87,12 +91,12 @@ class RunOptions:
     dry_run: Annotated[bool, Option("--dry-run", help="Estimate the cost, and call no model.")] = False
     as_json: AsJson = False
 
-    def examples(self, path: Path | None = None) -> list[Example]:
+    def examples(self, path: Path | None = None, *, is_labelled: bool = True) -> list[Example]:
         """Those of `path`, or else of DATA. The first is shown."""
         examples = load_examples(
             path or self.data,
             question=self.question or None,
-            answer=self.answer or None,
+            answer=(self.answer or None) if is_labelled else [],
             alternatives=list(filter(None, self.alternatives)) if self.alternatives else None,
             choices=list(filter(None, self.choices)) if self.choices else None,
             first_choice=self.first_choice,
@@ -156,6 +160,33 @@ def with_run_options(command: Callable[..., None]) -> Callable[..., None]:
 def model_from(name: str | None, reply_tokens: int | None = None) -> BaseChatModel:
     """The named model, or the default one."""
     return load_model(name or default_model_name(), max_tokens=reply_tokens)
+
+
+def models_from(given: list[str] | None, reply_tokens: int | None = None) -> dict[str, BaseChatModel]:
+    """From NAME=MODEL. A MODEL alone is its own name."""
+    named = [each.partition("=") for each in given or ()]
+    if len({name for name, *_ in named}) < len(named) or any(
+        is_named and not model for _, is_named, model in named
+    ):
+        raise UsageError("Give --models as NAME=MODEL, such as mini=openai:gpt-4o-mini, and each name once.")
+    return {name: model_from(model or name, reply_tokens) for name, _, model in named}
+
+
+def prices_from(given: list[str] | None, names: Collection[str]) -> dict[str, Prices]:
+    """From NAME=IN,OUT, for models of these `names`."""
+    prices = {}
+    for each in given or ():
+        name, _, amounts = each.partition("=")
+        try:
+            sent, received = map(float, amounts.split(","))
+            prices[name] = Prices(input=sent, output=received)
+        except ValueError:
+            raise UsageError(
+                f"Give --model-prices as NAME=IN,OUT, such as mini=0.15,0.60, not {each!r}."
+            ) from None
+        if name not in names:
+            raise UsageError(f"--model-prices names {name!r}, which is not among --models.")
+    return prices
 
 
 def program_from(program: str | None, system: str | None, system_file: Path | None) -> ProgramFactory | None:

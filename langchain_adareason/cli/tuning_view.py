@@ -19,6 +19,11 @@ def tuning_parts(report: TuningReport) -> Iterator[RenderableType]:
     """The page's sections, shorter."""
     if report.is_withheld:
         yield Text("Your call is handed back untouched.", "bold")
+    if routing := report.routing:
+        yield from map(Text, routing.sentences(report, is_withheld=report.is_withheld))
+        yield from (
+            table(["", *headers], rows, title) for title, headers, rows in routing.tables(report.frontier)
+        )
     yield from _diffs(report)
     yield from _changes(report)
     yield from _flips(report)

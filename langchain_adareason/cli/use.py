@@ -1,5 +1,6 @@
 """`adareason ask`, and what it shares with the other commands that open what a run saved."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -20,6 +21,7 @@ from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.policy.serving.policy import Policy
 from langchain_adareason.policy.serving.runnable import AdaReasoner
 from langchain_adareason.policy.serving.tuned import Tuned
+from langchain_adareason.prompting.routing import require_models
 from langchain_adareason.prompting.template import QUESTION, placeholders
 from langchain_adareason.runs.inputs import answer_of, build_program, infer_inputs
 from langchain_adareason.tasks.example import Example
@@ -36,6 +38,7 @@ def ask(
     question: str,
     *,
     model: o.Model = None,
+    models: o.Models = None,
     program: o.ProgramName = None,
     system: o.System = None,
     system_file: o.SystemFile = None,
@@ -53,7 +56,8 @@ def ask(
         missing := sorted(placeholders(factory.template) - {QUESTION, *example.variables})
     ):
         raise UsageError(f"The prompt needs {', '.join(missing)}. Give each as --variable NAME=VALUE.")
-    chain = build_program(factory, serving(learned, o.model_from(model, reply_tokens), example.variables))
+    chat, others = o.model_from(model, reply_tokens), o.models_from(models, reply_tokens)
+    chain = build_program(factory, serving(learned, chat, example.variables, others))
     decisions, usage = _Decisions(), UsageMetadataCallbackHandler()
     try:
         output = chain.invoke(infer_inputs(chain)(example), {"callbacks": [decisions, usage]})
@@ -90,11 +94,15 @@ def open_saved(path: Path, cost_weight: float | None = None) -> Policy | Prompts
 
 
 def serving(
-    learned: Policy | Prompts, model: AnyRunnable, variables: dict[str, Any] | None = None
+    learned: Policy | Prompts,
+    model: AnyRunnable,
+    variables: dict[str, Any] | None = None,
+    models: Mapping[str, AnyRunnable] | None = None,
 ) -> AdaReasoner | AdvCoT:
     """The chat model that asks `model` as was learned."""
     if isinstance(learned, Policy):
-        return AdaReasoner(model=model, policy=learned)
+        require_models(learned.models, models)
+        return AdaReasoner(model=model, models=models, policy=learned)
     return AdvCoT(model=model, prompts=learned, variables=variables or {})
 
 

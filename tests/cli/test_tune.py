@@ -263,3 +263,25 @@ def test_the_demo_tunes_a_router_and_serves_what_it_saved(adareason, server):
 
 def test_tune_leads_the_help(adareason):
     assert re.search(r"Commands:\s+tune ", adareason("--help"))
+
+
+@pytest.mark.parametrize("data", ["tickets.csv", "log.csv"])
+def test_a_cheaper_model_is_found_and_then_asked_by_its_name(adareason, server, data):
+    write("tickets.csv", tickets(20))
+    Path("log.csv").write_text(
+        "\n".join(["question,time", *(f"{each.text},noon" for each in tickets(30, 100))])
+    )
+    serve(server, desk(alone=1))
+    models = ["--models", "mini=openai:small"]
+    prices = ["--prices", "10", "10", "--model-prices", "mini=1,1"]
+    trade = ["--max-loss", "0.05", "--unlabelled", "log.csv", "--change", "model"]
+    output = adareason("tune", data, *MODEL, "--out", "run", "--system", SYSTEM, *models, *prices, *trade)
+    assert "It asks mini." in output
+    assert "10% of the bill" in output
+    assert ("There were no labels" in output) == (data == "log.csv")
+    assert "--models" in adareason("ask", "run", QUESTION, *MODEL, code=2)
+    server.requests.clear()
+    adareason("ask", "run", QUESTION, *MODEL, *models)
+    adareason("evaluate", "tickets.csv", "--method", "run", *MODEL, *models)
+    assert {body["model"] for body in server.requests} == {"small"}
+    assert "NAME=IN,OUT" in adareason(*TUNE, *models, "--model-prices", "mini=1", code=2)
