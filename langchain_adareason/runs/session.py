@@ -229,9 +229,7 @@ class Session:
 
         edit = trial.edit and kept(trial.edit)
         edits = {asked: kept(each) for asked, each in made.items()} if trial.editor else None
-        self._trials.put(
-            trial.key, {**dict(fact), "edit": edit, "edits": edits, "reply": trial.reply}
-        )
+        self._trials.put(trial.key, {**dict(fact), "edit": edit, "edits": edits, "reply": trial.reply})
 
     def _edit(self, name: str) -> Edit:
         with naming_damage("journal"):
