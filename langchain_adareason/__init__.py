@@ -91,4 +91,5 @@ def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
 
 
-moved.keep_importable()
+for _package in ("", ".policy", ".adv_cot"):
+    import_module(__name__ + _package).__path__.append(moved.folder_of(__name__ + _package))

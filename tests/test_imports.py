@@ -44,11 +44,12 @@ def test_the_manual_imports_only_public_modules():
 
 def test_the_old_import_paths_give_the_same_modules():
     code = (
-        "from langchain_adareason.evaluation import results; from langchain_adareason.policy import space;"
+        "import sys; from langchain_adareason.evaluation import results; from langchain_adareason.policy import space;"
         "import langchain_adareason.evaluation.verdict as old, langchain_adareason.runs.verdict as new;"
         "from langchain_adareason.policy.runnable import AdaReasoner; import langchain_adareason as package;"
         "assert (old, AdaReasoner, space.ActionSpace) == (new, package.AdaReasoner, package.ActionSpace);"
-        "assert results.Evaluation.__module__ == 'langchain_adareason.runs.evaluation'"
+        "assert results.Evaluation.__module__ == 'langchain_adareason.runs.evaluation';"
+        "assert not any('adareason' in type(finder).__module__ for finder in sys.meta_path)"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
 

@@ -1,0 +1,5 @@
+import sys
+
+from langchain_adareason.studio import answer
+
+sys.modules[__name__] = answer

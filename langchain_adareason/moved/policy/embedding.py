@@ -1,0 +1,5 @@
+import sys
+
+from langchain_adareason.policy.features import embedding
+
+sys.modules[__name__] = embedding

@@ -1,0 +1,5 @@
+import sys
+
+from langchain_adareason.policy.serving import runnable
+
+sys.modules[__name__] = runnable
