@@ -58,9 +58,8 @@ class Switchboard(ChatModelWrapper):
     def _structured(self, branch: AnyRunnable, schema: Any, kwargs: dict[str, Any]) -> AnyRunnable:
         if not self.models:
             return super()._structured(branch, schema, kwargs)
-        # A fallback may need another parser than its first choice, and a reply does not say which gave it.
-        firsts = {"": branch} | {name: branches(configured(each))[0] for name, each in self.models.items()}
-        split = {name: _bound_and_parser(each, schema, kwargs) for name, each in firsts.items()}
+        models = {"": branch} | {name: configured(each) for name, each in self.models.items()}
+        split = {name: _bound_and_parser(each, schema, kwargs) for name, each in models.items()}
         bound = {name: model for name, (model, _) in split.items()}
         wrapper = self.model_copy(update={"model": bound.pop(""), "models": bound})
         return wrapper | _ByModel({name: parser for name, (_, parser) in split.items()})
@@ -75,17 +74,27 @@ def _bound_and_parser(
     model: AnyRunnable, schema: Any, kwargs: dict[str, Any]
 ) -> tuple[AnyRunnable, AnyRunnable]:
     """A model's structured output in two parts: what gives the reply, and what reads it."""
-    found = []
+    parsers = []
 
-    def take_out(bound: AnyRunnable) -> AnyRunnable:
-        found.append(bound)
-        return RunnablePassthrough()
+    def bound(bare: BaseChatModel) -> AnyRunnable:
+        found = []
 
-    bare = bare_model(model)
-    parser = replace_model(bare.with_structured_output(schema, **kwargs), take_out)
-    if not found:
-        parser = replace_model(BaseChatModel.with_structured_output(bare, schema, **kwargs), take_out)
-    return map_models(model, lambda _: found[0]), parser
+        def take_out(each: AnyRunnable) -> AnyRunnable:
+            found.append(each)
+            return RunnablePassthrough()
+
+        parser = replace_model(bare.with_structured_output(schema, **kwargs), take_out)
+        if not found:
+            parser = replace_model(BaseChatModel.with_structured_output(bare, schema, **kwargs), take_out)
+        parsers.append(parser)
+        return found[0]
+
+    # A reply does not say which fallback gave it, and each provider needs a parser of its own.
+    if len({type(bare_model(each)) for each in branches(model)}) > 1:
+        raise UsageError(
+            "With structured output, the fallbacks of a model in `models` must be of its provider."
+        )
+    return map_models(model, bound), parsers[0]
 
 
 class _ByModel(Runnable[AIMessage, Any]):

@@ -134,6 +134,18 @@ async def test_a_schema_binds_to_each_provider_and_its_parser_reads_the_reply(
     assert all("total" in json.dumps(body) for body in server.requests)
 
 
+def test_a_routed_models_fallback_gets_the_schema_too(server):
+    def structured(fallback):
+        models = {"mini": server.openai("gpt-4o-mini").with_fallbacks([fallback])}
+        smart = AdaReasoner(model=server.openai("big"), models=models, policy=routing(Route(last=MINI)))
+        return smart.with_structured_output(Sum)
+
+    server.respond = lambda body: '{"total": 4}' if body["model"] == "gpt-4o" else error(404, "No such model")
+    assert structured(server.openai("gpt-4o")).invoke("Hi") == Sum(total=4)
+    with pytest.raises(UsageError, match="must be of its provider"):
+        structured(server.model("anthropic"))
+
+
 @pytest.mark.parametrize("how", ["wrapper", "middleware", "bound below"])
 def test_an_agents_whole_loop_goes_to_the_routed_provider(server, how):
     server.respond = lambda body: (
