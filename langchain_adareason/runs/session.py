@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import wait
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -88,11 +88,14 @@ class Session:
         """An example on which a recorded trial would now send other requests, or get another score."""
         examples = {digest(example): example for example in self.task.examples}
         trials, facts = {trial.key: trial for trial in baseline}, {}
+        # Read ahead, since an editor may run on an event loop, where a server's store cannot be read.
+        stored = cache(self._edit)
         for key, record in sorted(self._trials.records().items()):
             if (edits := record.get("edits")) is not None or record.get("edit"):
                 example, _, source, sample = key.split("/")
-                edit = record["edit"] and self._edit(record["edit"])
-                editor = None if edits is None else partial(self._edit_as_before, edits)
+                edit = record["edit"] and stored(record["edit"])
+                made = {asked: stored(name) for asked, name in (edits or {}).items()}
+                editor = None if edits is None else partial(_as_before, made)
                 trials[key] = Trial(
                     self.task.program, examples[example], edit, source, int(sample), record["reply"], editor
                 )
@@ -235,9 +238,6 @@ class Session:
         with naming_damage("journal"):
             return Edit(**self._shared.section("edits").get(name))
 
-    def _edit_as_before(self, edits: Mapping[str, str], asked: Asked) -> Edit:
-        return self._edit(name) if (name := edits.get(digest(asked))) else Edit()
-
     def _side_by_side(self, jobs: Sequence[Callable[[], _T]]) -> list[_T]:
         with meters_unlogged(), ContextThreadPoolExecutor(self.gate.max_concurrency) as executor:
             try:
@@ -261,6 +261,10 @@ class Session:
         except BaseException as error:
             self.gate.stop(error)
             raise
+
+
+def _as_before(made: Mapping[str, Edit], asked: Asked) -> Edit:
+    return made.get(digest(asked), Edit())
 
 
 def _noting(editor: Editor, made: dict[str, Edit], asked: Asked) -> Edit | AIMessage:
