@@ -96,8 +96,7 @@ class Sighting(NamedTuple):
         for value in values:
             if len(value) >= _SHORTEST_VALUE:
                 text = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", "\n", text)
-        pieces = (piece.strip() for piece in sentences(text))
-        return [piece for piece in pieces if words(piece) and not _CHANGES_BY_ITSELF.search(piece)]
+        return fixed_sentences(text)
 
     @property
     def opening(self) -> tuple[str, ...]:
@@ -120,6 +119,12 @@ def find_sites(sightings: Sequence[Sighting]) -> list[Site]:
 def sentences(text: str) -> list[str]:
     """Lines, sentences and headings, which join up to `text` again."""
     return [piece for piece in re.split(r"(?<=[.?!:])(?=\s)|(?=\n)|(?<=[\u3002\uff01\uff1f])", text) if piece]
+
+
+def fixed_sentences(text: str) -> list[str]:
+    """Those that hold no date or time."""
+    pieces = (piece.strip() for piece in sentences(text))
+    return [piece for piece in pieces if words(piece) and not _CHANGES_BY_ITSELF.search(piece)]
 
 
 def words(text: str) -> frozenset[str]:

@@ -43,6 +43,11 @@ class ReplyForm(Value):
         """Whether the other fields hold answers of their own, which only the model can supply."""
         return any(value not in (None, "") for name, value in self.others.items() if name != self.field)
 
+    def blank(self) -> "ReplyForm":
+        """For an example that the model never answered, which must not borrow another's values."""
+        others = {name: "" if isinstance(value, str) else None for name, value in self.others.items()}
+        return self.model_copy(update={"others": others})
+
     def shown(self, question: str, reference: Reference, own: Shown | None = None) -> Shown:
         """The turns for a reference. Fields that it does not fill are taken from the model's `own` reply."""
         value: Any = reference

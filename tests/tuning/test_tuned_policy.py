@@ -9,7 +9,7 @@ import pytest
 
 from langchain_adareason import AdaReasoner, Budget, Example, Policy
 from langchain_adareason.errors import RunStoppedError, UsageError
-from tests.support.helpdesk import SYSTEM, desk, router, tickets, tuned
+from tests.support.helpdesk import SYSTEM, desk, question_in, router, tickets, tuned
 from tests.support.world import FunctionModel, WordEmbeddings
 
 HOUSE_RULES = {"tandem": "hire", "voucher": "billing"}
@@ -87,11 +87,33 @@ def test_a_correction_is_shown_last_and_replaces_a_stored_label(policy, tmp_path
 def test_an_untouched_policy_takes_corrections():
     run = tuned(desk(alone=1, helped=1), tickets(20))
     corrected = run.policy.with_examples([Example(question="Ticket 7777 chain unicycle", answer="sizing")])
-    assert requests(corrected, NEW[:1])[0][1:3] == ["Message: Ticket 7777 chain unicycle", "sizing"]
+    questions = ["Ticket 1 chain unicycle", "Ticket 2 invoice refund receipt payment charge today again"]
+    near, far = requests(corrected, [{"question": each} for each in questions])
+    assert (near[1:3], len(far)) == (["Message: Ticket 7777 chain unicycle", "sizing"], 2)
 
 
-def test_an_edited_system_message_is_left_alone_and_said_once(policy):
-    edited = "You route messages for a bicycle shop. Pick two queues."
+def test_corrections_with_the_same_words_are_both_kept(policy):
+    texts = {"Ticket 1 from hire to repairs": "repairs", "Ticket 1 from repairs to hire": "hire"}
+    corrected = policy.with_examples([Example(question=text, answer=queue) for text, queue in texts.items()])
+    [request] = requests(corrected, [{"question": "Ticket 1 from hire to repairs"}])
+    assert all(f"Message: {text}" in request[:-1] for text in texts)
+
+
+def test_a_correction_borrows_no_field_of_another_example():
+    def reply(messages, kwargs):
+        return json.dumps({"queue": usual(messages, kwargs), "ticket": int(question_in(messages).split()[1])})
+
+    usual, program = desk().reply, lambda llm: router(llm) | (lambda text: json.loads(text)["queue"])
+    run = tuned(FunctionModel(reply=reply), tickets(20), program=program, change="examples")
+    corrected = run.learned.with_examples([Example(question="Ticket 777 stolen bike", answer="hire")])
+    [request] = requests(corrected, [{"question": "Ticket 777 stolen bike"}])
+    assert json.loads(request[-2]) == {"queue": "hire", "ticket": None}
+
+
+@pytest.mark.parametrize("ending", ["Pick two queues.", "Pick one queue. Send thefts to insurance."])
+def test_an_edited_system_message_is_left_alone_and_said_once(policy, ending):
+    edited = f"You route messages for a bicycle shop. {ending}"
+    policy = Policy.load(policy.packed(), embeddings=WordEmbeddings())
     with warnings.catch_warnings(record=True, action="always") as caught:
         sent = requests(policy, system=edited)
     assert ["has changed since it was tuned" in str(each.message) for each in caught] == [True]

@@ -99,7 +99,7 @@ class Pool:
     def kinds(self) -> list[str]:
         return list(dict.fromkeys(each.kind for each in self.examples))
 
-    @property
+    @cached_property
     def known_directions(self) -> dict[str, Vectors]:
         return dict(
             zip([*(each.question for each in self.examples), *self.kinds], self.directions, strict=False)

@@ -16,12 +16,14 @@ from langchain_adareason.policy.features.question_rule import QuestionRule
 from langchain_adareason.policy.serving.reader import Decision
 from langchain_adareason.policy.serving.router import Router
 from langchain_adareason.prompting.edit import Edit, Rule, Shown, Value, examples_as_text
-from langchain_adareason.prompting.sites import Asked, Site, site_of, words
+from langchain_adareason.prompting.sites import Asked, Site, fixed_sentences, site_of, words
 from langchain_adareason.prompting.template import BARE, followed_by, quoted
 from langchain_adareason.prompting.turns import ReplyForm, reference_of, rendered, shortened
 from langchain_adareason.tasks.example import Example
 
 _CORRECTIONS_SHOWN = 4
+_RELATED = 0.25
+"""The cosine below which a correction has nothing to do with a question."""
 _UNTOUCHED = "untouched"
 
 
@@ -67,6 +69,12 @@ class Layout(Value):
     def question(self, asked: Asked) -> str:
         return asked.question or self.rule.question(asked.message)
 
+    def has_system_of(self, asked: Asked) -> bool:
+        """Whether the system text is the tuned one, with nothing taken out or, where it never varied, added."""
+        if self.system is None or asked.system == self.system:
+            return self.site.has_system_of(asked)
+        return fixed_sentences(asked.system) == fixed_sentences(self.system)
+
     def message(self, example: Example) -> str:
         """As near as the example alone can come: a retrieved context is left out."""
         before, after = self.rule.markers or ("", "")
@@ -109,7 +117,7 @@ class TunedSite:
     def decide(self, asked: Asked, direction: Vectors, origin: str | None = None) -> Decision:
         """`origin` names the example that is being scored, which is never shown."""
         recipe = self.recipe if self.covers(direction) else Recipe()
-        if not self.layout.site.has_system_of(asked):
+        if not self.layout.has_system_of(asked):
             recipe = recipe.model_copy(update={"rules": ()})
         turns = tuple(
             each.shown for each in self._examples(recipe, self.layout.question(asked), direction, origin)
@@ -137,8 +145,8 @@ class TunedSite:
         for example in examples:
             message, reference = layout.message(example), reference_of(example)
             question = layout.rule.question(message) if layout.template else example.text
-            shown = layout.shown(layout.form.shown(message, reference), question)
-            added[words(question)] = layout.answers.stored(question, shown, reference)
+            shown = layout.shown(layout.form.blank().shown(message, reference), question)
+            added[_folded(question)] = layout.answers.stored(question, shown, reference)
         known = self.pool.known_directions | self.corrections.known_directions
 
         def remembering(texts: Sequence[str]) -> Vectors:
@@ -146,20 +154,21 @@ class TunedSite:
                 known.update(zip(new, embed(new), strict=True))
             return np.array([known[text] for text in texts])
 
-        earlier = [each for each in self.corrections.examples if words(each.question) not in added]
-        kept = [each for each in self.pool.examples if words(each.question) not in added]
+        earlier = [each for each in self.corrections.examples if _folded(each.question) not in added]
+        kept = [each for each in self.pool.examples if _folded(each.question) not in added]
         pool = Pool.of([*kept, *added.values()], remembering) if self.recipe.nearest else Pool(tuple(kept))
         return replace(self, pool=pool, corrections=Pool.of([*earlier, *added.values()], remembering))
 
     def _examples(
         self, recipe: Recipe, question: str, direction: Vectors, origin: str | None
     ) -> list[Stored]:
+        found = self.corrections.nearest(question, direction, _CORRECTIONS_SHOWN, with_own=True)
         if recipe.nearest and recipe.count:
             chosen = self.pool.nearest(question, direction, recipe.count, origin)
             # The pool holds the corrections too, but never shows a question with itself.
-            found = self.corrections.nearest(question, direction, _CORRECTIONS_SHOWN, with_own=True)
             return chosen + [each for each in found if is_near_copy(words(question), words(each.question))]
-        found = self.corrections.nearest(question, direction, _CORRECTIONS_SHOWN, with_own=True)
+        known = self.corrections.known_directions
+        found = [each for each in found if known[each.question] @ direction >= _RELATED]
         return self.pool.fixed(question, recipe.count, origin) + found
 
 
@@ -250,7 +259,7 @@ class Tuned:
                     "A request matches no prompt that this policy was tuned on, so it goes out untouched."
                 )
             return Decision(Action(preset=_UNTOUCHED))
-        if site.recipe.rules and not site.layout.site.has_system_of(asked):
+        if site.recipe.rules and not site.layout.has_system_of(asked):
             self._say_once(
                 f"The system message of {site.layout.site.name!r} has changed since it was tuned, so it is left as "
                 "it is, without the learned rules. Tune again to get them back."
@@ -270,3 +279,7 @@ class Tuned:
         if text not in self._said:
             self._said.add(text)
             warnings.warn(text, stacklevel=1)
+
+
+def _folded(question: str) -> str:
+    return " ".join(question.casefold().split())
