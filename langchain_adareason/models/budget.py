@@ -57,6 +57,10 @@ class Spend(BaseModel):
         parts += [f"{self.lost_calls} calls lost when a process died"] if self.lost_calls else []
         return f"Spent {', '.join(parts)}."
 
+    def share_of(self, other: "Spend") -> float:
+        """In dollars where `other` has a price, and else in tokens."""
+        return self.dollars / other.dollars if other.dollars else self.tokens / (other.tokens or 1)
+
     def __add__(self, other: "Spend") -> "Spend":
         return Spend(**{name: value + getattr(other, name) for name, value in self})
 

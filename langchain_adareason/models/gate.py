@@ -108,6 +108,8 @@ class Gate:
         self._stopped = caller.cancelled if caller else threading.Event()
         self._stop_reason: BaseException = RunStoppedError("The run was cancelled.")
         self._in_flight = 0
+        self.is_closed = False
+        """While it is, only the calls that this run has had answered get their replies."""
         self._records = {key: _Record(**record) for key, record in ledger.records().items()}
         for record in self._records.values():
             if record.state == "in_flight":
@@ -168,6 +170,8 @@ class Gate:
     def admit(self, key: str, calls: int = 1) -> None:
         """Count calls as in flight, or raise if they may not be sent."""
         self.raise_if_stopped()
+        if self.is_closed:
+            raise BudgetExceededError("This part of the run is over.")
         with self._lock:
             record = self._records.setdefault(key, _Record())
             if self.budget:

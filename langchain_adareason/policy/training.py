@@ -104,6 +104,17 @@ def estimate_training(model: AnyRunnable, examples: Examples, **options: Unpack[
     return estimate_run(setup, Preview.of(setup.task))
 
 
+def stopped_with(best: Policy, error: BaseException, run_dir: str | Path | None = None) -> BaseException:
+    """The error to raise for a stop or a Ctrl-C, with the best policy so far, of which `run_dir` gets a copy."""
+    stop = error if isinstance(error, RunStoppedError) else RunInterrupted()
+    stop.best = best
+    if run_dir:
+        # On a full disk, the reason for stopping matters more than this copy.
+        with contextlib.suppress(UsageError):
+            best.save(Path(run_dir, "policy"))
+    return stop
+
+
 def _train(setup: Setup, session: Session) -> StoredRun[PolicyReport]:
     read = survey(setup, session)
     questions, training = read.reading.questions, len(session.task.training)
@@ -114,15 +125,10 @@ def _train(setup: Setup, session: Session) -> StoredRun[PolicyReport]:
         try:
             schedule.run()
         except (KeyboardInterrupt, RunStoppedError) as error:
-            stop = error if isinstance(error, RunStoppedError) else RunInterrupted()
-            stop.best = _policy(setup, read, learner.selector())
+            best = _policy(setup, read, learner.selector())
             if not schedule.results:
-                stop.best = stop.best.without_choice()
-            elif run_dir := setup.options.get("run_dir"):
-                # On a full disk, the reason for stopping matters more than this copy.
-                with contextlib.suppress(UsageError):
-                    stop.best.save(Path(run_dir, "policy"))
-            raise stop from error.__cause__
+                raise stopped_with(best.without_choice(), error) from error.__cause__
+            raise stopped_with(best, error, setup.options.get("run_dir")) from error.__cause__
         selector = learner.selector()
         report = policy_report(schedule, selector)
     if schedule.stopped:

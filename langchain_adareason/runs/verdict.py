@@ -5,6 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from langchain_adareason.models.budget import Spend
 from langchain_adareason.runs.outcome import Outcome
 from langchain_adareason.runs.statistics import (
     Interval,
@@ -96,6 +97,12 @@ class Comparison(BaseModel):
     examples_to_decide: int | None = None
     """With "no_evidence": the examples that would likely settle a gap of the estimated size."""
     pairs: list[Pair] = Field(default_factory=list, repr=False)
+
+    @property
+    def share_of_bill(self) -> float:
+        """What the second program costs, where the first costs 1."""
+        before = sum((pair.before.spend for pair in self.pairs), Spend())
+        return sum((pair.after.spend for pair in self.pairs), Spend()).share_of(before)
 
     @classmethod
     def of(cls, pairs: Sequence[Pair], margin: float = DEFAULT_MARGIN, **fields: Any) -> Self:

@@ -16,6 +16,7 @@ Standing = Mapping[int, Episode]
 Kind = Literal["examples", "rule", "reasoning"]
 
 _DOUBT = 0.005
+_BEYOND_LUCK = 2
 _UNSEEN_SURPRISE = 0.5
 """Added to the squared differences, so that a few ties do not prove that nothing differs."""
 
@@ -51,7 +52,9 @@ class Group:
             variance += (
                 share**2 * (sum((each - centre) ** 2 for each in known) + _UNSEEN_SURPRISE) / len(known) ** 2
             )
-        return self.expected + (mean - self.expected) * self.spread**2 / (self.spread**2 + variance)
+        # A result that luck cannot explain shows that the spread was guessed too narrow.
+        spread = max(self.spread**2, (mean - self.expected) ** 2 - _BEYOND_LUCK**2 * variance)
+        return self.expected + (mean - self.expected) * spread / (spread + variance)
 
 
 @dataclass(frozen=True, slots=True)

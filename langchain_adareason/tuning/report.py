@@ -18,6 +18,7 @@ from langchain_adareason.runs.views import plots
 from langchain_adareason.runs.views.changes import flips, shorten, transcript
 from langchain_adareason.tasks.rewards.base import RIGHT
 from langchain_adareason.tasks.rewards.fields import wrong_fields
+from langchain_adareason.tuning.advice import NEARLY_PERFECT, advice
 from langchain_adareason.tuning.routes.report import RoutingReport
 from langchain_adareason.tuning.routes.routing import Routing
 from langchain_adareason.tuning.search import Change, Search
@@ -26,7 +27,6 @@ _LIKELY = 0.1
 """The chance of so large a gain by luck alone, at or below which a change is handed back."""
 _MOST_LISTED = 8
 _NEIGHBOURS = 3
-_NEARLY_PERFECT = 0.9
 
 
 class SiteReport(BaseModel):
@@ -130,11 +130,15 @@ def tuning_report(search: Search, routing: Routing | None = None) -> TuningRepor
     """Judge the search's pairs, and describe the last program that they scored."""
     session, tuned, task = search.session, search.scored, search.session.task
     notes = [search.stopped] if search.stopped else []
-    if len(search.pairs) < len(task.held_out):
+    if search.is_held_out and len(search.pairs) < len(task.held_out):
         notes.append(f"The budget covered {len(search.pairs)} of the {len(task.held_out)} test examples.")
+    if left_out := len(search.pairs) - len(search.judged_pairs):
+        notes.append(
+            f"The verdict leaves out {left_out} examples, scored under a change that was then dropped."
+        )
     report = TuningReport.on(
         session,
-        search.pairs,
+        [] if search.stopped else search.judged_pairs,
         session.gate.spend,
         notes,
         sites=[
@@ -144,14 +148,18 @@ def tuning_report(search: Search, routing: Routing | None = None) -> TuningRepor
         confusions=_confusions(search),
         suspects=_suspects(search),
         **{
-            "method": "held_out" if task.held_out else "prequential",
+            "method": "held_out" if search.is_held_out else "prequential",
             **(routing.findings() if routing else {}),
         },
     )
     is_worth_it = (routing and routing.is_within_loss(report)) or _is_worth_it(search, report)
-    report.is_withheld = tuned.is_untouched or bool(search.stopped) or not is_worth_it
+    is_dearer = search.setup.routes.max_loss is not None and report.share_of_bill > 1
+    report.is_withheld = tuned.is_untouched or is_dearer or not is_worth_it
+    if report.routing and not (report.routing.route or report.is_withheld):
+        report.routing.bill_after = report.routing.bill_before * report.share_of_bill
     if tuned.is_untouched and report.verdict in {"improved", "cheaper"}:
-        report.verdict = "no_evidence"  # That was earned by earlier programs of this run.
+        report.verdict = "no_evidence"
+        report.notes.append("The figures are of changes that were later dropped.")
     stored = len({each.origin for site in tuned.sites for each in site.pool.examples})
     if stored and not report.is_withheld:
         report.notes.append(
@@ -159,18 +167,23 @@ def tuning_report(search: Search, routing: Routing | None = None) -> TuningRepor
         )
     if not report.is_withheld and any(site.scope is not None for site in tuned.sites):
         report.notes.append("Questions like those that the change harmed go out untouched.")
+    is_settled = (
+        (routing and routing.has_last_word)
+        or search.stopped
+        or (report.verdict in {"improved", "cheaper"} and not report.is_withheld)
+    )
     report.advice = (routing.advice(is_withheld=report.is_withheld) if routing else []) + (
-        [] if routing and routing.has_last_word else _advice(search, report)
+        [] if is_settled else advice(search, report, has_suspects=bool(report.suspects))
     )
     return report
 
 
 def _is_worth_it(search: Search, report: Comparison) -> bool:
     """Over all of the pairs, or over the later half, where the gain came from what was learned on the way."""
-    pairs = flips(search.pairs).scored
+    pairs = flips(report.pairs).scored
     if report.gain is None or report.verdict == "worse":
         return False
-    stretches = [pairs] if search.session.task.held_out else [pairs, pairs[len(pairs) // 2 :]]
+    stretches = [pairs] if search.is_held_out else [pairs, pairs[len(pairs) // 2 :]]
     saves_for_free = report.verdict == "cheaper" and report.gain.value >= 0
     return saves_for_free or any(
         _outweighs_its_price(search, each) for each in stretches if len(each) >= FEWEST_PAIRS
@@ -247,47 +260,4 @@ def _suspects(search: Search) -> list[Suspect]:
                 )
             )
     # Where many look wrong, it is the model that is.
-    return suspects if is_labelled or len(suspects) <= len(search.standing) * (1 - _NEARLY_PERFECT) else []
-
-
-def _advice_without_a_verdict(search: Search) -> str:
-    played = [episode for episodes in search.bench.episodes.values() for episode in episodes]
-    if played and not any(each.exchanges or each.outcome.status == "failed" for each in played):
-        return (
-            "Your `program` never called the model that it was given. Build the chain around that argument."
-        )
-    return "Give more examples or a larger budget: about 100 examples and 400 calls are usual."
-
-
-def _advice(search: Search, report: TuningReport) -> list[str]:
-    if report.verdict in {"improved", "cheaper"} and not report.is_withheld:
-        return []
-    if report.before is None or report.gain is None:
-        return [_advice_without_a_verdict(search)]
-    options, advice = search.setup.options, []
-    if report.verdict in {"improved", "cheaper"}:
-        return [
-            "The gain is not worth its price, which `cost_weight` (--cost-weight) sets. `run.learned` has it."
-        ]
-    if report.before.accuracy.value >= _NEARLY_PERFECT:
-        return [
-            "Little was wrong to begin with. Add the cases that fail in production, or try a cheaper model."
-        ]
-    if not any(site.layout.form for site in search.sites) and not any(
-        site.layout.site.is_bound for site in search.sites
-    ):
-        advice.append(
-            "No reference passed as a reply through your parser and reward: check that they can score a right answer."
-        )
-    if report.gain.value > 0 and report.examples_to_decide:
-        advice.append("The gain may be real: more examples, with four calls for each, would tell.")
-    if report.suspects:
-        advice.append("Check the references that look wrong.")
-    if "prompt" in search.setup.change and not options.get("proposer"):
-        advice.append("A stronger model as `proposer=` (--proposer) writes better rules.")
-    if not any(pair.after.feedback for pair in report.pairs):
-        advice.append("A reward that returns Grade(score, feedback=...) tells the proposer what went wrong.")
-    return [
-        *advice,
-        "If the model lacks the facts, no prompt helps: give it the context, or use a stronger one.",
-    ]
+    return suspects if is_labelled or len(suspects) <= len(search.standing) * (1 - NEARLY_PERFECT) else []

@@ -5,10 +5,10 @@ from typing import Self
 
 from threadpoolctl import threadpool_limits
 
-from langchain_adareason.errors import RunInterrupted, RunStoppedError
+from langchain_adareason.errors import RunStoppedError
 from langchain_adareason.models.introspect import model_label
 from langchain_adareason.policy.serving.policy import Policy
-from langchain_adareason.policy.training import PolicyRun, StoredRun
+from langchain_adareason.policy.training import PolicyRun, StoredRun, stopped_with
 from langchain_adareason.runs.journal import Journal
 from langchain_adareason.runs.session import Session
 from langchain_adareason.tuning.estimate import estimate_run
@@ -50,9 +50,8 @@ class Run:
             try:
                 return next(self._stages, None)
             except (KeyboardInterrupt, RunStoppedError) as error:
-                stop = error if isinstance(error, RunStoppedError) else RunInterrupted()
-                stop.best = self._policy()
-                raise stop from error.__cause__
+                run_dir = self.setup.options.get("run_dir") if self.search.pairs else None
+                raise stopped_with(self._policy(), error, run_dir) from error.__cause__
 
     def result(self) -> PolicyRun[TuningReport]:
         """From the journal, or after doing whatever is left to do."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from itertools import count, pairwise
 from typing import Literal
 
 from pydantic import BaseModel
@@ -11,7 +12,7 @@ from langchain_adareason.models.budget import Spend
 from langchain_adareason.policy.serving.tuned import Recipe, Tuned
 from langchain_adareason.runs.health import hopeless
 from langchain_adareason.runs.session import Session
-from langchain_adareason.runs.verdict import Pair
+from langchain_adareason.runs.verdict import FEWEST_PAIRS, Pair
 from langchain_adareason.tuning.bench import UNTOUCHED, Bench, Episode, total
 from langchain_adareason.tuning.duel import Kind, Move
 from langchain_adareason.tuning.estimate import folds, with_examples
@@ -27,6 +28,8 @@ Stage = Literal["look", "score", "improve"]
 _FIRST_TRIALS = 2
 _MISSES_IN_A_ROW = 2
 _HOPELESS_AFTER = 40
+_GAIN_GIVEN_UP = 0.03
+_Rows = tuple[int, int]
 
 
 class Change(BaseModel):
@@ -40,6 +43,19 @@ class Change(BaseModel):
     added_tokens: float
     examples: int
     is_kept: bool
+
+
+class _RoundEnd(BaseModel):
+    """Journaled, so that a release which would have chosen otherwise goes on from what was paid for."""
+
+    recipes: Recipes
+    changes: list[Change]
+    parts: list[_Rows]
+    """Of the rounds to come."""
+    tests: int
+    given_up: int
+    """How many pairs were scored before a gain was last given up."""
+    spent: Spend
 
 
 class Search:
@@ -62,43 +78,93 @@ class Search:
         self.stopped: str | None = None
         self._untouched: dict[int, Episode] = {}
         self._tried: set[Recipes] = set()
-        self._reserved_tests = 0
+        self._parts: list[_Rows] = []
+        self._reserved_tests = self._given_up = self._judged_from = 0
+        self.is_held_out = False
         self.sites: list[Surveyed] = []
 
     def stages(self) -> Iterator[Stage]:
         """Does the work, and names each stage when it is done."""
         with suppress(BudgetExceededError):
-            parts = self._look()
+            self._parts = [self._look()]
             yield "look"
             if not self.sites:
                 return
-            for number, rows in enumerate(parts, 1):
-                self._score(rows)
+            for number in count(1):
+                self._score(range(*self._parts.pop(0)))
                 yield "score"
                 if self.stopped:
                     return
-                if rounds := len(parts) - number + bool(self._reserved_tests):
-                    self._improve(rounds, self._reserved_tests + sum(map(len, parts[number:])))
+                if number == 1:
+                    self._plan()
+                if self._end_round(number):
                     yield "improve"
+                if not self._parts:
+                    break
         if self.session.task.held_out and self.scored is not UNTOUCHED:
-            self._score_held_out()
+            self.score_held_out(self._best())
             yield "score"
 
-    def _look(self) -> list[range]:
-        bench, task = self.bench, self.session.task
+    def score_held_out(self, tuned: Tuned) -> None:
+        """Take the verdict on the test examples alone."""
+        trial, tests = self.bench.trial, self.session.task.held_out
+        self.scored, self.is_held_out = tuned, True
+        sides = [(trial(UNTOUCHED, example), trial(tuned, example)) for example in tests]
+        self.pairs = self.session.compare(sides, self.bench.spent)
+
+    @property
+    def judged_pairs(self) -> list[Pair]:
+        """Without those of programs whose gain was given up since."""
+        return self.pairs if self.is_held_out or self.scored.is_untouched else self.pairs[self._judged_from :]
+
+    def _look(self) -> _Rows:
+        bench, task, fact = self.bench, self.session.task, self.session.journal.fact
         first = list(bench.play(UNTOUCHED, range(min(_FIRST_TRIALS, len(task.training)))).values())
         cost = with_examples(total(first, with_grading=True), len(first), task)
-        parts, self._reserved_tests = folds(task, task.budget.affordable(Spend(), cost, len(first)))
-        self._untouched = bench.play(UNTOUCHED, parts[0])
+        parts, _ = folds(task, task.budget.affordable(Spend(), cost, len(first)))
+        stop = fact("first round", int, lambda: parts[0].stop)
+        self._untouched = bench.play(UNTOUCHED, range(stop))
         looked = {row: each for row, each in self._untouched.items() if each.exchanges}
         may_probe = not self.setup.preview.calls_ahead
-        found = self.session.journal.fact("sites", Survey, lambda: survey(bench, looked, may_probe=may_probe))
+        found = fact("sites", Survey, lambda: survey(bench, looked, may_probe=may_probe))
         bench.spent += found.spend
         self.sites = found.sites
         self.material = Material(self.setup, bench, found)
         self._moves, self._mender = Moves(self.setup, self.material), Mender(self.setup, bench, self.material)
-        self.recipes = self._moves.opening()
-        return parts
+        self.recipes = fact("opening", Recipes, self._moves.opening)
+        return 0, stop
+
+    def _plan(self) -> None:
+        """The later rounds, now that the first has shown what a pair costs."""
+        task, done = self.session.task, len(self.pairs)
+        trials = 2 * done + task.budget.affordable(self.bench.spent, self._cost_of_pairs(), 2 * done)
+        parts, self._reserved_tests = folds(task, trials)
+        # A sliver of a round is left to the next.
+        stops = [part.stop for part in parts[:-1] if part.stop >= done + FEWEST_PAIRS] + [parts[-1].stop]
+        self._parts = [(start, stop) for start, stop in pairwise([done, *stops]) if stop > start]
+
+    def _end_round(self, number: int) -> bool:
+        """Improve on the best program, if any examples are left to judge it. Says whether there are."""
+        gate, journal, key = self.session.gate, self.session.journal, f"round {number}"
+        is_over = journal.get(key) is not None
+        if rounds := len(self._parts) + bool(self._reserved_tests):
+            # A round that is over is played again from the journal, as far as this release chooses alike.
+            gate.is_closed = is_over
+            with suppress(BudgetExceededError):
+                self._improve(rounds, self._reserved_tests + sum(stop - start for start, stop in self._parts))
+            gate.is_closed = False
+        now = _RoundEnd(
+            recipes=self.recipes,
+            changes=self.changes,
+            parts=self._parts,
+            tests=self._reserved_tests,
+            given_up=self._given_up,
+            spent=max(self.bench.spent, gate.spend, key=lambda spend: spend.calls),
+        )
+        end = journal.fact(key, _RoundEnd, lambda: now)
+        self.recipes, self.changes, self._parts = end.recipes, list(end.changes), list(end.parts)
+        self._reserved_tests, self._given_up, self.bench.spent = end.tests, end.given_up, end.spent
+        return bool(self._parts or self._reserved_tests)
 
     def _score(self, rows: Sequence[int]) -> None:
         tuned, is_opening = self._best(), not self.pairs
@@ -106,7 +172,8 @@ class Search:
             rows = rows[: self._affordable_pairs()]
         self._untouched |= self.bench.play(UNTOUCHED, rows)
         after = self.bench.play(tuned, rows)
-        self.scored = tuned if rows else self.scored
+        if rows:
+            self.scored, self._judged_from = tuned, self._given_up
         self.pairs += [
             Pair.on(self.bench.examples[r], self._untouched[r].outcome, after[r].outcome) for r in rows
         ]
@@ -124,13 +191,6 @@ class Search:
         outcomes = [each for pair in self.pairs for each in (pair.before, pair.after)]
         self.stopped = hopeless(outcomes, at_least=_HOPELESS_AFTER)
         self.material.refresh()
-
-    def _score_held_out(self) -> None:
-        self.scored, trial = self._best(), self.bench.trial
-        sides = [
-            (trial(UNTOUCHED, example), trial(self.scored, example)) for example in self.session.task.held_out
-        ]
-        self.pairs = self.session.compare(sides, self.bench.spent)
 
     def _improve(self, rounds: int, pairs_to_come: int) -> None:
         """Spend this round's share of what the verdict does not need."""
@@ -192,6 +252,10 @@ class Search:
         self._note(site, move.description, move.kind, gain, results, standing, is_kept=is_ahead)
         if is_ahead:
             self._tried.add(self.recipes)
+            if gain < -_GAIN_GIVEN_UP or (
+                self.recipes[move.site].count and not move.recipes[move.site].count
+            ):
+                self._given_up = len(self.pairs)
             self.recipes = move.recipes
             # What it may have mended unseen must not be put down to the next change.
             bearing = dict.fromkeys([*move.groups[0].rows, *move.also_bears_on])
@@ -233,9 +297,12 @@ class Search:
         return self.session.task.budget.affordable(self.bench.spent + reserve, after, len(rows))
 
     def _affordable_pairs(self) -> int:
-        cost = sum((o.spend + o.grading for pair in self.pairs for o in (pair.before, pair.after)), Spend())
+        cost = self._cost_of_pairs()
         reserve = cost * self._reserved_tests // len(self.pairs)
         return self.session.task.budget.affordable(self.bench.spent + reserve, cost, len(self.pairs))
+
+    def _cost_of_pairs(self) -> Spend:
+        return sum((o.spend + o.grading for pair in self.pairs for o in (pair.before, pair.after)), Spend())
 
     def _price(self, episodes: Mapping[int, Episode], factor: float = 1.0) -> float:
         cost = total(list(episodes.values())) * round(100 * factor)

@@ -100,10 +100,7 @@ class Setup:
 
         By default, doubling the bill must earn a point and a half, and a saving buys no loss.
         """
-        ratio = (
-            cost.dollars / untouched.dollars if untouched.dollars else cost.tokens / (untouched.tokens or 1)
-        )
-        weight = self.options.get("cost_weight")
+        ratio, weight = cost.share_of(untouched), self.options.get("cost_weight")
         return _PRICE_OF_DOUBLING * math.log2(max(1, ratio)) if weight is None else weight * (ratio - 1)
 
 

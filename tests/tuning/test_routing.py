@@ -289,9 +289,9 @@ def test_a_model_of_unknown_price_does_not_pass_for_free():
 def test_the_estimate_counts_each_model_at_its_price():
     big, models = model("big"), {"mini": model("mini"), "nano": model("nano")}
     estimate = estimate_tuning(big, EXAMPLES, models=models, change="model", budget=budget())
-    assert (estimate.calls, estimate.verdict_examples) == (180, 60)
-    tokens = (estimate.input_tokens + estimate.output_tokens) / 3
-    assert estimate.dollars == pytest.approx(tokens * (20 + 1 + 0.5) / 1e6)
+    assert (estimate.calls, estimate.verdict_examples) == (240, 60)
+    tokens = (estimate.input_tokens + estimate.output_tokens) / 4
+    assert estimate.dollars == pytest.approx(tokens * (20 + 1 + 2 * 0.5) / 1e6)
     assert not big.calls
 
 

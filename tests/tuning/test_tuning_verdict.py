@@ -4,7 +4,9 @@ import re
 
 import pytest
 
-from langchain_adareason import Budget
+from langchain_adareason import Budget, Policy, Prices
+from langchain_adareason.errors import RunStoppedError
+from langchain_adareason.tuning import mending, moves
 from tests.support.helpdesk import desk, is_proposer, question_in, shown_in, tickets, tuned, usual_queue
 from tests.support.world import FunctionModel
 
@@ -46,15 +48,15 @@ def test_a_change_is_handed_back_only_if_it_likely_earns_its_price(mended, cost_
     assert (run.report.verdict, run.policy.learned.is_untouched) == (verdict, is_withheld)
 
 
-def test_a_run_that_was_worse_overall_is_withheld_however_it_ended():
+def test_examples_that_harmed_and_were_dropped_do_not_count_against_a_rule():
     def reply(messages, kwargs):
         return "unsure" if not is_proposer(messages) and shown_in(messages) else usual(messages, kwargs)
 
     usual = desk(alone=1).reply
     examples = [each for number, each in enumerate(tickets(120, 0, {"tandem": "hire"})) if number % 6 != 3]
     report = tuned(FunctionModel(reply=reply), examples).report
-    assert sum(pair.after.score - pair.before.score for pair in report.pairs[50:]) >= 5
-    assert (report.verdict, report.is_withheld) == ("worse", True)
+    assert (report.verdict, report.is_withheld, len(report.pairs)) == ("improved", False, 70)
+    assert "The verdict leaves out 30 examples" in str(report)
 
 
 def test_the_search_leaves_the_verdict_its_calls():
@@ -63,20 +65,73 @@ def test_the_search_leaves_the_verdict_its_calls():
     assert len(report.pairs) == 30
 
 
-def test_a_last_round_that_does_not_fit_is_scored_as_far_as_it_does():
-    def reply(messages, _):
-        """Cheap at first, so that more pairs are planned than the budget covers."""
-        return usual_queue(question_in(messages)) + " ." * 330 * (len(model.calls) > 2)
-
-    model = FunctionModel(reply=reply)
-    report = tuned(
-        model, tickets(20), change="prompt", budget=Budget(tokens=11_000), max_concurrency=1
-    ).report
-    assert 11 < len(report.pairs) < 20
-
-
 def test_unreadable_replies_stop_the_run():
     model = FunctionModel(reply=lambda *_: "")
     with pytest.warns(UserWarning, match="Stopped early"):
         report = tuned(model).report
     assert (len(model.calls), report.is_withheld) == (60, True)
+
+
+def test_a_large_measured_gain_is_not_dropped_for_a_smaller_price():
+    runs = [tuned(desk(seed=seed), tickets(40), change="examples", cost_weight=0.06) for seed in range(4)]
+    assert all(run.learned.learned.sites[0].recipe.count for run in runs)
+
+
+def test_the_gain_of_examples_that_were_dropped_is_not_put_down_to_a_rule():
+    def is_right(number, messages):
+        return len(shown_in(messages)) > 4 or ("great care" in messages[0].text and number % 2 == 0)
+
+    def reply(messages, kwargs):
+        return (
+            "Rule: Read each message with great care." if is_proposer(messages) else model(messages, kwargs)
+        )
+
+    model = right_when(is_right).reply
+    run = tuned(FunctionModel(reply=reply), cost_weight=0.38)
+    assert run.learned.learned.sites[0].recipe.name == "1 rule"
+    assert run.report.gain.value < 0.58
+
+
+def test_a_run_that_stops_early_claims_no_test_examples():
+    with pytest.warns(UserWarning, match="Stopped early"):
+        report = tuned(FunctionModel(reply=lambda *_: ""), test_examples=tickets(50, 500)).report
+    assert report.verdict == "not_measured"
+    assert not any("test examples" in note for note in report.notes)
+
+
+def test_a_cap_on_tokens_is_planned_by_what_trials_really_cost():
+    report = tuned(desk(), budget=Budget(tokens=9000)).report
+    assert report.spend.tokens > 4500
+    assert len(report.pairs) > 30
+
+
+def test_a_release_that_would_choose_otherwise_keeps_the_rounds_of_a_stopped_run(tmp_path, monkeypatch):
+    def reply(messages, kwargs):
+        if len(model.calls) == 260:
+            raise PermissionError("No credit.")
+        return usual(messages, kwargs)
+
+    usual, model = desk().reply, FunctionModel(reply=reply)
+    options = {"examples": tickets(100, 0, {"vintage": "hire", "urgent": "billing"}), "run_dir": tmp_path}
+    with pytest.raises(RunStoppedError) as stop:
+        tuned(model, **options)
+    assert Policy.load(tmp_path).fingerprint == stop.value.best.fingerprint
+
+    monkeypatch.setitem(moves._FIRST_COUNTS, "answer", 6)  # noqa: SLF001
+    monkeypatch.setattr(mending, "_TRIED_ELSEWHERE", 7)
+    report = tuned(model, **options).report
+    assert len(report.pairs) == 100
+    assert report.changes[0].description.startswith("8 nearest")
+    assert len(model.calls) <= 401
+
+
+def test_a_user_who_wants_a_smaller_bill_never_gets_a_larger_one():
+    prices = {"prices": Prices(input=9, output=9), "prices_by_model": {"mini": Prices(input=1, output=1)}}
+    options = {"models": {"mini": desk(alone=0.1, helped=0.2, seed=1)}, "budget": Budget(calls=500, **prices)}
+    run = tuned(desk(alone=0.6), tickets(40), max_loss=0.02, **options)
+    assert (run.report.verdict, run.policy.learned.is_untouched) == ("improved", True)
+    assert "raises the bill" in str(run.report)
+
+    report = tuned(desk(alone=0.6), tickets(40), **options).report
+    assert report.routing.bill_after > 2 * report.routing.bill_before
+    assert "of the bill" in str(report)

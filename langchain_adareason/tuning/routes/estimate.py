@@ -25,6 +25,8 @@ def estimate_routing(setup: Setup, searching: Spend, example_tokens: float) -> E
         for added in ([0, example_tokens] if "examples" in setup.change else [0])
         for each in candidates
     ]
+    # The cheapest may be asked twice, as its own second opinion.
+    costs.append(min(costs, key=lambda cost: cost.dollars))
     a_question = sum((cost * (1 + preview.calls_ahead) + grading for cost in costs), Spend())
     asked = min(len(task.examples), MOST_QUESTIONS) * len(costs)
     trials = min(asked, task.budget.affordable(Spend(), a_question, len(costs)))

@@ -11,6 +11,7 @@ from langchain_adareason.runs.verdict import Comparison
 from langchain_adareason.runs.views.plots import FrontierPoint
 
 PriceSource = Literal["budget", "listed", "unknown"]
+_ANOTHER_BILL = 0.15
 
 
 class Table(NamedTuple):
@@ -58,18 +59,14 @@ class RoutingReport(BaseModel):
         agreement = "There were no labels, so accuracy here is agreement with your own model, right or wrong."
         lines = [agreement] * (self.scored_by == "agreement")
         before, after = self._amount(self.bill_before), self._amount(self.bill_after)
+        share = self.bill_after / (self.bill_before or 1)
+        bill = f"1,000 questions cost {before} before and {after} after, {share:.0%} of the bill."
         if not self.route:
-            return [
-                *lines,
-                f"No route was taken. Your call costs {before} for 1,000 questions.",
-                self._sources,
-            ]
+            same = f"Your call costs {before} for 1,000 questions."
+            return [*lines, f"No route was taken. {same if before == after else bill}", self._sources]
         lines += [
             f"{'The best route, which was held back, asks' if is_withheld else 'It asks'} {self.route}.",
-            (
-                f"1,000 questions cost {before} before and {after} after, "
-                f"{self.bill_after / (self.bill_before or 1):.0%} of the bill."
-            ),
+            bill,
         ]
         return [*lines, " ".join(self._certainty(verdict)), self._sources]
 
@@ -111,6 +108,11 @@ class RoutingReport(BaseModel):
         most = -gain.low
         ruled_out = f"a loss of more than {math.ceil(1000 * most) / 10:g} points" if most > 0 else "any loss"
         said.append(f"With 95% confidence, these {verdict.before.examples} examples rule out {ruled_out}.")
+        if abs(verdict.share_of_bill - self.bill_after / (self.bill_before or 1)) > _ANOTHER_BILL:
+            said.append(
+                f"That is of the routes that parts of them chose, which cost {verdict.share_of_bill:.0%} of the bill. "
+                "This route is another, and may lose more or less."
+            )
         if self.max_loss and most > self.max_loss:
             needed = max(examples_to_settle(self.max_loss, gain.deviation), verdict.before.examples + 1)
             said.append(

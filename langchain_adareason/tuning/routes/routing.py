@@ -50,18 +50,12 @@ class Routing:
         if not self.has_last_word and self._may_search():
             yield from searching
         elif search.scored is not UNTOUCHED and search.session.task.held_out:
-            trial = search.bench.trial
-            sides = [
-                (trial(UNTOUCHED, each), trial(search.scored, each)) for each in search.session.task.held_out
-            ]
-            search.pairs = search.session.compare(sides, search.bench.spent)
+            search.score_held_out(search.scored)
             yield "score"
 
     def findings(self) -> dict[str, Any]:
         """Fields of the report."""
-        is_crossed = self.has_last_word and (
-            self._search.scored is UNTOUCHED or not self._setup.task.held_out
-        )
+        is_crossed = self.has_last_word and not self._search.is_held_out
         return {"routing": self._report, "frontier": self._frontier} | (
             {"method": "cross_validated"} if is_crossed else {}
         )
