@@ -79,17 +79,16 @@ def test_a_large_measured_gain_is_not_dropped_for_a_smaller_price():
 
 def test_the_gain_of_examples_that_were_dropped_is_not_put_down_to_a_rule():
     def is_right(number, messages):
-        return len(shown_in(messages)) > 4 or ("great care" in messages[0].text and number % 2 == 0)
+        return len(shown_in(messages)) > 4 or ("great care" in messages[0].text and number % 4 > 0)
 
     def reply(messages, kwargs):
-        return (
-            "Rule: Read each message with great care." if is_proposer(messages) else model(messages, kwargs)
-        )
+        return "Rule: Always take great care." if is_proposer(messages) else model(messages, kwargs)
 
     model = right_when(is_right).reply
     run = tuned(FunctionModel(reply=reply), cost_weight=0.38)
-    assert run.learned.learned.sites[0].recipe.name == "1 rule"
-    assert run.report.gain.value < 0.58
+    recipe = run.learned.learned.sites[0].recipe
+    assert (recipe.count, bool(recipe.rules)) == (0, True)
+    assert run.report.gain.value < 0.8
 
 
 def test_a_run_that_stops_early_claims_no_test_examples():
