@@ -410,7 +410,7 @@ def test_a_learner_may_change_between_stopping_and_resuming(constant, value, des
 
 
 @pytest.mark.parametrize(
-    ("constant", "value"), [("moves.FIRST_ROOM", 50), ("estimate._FEW_ROUNDS", (0, 0.3, 1))]
+    ("constant", "value"), [("moves.EXAMPLES_ROOM", 50), ("estimate._FEW_ROUNDS", (0, 0.3, 1))]
 )
 def test_tune_may_change_between_stopping_and_resuming(constant, value, desk, tmp_path, monkeypatch):
     options = {"rows": topic_examples(20), "calls": 100}

@@ -9,7 +9,7 @@ from langchain_adareason.runs.estimate import Estimate, typical_call
 from langchain_adareason.runs.preview import text_tokens
 from langchain_adareason.runs.task import Task
 from langchain_adareason.runs.verdict import FEWEST_PAIRS
-from langchain_adareason.tuning.moves import FIRST_ROOM
+from langchain_adareason.tuning.moves import EXAMPLES_ROOM
 from langchain_adareason.tuning.routes.estimate import estimate_routing
 from langchain_adareason.tuning.setup import Setup
 
@@ -47,7 +47,7 @@ def with_examples(cost: Spend, trials: int, task: Task) -> Spend:
         text_tokens(each.text + each.answer_text + " ".join(map(str, each.variables.values()))[:CONTEXT_ROOM])
         for each in task.training
     )
-    tokens = trials * min(FIRST_ROOM, round(_USUALLY_SHOWN * (size + _TOKENS_OF_TURNS)))
+    tokens = trials * min(EXAMPLES_ROOM, round(_USUALLY_SHOWN * (size + _TOKENS_OF_TURNS)))
     prices = task.budget.prices
     return cost + Spend(input_tokens=tokens, dollars=prices.dollars(tokens, 0) if prices else 0.0)
 

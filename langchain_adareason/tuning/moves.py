@@ -17,8 +17,8 @@ from langchain_adareason.tuning.duel import Group, Kind, Move
 from langchain_adareason.tuning.material import Material, Recipes, with_recipe
 from langchain_adareason.tuning.setup import Setup
 
-FIRST_ROOM = 900
-"""Tokens for the examples that are tried first. Later ones may take twice as many."""
+EXAMPLES_ROOM = 900
+"""Tokens for the examples. More would seldom earn their price."""
 _FIRST_COUNTS = {"object": 16, "answer": 8, "episode": 4}
 """An object has several values to get right, and an inner site's episodes are only known to have ended well."""
 _MOST_SHOWN = 32
@@ -80,7 +80,7 @@ class Moves:
         more = min(2 * recipe.count, _MOST_SHOWN, len(material.stored(index, worked=recipe.worked)) - 1)
         if (
             more > recipe.count
-            and more * material.tokens_an_example(index, worked=recipe.worked) <= 2 * FIRST_ROOM
+            and more * material.tokens_an_example(index, worked=recipe.worked) <= EXAMPLES_ROOM
         ):
             yield "examples", {"count": more}, 0.01, 0.035
         if recipe.count > 1:
@@ -109,7 +109,7 @@ class Moves:
             worked = reasons and len(material.stored(index, worked=True)) > 1
         is_object = isinstance(self._references[0], dict)
         count = _FIRST_COUNTS["episode" if form is None or worked else "object" if is_object else "answer"]
-        while count > 1 and count * material.tokens_an_example(index, worked=worked) > FIRST_ROOM:
+        while count > 1 and count * material.tokens_an_example(index, worked=worked) > EXAMPLES_ROOM:
             count //= 2
         if (count := min(count, len(material.stored(index, worked=worked)) - 1)) < 1:
             return {}
