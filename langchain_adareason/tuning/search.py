@@ -12,6 +12,7 @@ from langchain_adareason.models.budget import Spend
 from langchain_adareason.policy.serving.tuned import Recipe, Tuned
 from langchain_adareason.runs.health import hopeless
 from langchain_adareason.runs.session import Session
+from langchain_adareason.runs.statistics import paired_gain
 from langchain_adareason.runs.verdict import FEWEST_PAIRS, Pair
 from langchain_adareason.tuning.bench import UNTOUCHED, Bench, Episode, total
 from langchain_adareason.tuning.duel import Kind, Move
@@ -29,6 +30,7 @@ _FIRST_TRIALS = 2
 _MISSES_IN_A_ROW = 2
 _HOPELESS_AFTER = 40
 _GAIN_GIVEN_UP = 0.03
+_SURE_LOSS = 0.995
 _Rows = tuple[int, int]
 
 
@@ -114,8 +116,15 @@ class Search:
 
     @property
     def judged_pairs(self) -> list[Pair]:
-        """Without those of programs whose gain was given up since."""
-        return self.pairs if self.is_held_out or self.scored.is_untouched else self.pairs[self._judged_from :]
+        """Without those of a change that was dropped, where they would flatter or slander what is left."""
+        dropped = [p.after.score - p.before.score for p in self.pairs[: self._judged_from] if p.is_scored]
+        if self.is_held_out or self.scored.is_untouched or len(dropped) < FEWEST_PAIRS:
+            return self.pairs
+        # A loss that may be luck stays, or an unlucky start would get a second chance.
+        gain = paired_gain(dropped)
+        return (
+            self.pairs if gain.value <= 0 and gain.p_value < _SURE_LOSS else self.pairs[self._judged_from :]
+        )
 
     def _look(self) -> _Rows:
         bench, task, fact = self.bench, self.session.task, self.session.journal.fact

@@ -59,6 +59,18 @@ def test_examples_that_harmed_and_were_dropped_do_not_count_against_a_rule():
     assert "The verdict leaves out 30 examples" in str(report)
 
 
+def test_an_unlucky_start_gets_no_second_chance():
+    def reply(messages, kwargs):
+        is_harmed = not is_proposer(messages) and shown_in(messages) and next(harms, False)
+        return "unsure" if is_harmed else usual(messages, kwargs)
+
+    usual, harms = desk(alone=1, helped=1).reply, iter([True] * 3)
+    examples = [each for number, each in enumerate(tickets(120, 0, {"tandem": "hire"})) if number % 6 != 3]
+    run = tuned(FunctionModel(reply=reply), examples, max_concurrency=1)
+    recipe = run.learned.learned.sites[0].recipe
+    assert (recipe.count, bool(recipe.rules), len(run.report.pairs)) == (0, True, 100)
+
+
 def test_the_search_leaves_the_verdict_its_calls():
     report = tuned(desk(alone=0.5, helped=0.5), tickets(30), budget=Budget(calls=100)).report
     assert len(report.changes) > 1
