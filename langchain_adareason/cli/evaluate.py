@@ -1,6 +1,6 @@
 """`adareason evaluate`: which way of prompting is best for my data?"""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,15 +8,22 @@ from typer import Exit, Option
 
 from langchain_adareason.cli.forecast import Comparing
 from langchain_adareason.cli.methods import LEARNING, NAMES, PAYING, Learning, saved_method, without_paying
-from langchain_adareason.cli.options import RunOptions, models_from, with_run_options
+from langchain_adareason.cli.options import (
+    ModelPrices,
+    RunOptions,
+    models_from,
+    prices_from,
+    with_run_options,
+)
 from langchain_adareason.cli.output import errors, progress, show
 from langchain_adareason.cli.program import ChatProgram
 from langchain_adareason.cli.use import serving, tuned_in
 from langchain_adareason.cli.views import evaluation_view
 from langchain_adareason.digest import digest
 from langchain_adareason.errors import UsageError
-from langchain_adareason.models.budget import Budget
+from langchain_adareason.models.budget import ROUTED, Budget
 from langchain_adareason.models.structure import AnyRunnable
+from langchain_adareason.runs.estimate import typical_call
 from langchain_adareason.runs.evaluate import evaluate_learned
 from langchain_adareason.runs.inputs import build_program
 from langchain_adareason.runs.options import GradingOptions
@@ -63,11 +70,14 @@ def evaluate(
         list[str] | None,
         Option("--models", metavar="NAME=MODEL", help="That a saved policy routes to. May be repeated."),
     ] = None,
+    model_prices: ModelPrices = None,
 ) -> None:
     """Compare ways of prompting on the same examples, in 2000 calls unless capped otherwise."""
     names = list(dict.fromkeys(method or _DEFAULT_METHODS))
     _check_gate(fail_on or [], names)
     examples, budget, folder = options.examples(), options.budget(_DEFAULT_BUDGET), options.folder("evaluate")
+    routed = models_from(others, options.reply_tokens)
+    budget = _with_prices(budget, routed, model_prices)
     chat, factory = options.chat_model(), options.program_factory()
     saved = {name: saved_method(name) for name in names if name not in NAMES}
     tuned = {name: found for name, each in saved.items() if (found := tuned_in(each))}
@@ -83,7 +93,6 @@ def evaluate(
     # Every mistake must show before learning is paid for.
     task = Task(program, [], examples, reward, {"budget": budget, "allow_tools": options.allow_tools})
     Preview.of(task, 1)
-    routed = models_from(others, options.reply_tokens)
     models: dict[str, AnyRunnable] = {
         name: serving(each, chat, models=routed) for name, each in saved.items()
     }
@@ -118,6 +127,14 @@ def evaluate(
         for name, verdict in failed.items():
             errors.print(f"Failed: the verdict on {name} against {names[0]} is {verdict}.")
         raise Exit(3)
+
+
+def _with_prices(budget: Budget, routed: Mapping[str, AnyRunnable], given: list[str] | None) -> Budget:
+    budget = budget.model_copy(update={"prices_by_model": prices_from(given, routed)})
+    for name in sorted(routed.keys() - budget.prices_by_model.keys()) if budget.prices else ():
+        if not typical_call(routed[name], 1, budget, ROUTED + name).listed_calls:
+            errors.print(f"No price is known for {name}, so it is charged at --prices. Give --model-prices.")
+    return budget
 
 
 def _check_gate(verdicts: list[str], names: list[str]) -> None:

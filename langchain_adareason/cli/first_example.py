@@ -5,7 +5,7 @@ from pathlib import Path
 from string import ascii_uppercase
 
 from langchain_adareason.tasks.context import variable_text
-from langchain_adareason.tasks.example import Example
+from langchain_adareason.tasks.example import Example, Unlabelled
 
 _SHOWN_CHARS = 200
 _SHOWN_VARIABLES = 12
@@ -17,7 +17,7 @@ def first_example(path: Path, examples: Sequence[Example]) -> str:
     parts = [
         ("Question", first.question),
         *((f"({letter})", choice) for letter, choice in zip(ascii_uppercase, first.choices, strict=False)),
-        ("Answer", first.answer_text),
+        ("Answer", "" if isinstance(first, Unlabelled) else first.answer_text),
         *(("Also right", other) for other in first.alternatives),
         ("Working", first.rationale or ""),
         *(

@@ -9,6 +9,7 @@ from typer import Option
 
 from langchain_adareason.adv_cot.optimize import PromptRun, estimate_optimization, optimize_prompt
 from langchain_adareason.cli.options import (
+    ModelPrices,
     Models,
     RunOptions,
     model_from,
@@ -53,12 +54,7 @@ def tune(
         ),
     ] = None,
     models: Models = None,
-    model_prices: Annotated[
-        list[str] | None,
-        Option(
-            metavar="NAME=IN,OUT", help="Dollars per million tokens, for one of --models. May be repeated."
-        ),
-    ] = None,
+    model_prices: ModelPrices = None,
     max_loss: Annotated[
         float | None, Option(help="Accuracy to give up at most for a smaller bill, such as 0.02.")
     ] = None,
@@ -88,7 +84,7 @@ def tune(
         **({} if margin is None else {"margin": margin}),
     }
     if not (options.program or options.system_file) and options.system is None:
-        errors.print("With no --system, --system-file or --program, the model gets the bare question.")
+        errors.print("With no --system, --system-file or --program, the model gets only what the file holds.")
     examples: list[Example] | None = [] if unlabelled == options.data else None
     _run("tune", tuning.tune, tuning.estimate_tuning, options, test_data, own, examples, models or ())
 
@@ -192,7 +188,12 @@ def _run(
     if options.dry_run:
         forecast = estimate(model, examples, **arguments)
         show(str(forecast), forecast, as_json=options.as_json)
-        errors.print("Next: run the same command without --dry-run.")
+        step = (
+            "run the same command without --dry-run"
+            if forecast.verdict_examples
+            else "raise --max-calls, or add examples"
+        )
+        errors.print(f"Next: {step}.")
         return
     if command == "tune":
         errors.print(

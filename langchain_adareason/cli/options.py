@@ -35,6 +35,10 @@ Models = Annotated[
     list[str] | None,
     Option(metavar="NAME=MODEL", help="Another model that may answer, and its name. May be repeated."),
 ]
+ModelPrices = Annotated[
+    list[str] | None,
+    Option(metavar="NAME=IN,OUT", help="Dollars per million tokens, for one of --models. May be repeated."),
+]
 ReplyTokens = Annotated[int | None, Option(min=1, help="The model's own limit on the length of a reply.")]
 ProgramName = Annotated[
     str | None, Option(metavar="MODULE:NAME", help="A function that builds your chain around a model.")

@@ -44,6 +44,9 @@ class PolicyRun(Generic[_Report]):
     learned: Policy = field(repr=False)
     """What was learned, whatever the verdict."""
 
+    def __str__(self) -> str:
+        return str(self.report)
+
     def _repr_html_(self) -> str:
         return self.report._repr_html_()
 

@@ -45,7 +45,7 @@ class Arm(_Value):
         """`is_edited`: the edit changes the messages."""
         thinking = {None: "", True: " thinking", False: " without thinking"}[self.thinking]
         edits = " with the tuned prompt" * (is_edited and not self.is_plain)
-        return f"{self.model or 'your model'}{thinking}{edits}{' again' * self.is_resampled}"
+        return f"{'a second sample of ' * self.is_resampled}{self.model or 'your model'}{thinking}{edits}"
 
 
 @dataclass(frozen=True, slots=True)

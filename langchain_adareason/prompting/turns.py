@@ -37,6 +37,8 @@ class ReplyForm(Value):
     """Whether that field takes a number or a truth value."""
     others: dict[str, Any] = Field(default_factory=dict)
     """The fields that a reference does not fill."""
+    typed: tuple[str, ...] = ()
+    """Fields of an object that a schema makes numbers or truth values, and a table's cells hold as text."""
 
     @property
     def needs_own_reply(self) -> bool:
@@ -55,7 +57,12 @@ class ReplyForm(Value):
             answer = _parsed(str(reference)) if self.is_typed else reference
             value = {**self.others, **_without_prose(value_of(own) if own else None), self.field: answer}
         elif isinstance(reference, dict):
-            value = {**self.others, **reference}
+            typed = {
+                name: _parsed(text)
+                for name, text in reference.items()
+                if name in self.typed and isinstance(text, str)
+            }
+            value = {**self.others, **reference, **typed}
         if self.tool and isinstance(value, dict):
             return Shown(question=question, calls=(ToolUse(name=self.tool, args=value),))
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
@@ -84,6 +91,8 @@ def likely_forms(replies: Sequence[tuple[Example, Shown]], *, is_bound: bool) ->
     if isinstance(reference_of(replies[0][0]), dict):
         always = {name: None for name in typical if all(name in value for _, value in objects)}
         if is_bound:
+            typed = {name for _, value in objects for name in value if isinstance(value[name], int | float)}
+            yield ReplyForm(tool=tool, others=always, typed=tuple(sorted(typed)))
             yield ReplyForm(tool=tool, others=always)
         yield ReplyForm(tool=tool)
         yield ReplyForm(tool=tool, others=always)

@@ -190,6 +190,10 @@ def _named_inputs(example: Example, names: list[str], *, required: bool = False)
     target = next(iter(named or (missing if len(missing) == 1 else [])), "question")
     values[target] = _conversation(example) if target == "messages" else example.text
     if required and (absent := [name for name in names if name not in values]):
+        if braces := [name for name in absent if name.strip().startswith(('"', "'"))]:
+            raise UsageError(
+                f"The prompt takes {braces[0]} for a variable. Write braces that are text as {{{{ }}}}."
+            )
         raise UsageError(
             f"The program needs {absent}, which example {example.label} lacks; it has {list(example.variables)}. "
             "Add them to the example's "

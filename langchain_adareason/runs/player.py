@@ -204,7 +204,8 @@ class Player:
         except Exception as error:
             if classify(error) is not Fault.FATAL:
                 _raise_any_fault(scope)
-            raise RewardError(f"The reward failed on example {example.label}: {describe(error)}") from error
+            cause = error if isinstance(error, RewardError) else describe(error)
+            raise RewardError(f"The reward failed on example {example.label}: {cause}") from error
         if scope.errors or scope.lacks_reply or scope.met_live_step:
             # The reward swallowed it, and its score stands on no reply.
             raise scope.errors[0] if scope.errors else SeenEnough

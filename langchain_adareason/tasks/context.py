@@ -28,7 +28,7 @@ _ANSWERING = re.compile(
 )
 _REMARK = re.compile(r"note|comment|remark|feedback|source|quote|citation|reference|truth|test|messages")
 _BOOKKEEPING = re.compile(
-    r"(?:.*[ _.-]|.*(?-i:[a-z](?=[A-Z])))?(?:ids?|uuid|idx|index|url|split|metadata|at|timestamp)"
+    r"(?:.*[ _.-]|.*(?-i:[a-z](?=[A-Z])))?(?:ids?|uuid|idx|index|url|split|metadata|at|timestamp|created|updated)"
     r"|unnamed.*|__(?!prefix|suffix).*|outputs\..*",
     re.IGNORECASE,
 )
@@ -91,7 +91,9 @@ def check_unsent(
         for name in unsent(example):
             if (text := variable_text(example.variables[name])) and not _BOOKKEEPING.fullmatch(name[-100:]):
                 names[name] = None
-                is_prose = len(text.split(maxsplit=_PROSE_WORDS)) > _PROSE_WORDS
+                is_prose = (
+                    text != system_prompt(example) and len(text.split(maxsplit=_PROSE_WORDS)) > _PROSE_WORDS
+                )
                 revealing[name] += is_prose and is_within(example.answer_text.casefold(), text.casefold())
     fix = "list it in question= with the question's own column, or use it in your program's prompt"
     for name, count in revealing.items():

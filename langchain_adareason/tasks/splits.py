@@ -21,6 +21,8 @@ def as_examples(
     examples: Examples, argument: str = "examples", *, may_lack_answers: bool = False
 ) -> list[Example]:
     """A checked list. Dicts are read as `load_examples` reads them."""
+    if isinstance(examples, Example):
+        raise UsageError(f"`{argument}` is one Example. Put it in a list.")
     rows = examples if isinstance(examples, str) or not isinstance(examples, Iterable) else list(examples)
     if isinstance(rows, list) and not rows:
         raise UsageError(f"`{argument}` is empty.")

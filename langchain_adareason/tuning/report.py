@@ -99,15 +99,18 @@ class TuningReport(PolicyReport):
         return earnings
 
     def __str__(self) -> str:
-        lines, flipped = [explain(self)], flips(self.pairs)
+        route = self.routing.sentences(self, is_withheld=self.is_withheld) if self.routing else []
+        # Whoever chose a route reads for the bill first.
+        is_routed = bool(self.routing and self.routing.route)
+        lines, flipped = [*route * is_routed, explain(self)], flips(self.pairs)
         if self.before and self.after:
             lines.append(
                 f"From {self.before.accuracy.value:.1%} to {self.after.accuracy.value:.1%}: "
-                f"{len(flipped.fixed)} questions mended, {len(flipped.broken)} broken. {self.spend.sentence}"
+                f"{len(flipped.fixed)} mended, {len(flipped.broken)} broken. {self.spend.sentence}"
             )
         if self.is_withheld:
             lines.append("Your call is handed back untouched.")
-        lines += self.routing.sentences(self, is_withheld=self.is_withheld) if self.routing else []
+        lines += route * (not is_routed)
         for site in [] if self.is_withheld else [s for s in self.sites if s.is_changed or not self.routing]:
             lines.append(
                 f"{site.name}: {site.recipe}." if len(self.sites) > 1 else f"It now sends {site.recipe}."
@@ -118,7 +121,8 @@ class TuningReport(PolicyReport):
             lines.append(f"Most often wrong: {', '.join(each)}.")
         if self.suspects:
             lines.append(
-                f"{len(self.suspects)} references look wrong, such as that of {self.suspects[0].example}."
+                f"References to check, in case it is they and not the model that are wrong: "
+                f"{', '.join(each.example for each in self.suspects[:_MOST_LISTED])}."
             )
         return printable("\n".join([*lines, *self.advice, *self.notes]))
 
@@ -146,7 +150,7 @@ def tuning_report(search: Search, routing: Routing | None = None) -> TuningRepor
         ],
         changes=search.changes,
         confusions=_confusions(search),
-        suspects=_suspects(search),
+        suspects=_suspects(search) if len(search.standing) >= FEWEST_PAIRS else [],
         **{
             "method": "held_out" if search.is_held_out else "prequential",
             **(routing.findings() if routing else {}),
@@ -160,6 +164,8 @@ def tuning_report(search: Search, routing: Routing | None = None) -> TuningRepor
     if tuned.is_untouched and report.verdict in {"improved", "cheaper"}:
         report.verdict = "no_evidence"
         report.notes.append("The figures are of changes that were later dropped.")
+    if routing and routing.has_last_word:
+        report.examples_to_decide = None  # Its own report says how many would certify the loss.
     stored = len({each.origin for site in tuned.sites for each in site.pool.examples})
     if stored and not report.is_withheld:
         report.notes.append(

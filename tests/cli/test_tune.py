@@ -282,6 +282,17 @@ def test_a_cheaper_model_is_found_and_then_asked_by_its_name(adareason, server, 
     assert "--models" in adareason("ask", "run", QUESTION, *MODEL, code=2)
     server.requests.clear()
     adareason("ask", "run", QUESTION, *MODEL, *models)
-    adareason("evaluate", "tickets.csv", "--method", "run", *MODEL, *models)
+    comparing = ["evaluate", "tickets.csv", "--method", "run", *MODEL, *models]
+    spend = json.loads(adareason(*comparing, *prices, "--json"))["spend"]
+    assert spend["dollars"] == pytest.approx((spend["input_tokens"] + spend["output_tokens"]) / 1e6)
     assert {body["model"] for body in server.requests} == {"small"}
+    assert "Give --model-prices" in adareason(*comparing, *prices[:3], "--dry-run", stderr=True)
     assert "NAME=IN,OUT" in adareason(*TUNE, *models, "--model-prices", "mini=1", code=2)
+
+
+def test_a_chat_files_system_message_may_list_the_labels(adareason, tmp_path):
+    system = "Pick one of repairs, billing, delivery, sizing and hire."
+    chats = ([("system", system), ("user", each.text), ("assistant", each.answer)] for each in tickets(20))
+    rows = ({"messages": [{"role": role, "content": text} for role, text in chat]} for chat in chats)
+    (tmp_path / "chats.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    assert "calls" in adareason("tune", "chats.jsonl", *MODEL, "--system", SYSTEM, "--dry-run")

@@ -223,6 +223,7 @@ def test_duplicates_that_do_not_conflict_are_kept(load):
         ("a.jsonl", '{"question": "a", "answer": "b"}\n{"question"\n', "line 2, column 12 is not valid JSON"),
         ("a.json", '[{"question": "a", "answer": NaN}]', "item 1 has no answer"),
         ("a.json", '[{"question": ["a", "b"], "answer": "c"}]', "item 1 has several values"),
+        ("a.csv", "text,output,category\nIt leaks,We are sorry,plumbing\n", "'output', 'category'"),
         ("a.yaml", "- {vars: 'file://a.csv', assert: []}", "no mapping"),
         ("a.json", json.dumps([{"question": "a", "answers": [*range(501)]}]), "over 500 right answers"),
         ("a.yaml", "- question: [a", "not valid YAML"),

@@ -148,3 +148,8 @@ def test_output_text():
     assert (
         output_text({"team": Team.BILLING, "n": Total(total=1)}) == '{"team": "billing", "n": {"total": 1}}'
     )
+
+
+def test_a_short_reason_is_not_taken_for_the_answer():
+    example = Example(question="Who mends a roof?", answer="a roofer")
+    assert RuleReward().prepare([example]).grade({"reason": "because", "trade": "roofer"}, example).score == 1

@@ -196,7 +196,7 @@ def test_a_short_budget_drops_candidates_on_rows_that_the_verdict_leaves_out():
     assert run.policy.models == {"mini"}
     assert run.report.spend.calls <= 130
     assert len(run.report.pairs) == run.report.routing.questions - len(models["nano"].calls)
-    assert "no room for nano" in str(run.report)
+    assert "to fit the budget: nano" in str(run.report)
 
 
 def test_test_examples_are_really_sent_down_the_route():

@@ -92,6 +92,17 @@ def test_an_untouched_policy_takes_corrections():
     assert (near[1:3], len(far)) == (["Message: Ticket 7777 chain unicycle", "sizing"], 2)
 
 
+def test_a_slip_in_a_correction_or_in_serving_is_named(policy):
+    with pytest.warns(UserWarning, match="No stored example has the label 'repiars'"):
+        policy.with_examples([slip := Example(question="Ticket 1 gear", answer="repiars")])
+    with pytest.raises(UsageError, match="Put it in a list"):
+        policy.with_examples(slip)
+    with pytest.raises(ValueError, match=r"Policy\.load"):
+        AdaReasoner(model=desk(), policy="policy")
+    with pytest.raises(UsageError, match="braces that are text"):
+        tuned(desk(), program=lambda llm: router(llm, 'Reply as {"queue": "hire"}.'))
+
+
 def test_corrections_with_the_same_words_are_both_kept(policy):
     texts = {"Ticket 1 from hire to repairs": "repairs", "Ticket 1 from repairs to hire": "hire"}
     corrected = policy.with_examples([Example(question=text, answer=queue) for text, queue in texts.items()])

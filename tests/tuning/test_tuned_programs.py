@@ -15,7 +15,8 @@ from langgraph.graph import START, StateGraph
 from pydantic import BaseModel
 from typing_extensions import TypedDict
 
-from langchain_adareason import AdaReasoner, AdaReasonerMiddleware, Budget, Example
+from langchain_adareason import AdaReasoner, AdaReasonerMiddleware, Budget, Example, load_examples
+from langchain_adareason.errors import UsageError
 from tests.support.helpdesk import (
     QUEUES,
     SYSTEM,
@@ -75,6 +76,27 @@ def test_structured_output_is_shown_in_its_own_form(server, method, as_object):
         assert json.loads(call["function"]["arguments"]) == {"queue": NEW.answer}
     else:
         assert json.loads(last["messages"][-2]["content"]) == {"queue": NEW.answer}
+
+
+def test_a_tables_cells_are_shown_in_the_types_of_the_schema(server):
+    class Job(BaseModel):
+        queue: str
+        ticket: int
+
+    def reply(messages, kwargs):
+        return json.dumps({"queue": usual(messages, kwargs), "ticket": int(question_in(messages).split()[1])})
+
+    def program(llm):
+        return ChatPromptTemplate([("human", "{message}")]) | llm.with_structured_output(Job)
+
+    usual = desk(alone=0.1, helped=1).reply
+    rows = [{"question": each.text, "queue": each.answer, "ticket": each.id[1:]} for each in tickets(24)]
+    model, examples = answering(server, reply), load_examples(rows, answer=["queue", "ticket"])
+    policy = tuned(model, examples, program=program, **SMALL).policy
+    program(AdaReasoner(model=model, policy=policy)).invoke({"message": NEW.text})
+    assert type(json.loads(server.requests[-1]["messages"][-2]["content"])["ticket"]) is int
+    with pytest.raises(UsageError, match="needs an object"):
+        policy.with_examples([Example(question="Ticket 7 gear", answer="repairs")])
 
 
 def test_an_object_is_shown_as_json_and_its_wrong_fields_are_reported():

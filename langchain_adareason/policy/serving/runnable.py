@@ -10,7 +10,7 @@ from langchain_core.language_models import LanguageModelInput
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import get_config_list
-from pydantic import model_validator
+from pydantic import field_validator, model_validator
 
 from langchain_adareason.models.call import Call, Plan
 from langchain_adareason.models.introspect import model_label
@@ -46,6 +46,13 @@ class AdaReasoner(Switchboard):
     """
 
     policy: Policy
+
+    @field_validator("policy", mode="before")
+    @classmethod
+    def _is_a_policy(cls, given: Any) -> Any:
+        if not isinstance(given, Policy):
+            raise ValueError("give `run.policy`, or `Policy.load(folder)` for a saved one")  # noqa: TRY004
+        return given
 
     @model_validator(mode="after")
     def _check_policy(self) -> Self:

@@ -146,7 +146,8 @@ class TunedSite:
             message, reference = layout.message(example), reference_of(example)
             question = layout.rule.question(message) if layout.template else example.text
             shown = layout.shown(layout.form.blank().shown(message, reference), question)
-            added[_folded(question)] = layout.answers.stored(question, shown, reference)
+            added[_folded(question)] = stored = layout.answers.stored(question, shown, reference)
+            self._check_correction(example, stored)
         known = self.pool.known_directions | self.corrections.known_directions
 
         def remembering(texts: Sequence[str]) -> Vectors:
@@ -158,6 +159,19 @@ class TunedSite:
         kept = [each for each in self.pool.examples if _folded(each.question) not in added]
         pool = Pool.of([*kept, *added.values()], remembering) if self.recipe.nearest else Pool(tuple(kept))
         return replace(self, pool=pool, corrections=Pool.of([*earlier, *added.values()], remembering))
+
+    def _check_correction(self, example: Example, stored: Stored) -> None:
+        answers = self.layout.answers
+        fields = [name for name in (*answers.labelled, *answers.copied) if name]
+        if fields and not isinstance(reference_of(example), dict):
+            raise UsageError(
+                f"The correction {example.label} needs an object as its answer, with fields of {fields}."
+            )
+        # Only a pool of nearest examples holds every label.
+        if "" in answers.labelled and self.recipe.nearest and stored.kind not in self.pool.kinds:
+            warnings.warn(
+                f"No stored example has the label {example.answer_text[:60]!r}. Is it new?", stacklevel=1
+            )
 
     def _examples(
         self, recipe: Recipe, question: str, direction: Vectors, origin: str | None

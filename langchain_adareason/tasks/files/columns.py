@@ -96,7 +96,8 @@ class Columns:
             parts[part] = found = self.candidates(part, names)
             for name in self._wanted(part) or []:
                 if column_key(name) not in map(column_key, found):
-                    raise UsageError(f"there is no column {name!r}; set {part}= to one of {shown}.")
+                    several = f" For several, give a list, or repeat --{part}." * ("," in name)
+                    raise UsageError(f"there is no column {name!r}; set {part}= to one of {shown}.{several}")
         if self.named["question"] is None:
             given = parts["answer"] if self.named["answer"] else []
             parts["question"] = self._question(table, given)
@@ -107,7 +108,9 @@ class Columns:
             parts["question"], parts["answer"] = chats[:1] or parts["question"], chats[:1]
         for part in self.required:
             if not parts[part]:
-                raise UsageError(f"found no {part} column among {shown}; name it with {part}=.")
+                raise UsageError(
+                    f"found no {part} column among {shown}; name it with {part}=, or add a header."
+                )
         both = [name for name in parts["answer"] if name in parts["question"]]
         if both and not _has_reply(table, both[0]):
             raise UsageError(f"column {both[0]!r} is both question and answer; set answer= to another.")
@@ -156,6 +159,9 @@ class Columns:
             return _matching("answer1", names)
         if _matching(".+(?:label|category|class|intent)", found):
             found += _matching("answer", names)
+        # Beside a text to classify, an output may be a bot's. Beside an instruction, a category is a topic.
+        if _matching("output", found) and _matching(f"sentence|{_BODY}", questions):
+            found += _matching("category|class|intent", names)
         if len(found) == 1 and re.fullmatch("answer|output|response", column_key(found[0])):
             found += [name for name in _matching(_RIVALS, names) if _is_rival(table, found[0], name)]
             for name in _matching("(?:is)?correct|pass(?:ed)?", names):

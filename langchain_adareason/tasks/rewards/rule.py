@@ -1,6 +1,7 @@
 """Grading by rule: the default reward, which costs no model call."""
 
 import copy
+import re
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -24,6 +25,8 @@ from langchain_adareason.tasks.rewards.base import Grade, Reward
 from langchain_adareason.tasks.rewards.fields import grade_fields, reference_object
 from langchain_adareason.tasks.rewards.mathematics import are_equal
 from langchain_adareason.tasks.rewards.output import answer_text, output_text
+
+_WORKING = re.compile("reason|rational|explan|thought|justif", re.IGNORECASE)
 
 
 class RuleReward(Reward):
@@ -162,9 +165,10 @@ def _is_long(answer: str) -> bool:
 
 
 def _fitting_value(fields: dict[str, Any], form: AnswerForm) -> Any:
-    fitting = [value for value in fields.values() if _fits(value, form)]
-    if len(fitting) == 1:
-        return fitting[0]
+    fitting = {name: value for name, value in fields.items() if _fits(value, form)}
+    answers = [value for name, value in fitting.items() if len(fitting) == 1 or not _WORKING.search(name)]
+    if len(answers) == 1:
+        return answers[0]
     raise RewardError(
         f"Cannot tell which of the output's fields {list(fields)} holds the answer; "
         "name it with reward=RuleReward(field=...)."

@@ -213,7 +213,9 @@ class Audition:
             demerits = losses + _LOSS_A_DOUBLING * np.log2(self._costs().clip(_NEARLY_FREE))
             resampled = [each.arm.is_resampled for each in self.candidates]
             worst = self.candidates.pop(1 + int((demerits + resampled)[1:].argmax()))
-            self.notes.append(f"The budget left no room for {self.builder.name_of(worst)}.")
+            self.notes.append(
+                f"Dropped as the least promising, to fit the budget: {self.builder.name_of(worst)}."
+            )
             self.chose = set(self._episodes)
 
     def _affordable(self) -> int:

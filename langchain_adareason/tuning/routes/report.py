@@ -110,8 +110,8 @@ class RoutingReport(BaseModel):
         said.append(f"With 95% confidence, these {verdict.before.examples} examples rule out {ruled_out}.")
         if abs(verdict.share_of_bill - self.bill_after / (self.bill_before or 1)) > _ANOTHER_BILL:
             said.append(
-                f"That is of the routes that parts of them chose, which cost {verdict.share_of_bill:.0%} of the bill. "
-                "This route is another, and may lose more or less."
+                f"The choice was close: cross-validation often took other routes, at {verdict.share_of_bill:.0%} of "
+                "the bill, so that bound holds only roughly for this one."
             )
         if self.max_loss and most > self.max_loss:
             needed = max(examples_to_settle(self.max_loss, gain.deviation), verdict.before.examples + 1)
