@@ -154,7 +154,10 @@ class Player:
             seconds=time.perf_counter() - started,
             was_cut_off=scope.was_cut_off,
             not_applied=sorted(scope.not_applied),
-            distinct_questions=len({r.named_question or question_text(r.messages) for r in scope.asked}),
+            # An editor decides for each request apart, as serving does.
+            distinct_questions=1
+            if scope.trial.editor
+            else len({r.named_question or question_text(r.messages) for r in scope.asked}),
             exchange=scope.exchange,
         )
         fact = Fact(
