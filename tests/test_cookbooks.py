@@ -17,10 +17,16 @@ from langchain_adareason import LocalChatModel
 
 MODEL = "local:HuggingFaceTB/SmolLM2-135M-Instruct"
 model = LocalChatModel(model=MODEL.removeprefix("local:"), max_tokens=24, seed=0)
-EXAMPLES, CALLS = 30, 40
+mini = LocalChatModel(model=model.model, max_tokens=8)
+EXAMPLES, CALLS = 24, 44
 """
 
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
+
+
+def verdicts_in(cells):
+    printed = "".join(output.get("text", "") for cell in cells for output in cell.get("outputs", ()))
+    return {each.lower() for each in re.findall(r"Improved|Cheaper|Worse|No evidence", printed)}
 
 
 def test_the_readme_lists_each():
@@ -29,11 +35,14 @@ def test_the_readme_lists_each():
 
 
 @each_notebook
-def test_it_is_committed_with_its_outputs_and_a_picture(path):
+def test_it_is_committed_with_its_outputs_and_ends_in_the_verdict_that_it_got(path):
     cells = [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
     outputs = [output for cell in cells for output in cell.outputs]
     assert [cell.execution_count for cell in cells] == list(range(1, len(cells) + 1))
-    assert any("image/png" in output.get("data", {}) for output in outputs)
+    claimed = re.findall(
+        r"\*\*(improved|cheaper|worse|no evidence)\*\*", nbformat.read(path, 4).cells[-1].source
+    )
+    assert set(claimed) == verdicts_in(cells) != set()
     assert not [
         output for output in outputs if output.output_type == "error" or output.get("name") == "stderr"
     ]
@@ -56,6 +65,4 @@ def test_it_runs(path, tmp_path, monkeypatch):
     [parameters] = [cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", ())]
     parameters.source += SMALL
     NotebookClient(notebook, timeout=1200, resources={"metadata": {"path": tmp_path / "cookbooks"}}).execute()
-    assert any(
-        "image/png" in output.get("data", {}) for cell in notebook.cells for output in cell.get("outputs", ())
-    )
+    assert verdicts_in(notebook.cells)

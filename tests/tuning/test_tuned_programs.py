@@ -233,6 +233,7 @@ def test_each_prompt_gets_examples_of_its_own(program):
     run = tuned(model := FunctionModel(reply=reply), tickets(50), program=program, budget=Budget(calls=300))
     assert run.report.verdict == "improved"
     assert len(run.report.sites) == 2
+    assert "shared one decision" not in str(run.report)
     assert program(AdaReasoner(model=model, policy=run.policy)).invoke({"question": NEW.text}) == NEW.answer
     replies = {"Sum": set(), "You": set()}
     for messages, _ in model.calls:

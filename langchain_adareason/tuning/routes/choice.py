@@ -8,7 +8,7 @@ import numpy as np
 from langchain_adareason.tuning.routes.cascades import Cascade, Flags, Floats, Indices, Replies
 from langchain_adareason.tuning.routes.forecast import Forecast, Trend
 
-_CAUTION = 0.3
+_CAUTION = 0.15
 """Standard deviations added to a forecast loss: whichever looks best among many has been lucky."""
 _PRICES_OF_LOSS = np.geomspace(0.3, 300, 60)
 """In bills for a whole unit of score."""
@@ -19,7 +19,6 @@ _BILLS_A_UNIT_LOST = 2.0
 """Within `max_loss`, a point is still not given away for less than 2% of the bill."""
 _UNSEEN_LOSS = 0.005
 """What may be forecast of a route that was never seen to lose, and still count as no loss."""
-MIX = 0.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,7 +100,7 @@ def _by_kind(
             found.append(
                 Choice(
                     tuple(cascades[each] for each in menu[used]),
-                    float(MIX * seen + (1 - MIX) * expected),
+                    float(seen + expected) / 2,
                     float(forecast.doubt[menu[taken]].mean()),
                     float(forecast.costs[menu[taken], rows].mean()),
                     cost.weights[used] + price * loss.weights[used],

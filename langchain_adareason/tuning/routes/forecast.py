@@ -14,11 +14,12 @@ from langchain_adareason.tuning.routes.cascades import Cascade, Flags, Floats, R
 
 _HARM_AT_PAR, _HARM_A_LOG_SAVING, _MOST_HARM = 0.15, 0.1, 0.6
 """Before any label: the further an arm's cost is below the user's, the more one of its departures costs."""
-_SHARED_WEIGHT, _ARM_WEIGHT, _CASCADE_WEIGHT = 25.0, 20.0, 60.0
+_SHARED_WEIGHT, _ARM_WEIGHT, _CASCADE_WEIGHT = 60.0, 40.0, 200.0
 """How many labelled departures it takes to move that belief half-way: for all arms, one arm, one cascade."""
 _UNSEEN_DEPARTURES = 0.5
 _HARM_VARIANCE = 0.6
-_OWN_SCORE = 0.4
+_OWN_SCORE = 0.2
+_BEYOND_LUCK = 2
 _RIDGES = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
 _LENGTH_WEIGHT = 0.3
 
@@ -80,6 +81,10 @@ class Forecast:
         harm = (by_arm[kept] * weights).sum(axis=1) / weights.sum(axis=1).clip(1e-9)
         harm += unexpected[rows, kept].sum(axis=1) / (counts + _CASCADE_WEIGHT)
         rates = (departures.sum(axis=1) + _UNSEEN_DEPARTURES) / len(rows)
+        # The belief is slow to move, so it gives way where a cascade's own labels show it too kind.
+        own = (lost[rows, kept] * judged[rows, kept]).sum(axis=1) / counts.clip(1)
+        reach = _BEYOND_LUCK * np.sqrt(_HARM_VARIANCE / counts.clip(1e-9))
+        harm = np.maximum(harm, own - reach)
         doubt = np.sqrt(harm**2 * rates / len(rows) + rates**2 * _HARM_VARIANCE / (counts + _ARM_WEIGHT))
         surprises = (lost[rows, kept] - harm[:, None]) * judged[rows, kept]
         return cls(costs, departures, harm, doubt, surprises)
