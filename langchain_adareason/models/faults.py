@@ -11,7 +11,7 @@ from langchain_core import exceptions
 from langchain_core.messages import AIMessage
 from pydantic import ValidationError
 
-from langchain_adareason.errors import AdaReasonError
+from langchain_adareason.errors import AdaReasonError, UsageError
 from langchain_adareason.models.complaint import Complaint, causes
 from langchain_adareason.models.redaction import redacted
 
@@ -132,12 +132,16 @@ def _by_wording(error: BaseException) -> Fault:
     return Fault.REJECTED if _TOO_LONG.search(str(error)) else Fault.FATAL
 
 
+class SettingRefusedError(UsageError):
+    """From the local model, so that a policy can ask again without the setting."""
+
+
 def is_bad_argument(error: BaseException) -> bool:
     """Whether a client may have raised `error` over an argument, before sending anything."""
     if isinstance(error, ValidationError):
         # Gemini's request types, as against the user's schema for the reply.
         return error.title in {"GenerateContentConfig", "GenerationConfig", "ThinkingConfig"}
-    return type(error) in {TypeError, ValueError} and not Complaint.of(error).body
+    return type(error) in {TypeError, ValueError, SettingRefusedError} and not Complaint.of(error).body
 
 
 def retry_after(error: BaseException) -> float | None:

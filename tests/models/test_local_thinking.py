@@ -13,7 +13,7 @@ from langchain_core.messages import AIMessage
 from pydantic import BaseModel
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
-from langchain_adareason import LocalChatModel
+from langchain_adareason import AdaReasoner, LocalChatModel, Policy
 from langchain_adareason.errors import UsageError
 from langchain_adareason.models.local.loading import load
 from langchain_adareason.models.messages import was_cut_off
@@ -221,3 +221,9 @@ def test_a_model_that_cannot_think_says_so():
     assert smol.invoke("What is the capital of France?", thinking=False).text == "The capital"
     with pytest.raises(UsageError, match="needs a model with a <think> token"):
         smol.invoke("Hi", thinking=True)
+
+
+def test_a_policy_goes_on_without_thinking_where_the_model_has_none():
+    model = LocalChatModel(model=SMOL, device="cpu", max_tokens=1)
+    reply = AdaReasoner(model=model, policy=Policy.fixed("Be brief.", thinking=True)).invoke("Hi")
+    assert "thinking" in reply.response_metadata["adareason"]["not_applied"]

@@ -8,6 +8,7 @@ from typing import cast
 from transformers import PreTrainedTokenizerBase
 
 from langchain_adareason.errors import UsageError
+from langchain_adareason.models.faults import SettingRefusedError
 from langchain_adareason.models.local.job import Job
 
 # Where SmolLM3's template looks for these in the system message, even inside a URL, and cuts them out.
@@ -41,7 +42,7 @@ class Template:
         if not call.messages:
             raise UsageError("The local model was sent no messages.")
         if call.thinking and not self.tags:
-            raise UsageError(
+            raise SettingRefusedError(
                 f"thinking=True needs a model with a <think> token. {self._tokenizer.name_or_path!r} has none."
             )
         tokens = self._tokenizer.apply_chat_template(
