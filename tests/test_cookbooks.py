@@ -26,7 +26,7 @@ each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path
 
 def verdicts_in(cells):
     printed = "".join(output.get("text", "") for cell in cells for output in cell.get("outputs", ()))
-    return {each.lower() for each in re.findall(r"Improved|Cheaper|Worse|No evidence", printed)}
+    return {each.lower() for each in re.findall(r"Improved|Cheaper|Worse|No evidence|Not measured", printed)}
 
 
 def test_the_readme_lists_each():
