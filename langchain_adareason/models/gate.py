@@ -111,9 +111,12 @@ class Gate:
         self.is_closed = False
         """While it is, only the calls that this run has had answered get their replies."""
         self._records = {key: _Record(**record) for key, record in ledger.records().items()}
-        for record in self._records.values():
-            if record.state == "in_flight":
-                record.state, record.spend = "unanswered", record.spend + Spend(lost_calls=1)
+        in_flight = {key: record for key, record in self._records.items() if record.state == "in_flight"}
+        # A process may die between storing a reply and counting it.
+        self._uncounted = {key for key in in_flight if replies.get(key)}
+        for key, record in in_flight.items():
+            record.state = "unanswered"
+            record.spend += Spend(lost_calls=int(key not in self._uncounted))
         self.spend = sum((record.spend for record in self._records.values()), already_spent or Spend())
 
     def recall(self, request: str, recipient: str) -> Reply | None:
@@ -187,10 +190,11 @@ class Gate:
         self._save(key)
 
     def charge(self, key: str, cost: Spend) -> None:
-        """Count, once, what another run paid for."""
+        """Count, once, what was paid for before: as a rule, by another run."""
         if cost.calls and ((record := self._records.get(key)) is None or record.state != "answered"):
             self.admit(key, cost.calls)
-            self._close(key, "answered", cost + Spend(reused_calls=cost.calls), cost.calls)
+            reused = Spend(reused_calls=0 if key in self._uncounted else cost.calls)
+            self._close(key, "answered", cost + reused, cost.calls)
 
     def settle(self, key: str, role: str, messages: list[BaseMessage], reply: AIMessage) -> Spend:
         """Record that an admitted call was answered, and return what it cost."""

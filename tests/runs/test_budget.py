@@ -5,6 +5,7 @@ import time
 
 import pytest
 from langchain_core.runnables import RunnableLambda
+from langgraph.store.sqlite import SqliteStore
 
 from langchain_adareason import Budget, Prices, evaluate
 from langchain_adareason.baselines import cot, self_consistency
@@ -50,6 +51,22 @@ def test_reused_trials_count_whole_against_a_new_runs_cap_and_at_its_prices(tmp_
     results = evaluate(methods, EXAMPLES[:5], run_dir=tmp_path, budget=Budget(calls=7, prices=DOLLAR_A_TOKEN))
     assert (len(results.rows), results.spend.calls, results.spend.reused_calls, model.calls) == (2, 6, 6, [])
     assert results.spend.dollars == results.spend.tokens > 0
+
+
+def test_a_reply_stored_just_before_a_crash_is_neither_lost_nor_another_runs(tmp_path, monkeypatch):
+    model, put = saying(), SqliteStore.put
+
+    def fail_to_count(store, namespace, key, value, **options):
+        if '"state": "answered"' in value["json"]:
+            raise OSError("No space left on device")
+        put(store, namespace, key, value, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(SqliteStore, "put", fail_to_count)
+        with pytest.raises(RunStoppedError, match="No space left"):
+            evaluate({"m": cot(model)}, EXAMPLES[:1], run_dir=tmp_path)
+    spend = evaluate({"m": cot(model)}, EXAMPLES[:1], run_dir=tmp_path).spend
+    assert (len(model.calls), spend.calls, spend.lost_calls, spend.reused_calls) == (1, 1, 0, 0)
 
 
 @pytest.mark.parametrize("wrap", [lambda model: model, cot], ids=["raw", "wrapped"])
