@@ -18,6 +18,8 @@ from langchain_adareason.errors import RunInterrupted, RunStoppedError, UsageErr
 from tests.support.runs import CALLS, CONCURRENCY, responder, result_of, run, start
 from tests.support.server import LoopbackServer, Raw, error, prompt_of
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(params=["train", "optimize"])
 def optimiser(request, server):

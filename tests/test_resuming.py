@@ -40,6 +40,7 @@ from tests.support.world import WordEmbeddings, topic_examples
 FUNCTIONS = ["tune", "train", "optimize", "evaluate"]
 KINDS = [*FUNCTIONS, "evaluate-raw"]
 HALF_AN_EMOJI = "\ud83d"
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture

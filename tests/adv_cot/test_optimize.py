@@ -82,6 +82,7 @@ def test_our_first_instruction_is_dropped_where_it_does_harm_and_the_users_never
     assert run.report.verdict == "improved" or not is_dropped
 
 
+@pytest.mark.slow
 def test_a_model_that_ignores_its_prompt_is_seldom_said_to_improve():
     runs = [optimize_prompt(advice_world(seed, with_advice=0.35), EXAMPLES, seed=seed) for seed in range(6)]
     assert sum(run.report.verdict == "improved" for run in runs) <= 1
@@ -335,6 +336,7 @@ def test_only_a_shorter_instruction_races_on_after_a_tie():
     assert [p.reason for p in proposals(run)] == [f"won 0 and lost 0 of {n} fresh examples" for n in (8, 24)]
 
 
+@pytest.mark.slow
 def test_a_candidate_that_j_could_not_screen_must_win_more_clearly_and_may_race_longer():
     def races(skill):
         """The length, the doubt and the outcome of each race."""

@@ -3,6 +3,7 @@
 import json
 import signal
 
+import pytest
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.postgres.aio import AsyncPostgresSaver
 
@@ -10,6 +11,8 @@ from langchain_adareason import create_adv_cot_graph
 from tests.support.advice_world import advice_world
 from tests.support.runs import CONCURRENCY, responder, run_graph, start
 from tests.support.world import topic_examples
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_run_killed_in_one_process_is_finished_in_another(database, server, tmp_path):

@@ -103,6 +103,7 @@ def test_a_costlier_method_with_no_gain_is_not_held_out_as_undecided():
     assert summary.endswith("It costs more, and nothing here speaks for it.")
 
 
+@pytest.mark.slow
 def test_noise_is_seldom_called_a_gain():
     budget = Budget(calls=160)
     reports = [

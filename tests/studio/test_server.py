@@ -26,6 +26,7 @@ from tests.support.world import WordEmbeddings, opposite_needs, topic_examples, 
 ROOT = Path(__file__).parents[2]
 HOSTED = {"model": "openai:test-model"}
 TINY = {"model": "local:HuggingFaceTB/SmolLM2-135M-Instruct"}
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
