@@ -125,6 +125,38 @@ def test_a_forked_worker_embeds(runtime):
     subprocess.run([sys.executable, "-c", FORKING, runtime], env=environment, check=True)
 
 
+def test_no_thread_that_ends_runs_the_encoder(monkeypatch):
+    threads = []
+
+    def encode(texts):
+        threads.append(threading.current_thread())
+        return np.ones((len(texts), 2))
+
+    monkeypatch.setattr(embedding, "_load", lambda name: encode)
+    caller = threading.Thread(target=embedding.LocalEmbeddings().embed_query, args=["Why?"])
+    caller.start()
+    caller.join()
+    assert [each.is_alive() for each in threads] == [True]
+
+
+OUTLIVING = """
+import sys, threading
+sys.modules["sentence_transformers"] = None
+from langchain_adareason.policy.features.embedding import LocalEmbeddings
+
+def serve():
+    threading.main_thread().join()
+    print(len(LocalEmbeddings().embed_query("Why?")))
+
+LocalEmbeddings().embed_query("How?")
+threading.Thread(target=serve).start()
+"""
+
+
+def test_a_thread_that_outlives_the_main_one_embeds():
+    assert subprocess.check_output([sys.executable, "-c", OUTLIVING], text=True).strip() == "384"
+
+
 class Asking(TypedDict):
     query: str
     messages: list

@@ -37,19 +37,29 @@ class LocalEmbeddings(Embeddings):
         self.model_name = model_name
 
     def embed_documents(self, texts: list[str]) -> list[list[float]]:
-        with _lock:
-            vectors: list[list[float]] = _load(self.model_name)([*map(whole_characters, texts)]).tolist()
-        return vectors
+        if threading.current_thread() is threading.main_thread():
+            return self._embed(texts)
+        # A thread that has run torch takes a lock of MKL's as it ends. A child forked just then would hang.
+        try:
+            vectors = _own_thread().submit(self._embed, texts)
+        except RuntimeError:  # Executors refuse work once the main thread has ended.
+            return self._embed(texts)
+        return vectors.result()
 
     def embed_query(self, text: str) -> list[float]:
         return self.embed_documents([text])[0]
 
     async def aembed_documents(self, texts: list[str]) -> list[list[float]]:
         # In the loop's default executor, callers that wait for the lock would take all of its threads.
-        return await asyncio.wrap_future(_own_thread().submit(self.embed_documents, texts))
+        return await asyncio.wrap_future(_own_thread().submit(self._embed, texts))
 
     async def aembed_query(self, text: str) -> list[float]:
         return (await self.aembed_documents([text]))[0]
+
+    def _embed(self, texts: list[str]) -> list[list[float]]:
+        with _lock:
+            vectors: list[list[float]] = _load(self.model_name)([*map(whole_characters, texts)]).tolist()
+        return vectors
 
 
 class NoEmbeddings(Embeddings):
