@@ -3,6 +3,7 @@
 import logging
 import sys
 import threading
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Annotated
@@ -67,9 +68,17 @@ def run(
 
 
 @app.command()
-def serve(work: Path, *, model: str = _MODEL, port: int = 8931) -> None:
+def serve(
+    work: Path,
+    *,
+    model: str = _MODEL,
+    port: int = 8931,
+    begun_on: Annotated[
+        list[str] | None, typer.Option(help="A processor, as a result names it, whose replies will do too.")
+    ] = None,
+) -> None:
     """Keep the model loaded, for any number of `run --url` commands. WORK keeps the replies."""
-    with _local_server(model, work, port) as url:
+    with _local_server(model, work, port, begun_on or ()) as url:
         print(f"Serving {model} at {url}", flush=True)
         threading.Event().wait()
 
@@ -91,9 +100,11 @@ def publish(*, model: str = _MODEL, results: Path = _RESULTS, checkout: Path = _
     write_pages(checkout, load_standings(results_folder(results, model, "test")))
 
 
-def _local_server(model: str, work: Path, port: int = 0) -> AbstractContextManager[str]:
+def _local_server(
+    model: str, work: Path, port: int = 0, begun_on: Sequence[str] = ()
+) -> AbstractContextManager[str]:
     chat_model = LocalChatModel(model=model, thinking=False)
-    return serving(chat_model, remembered_embeddings(_EMBEDDER), work / "replies.sqlite", port)
+    return serving(chat_model, remembered_embeddings(_EMBEDDER), work / "replies.sqlite", port, begun_on)
 
 
 if __name__ == "__main__":

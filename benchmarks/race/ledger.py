@@ -4,7 +4,7 @@ import json
 import sqlite3
 import threading
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -42,12 +42,17 @@ class Ledger:
     new lane.
     """
 
-    def __init__(self, path: Path, model: Json, complete: Callable[[Json], Json]) -> None:
-        """`model` is whatever decides the replies of `complete`, beside the request."""
+    def __init__(
+        self, path: Path, model: Json, complete: Callable[[Json], Json], twins: Sequence[Json] = ()
+    ) -> None:
+        """`model` is whatever decides the replies of `complete`, beside the request.
+
+        What is remembered of its `twins` will do as well.
+        """
         path.parent.mkdir(parents=True, exist_ok=True)
         self._database = sqlite3.connect(path, timeout=60, isolation_level=None, check_same_thread=False)
         self._database.execute("create table if not exists replies (request text primary key, reply text)")
-        self._model = model
+        self._models = [*twins, model]
         self._complete = complete
         self._lanes: dict[str, _Lane] = {}
         self._lock = threading.Lock()
@@ -93,9 +98,11 @@ class Ledger:
             return int(digest([key, lane.asked[key]])[:8], 16)
 
     def _reply(self, request: Json) -> Json:
-        key = digest([self._model, request])
         lookup = "select reply from replies where request = ?"
-        if not self._run(lookup, key):
+        for model in self._models:
+            if self._run(lookup, key := digest([model, request])):
+                break
+        else:
             # Of two like requests in flight, both get the first reply: it is what a rerun will see.
             self._run("insert or ignore into replies values (?, ?)", key, json.dumps(self._complete(request)))
         return json.loads(self._run(lookup, key)[0][0])

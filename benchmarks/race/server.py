@@ -3,7 +3,7 @@
 import json
 import threading
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from functools import partial
@@ -27,12 +27,15 @@ class _Listener(ThreadingHTTPServer):
     request_queue_size = 256
     block_on_close = False
 
-    def __init__(self, port: int, model: BaseChatModel, embeddings: Embeddings, replies: Path) -> None:
+    def __init__(
+        self, port: int, model: BaseChatModel, embeddings: Embeddings, replies: Path, begun_on: Sequence[str]
+    ) -> None:
         super().__init__(("127.0.0.1", port), _Handler)
         # The processor picks the kernels, whose rounding changes replies.
         identity = {**model.model_dump(mode="json", include=_IDENTITY), "processor": processor()}
-        self._about = {**identity, "commit": commit()}
-        self._ledger = Ledger(replies, identity, partial(complete, model))
+        self._about = {**identity, "processor": "; ".join([*begun_on, processor()]), "commit": commit()}
+        twins = [{**identity, "processor": each} for each in begun_on]
+        self._ledger = Ledger(replies, identity, partial(complete, model), twins)
         self._embeddings = embeddings
 
     def answer(self, path: str, body: Json) -> Any:
@@ -74,9 +77,14 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def serving(model: BaseChatModel, embeddings: Embeddings, replies: Path, port: int = 0) -> Iterator[str]:
-    """Listen on loopback, and give the URL. `replies` is the file in which they are remembered."""
-    with _Listener(port, model, embeddings, replies) as listener:
+def serving(
+    model: BaseChatModel, embeddings: Embeddings, replies: Path, port: int = 0, begun_on: Sequence[str] = ()
+) -> Iterator[str]:
+    """Listen on loopback, and give the URL. `replies` is the file in which they are remembered.
+
+    Those of the processors `begun_on` are used too, and every result then names these beside this one.
+    """
+    with _Listener(port, model, embeddings, replies, begun_on) as listener:
         threading.Thread(target=listener.serve_forever, args=(0.05,), daemon=True).start()
         try:
             yield f"http://127.0.0.1:{listener.server_port}"
