@@ -73,10 +73,9 @@ class Move:
     also_bears_on: Sequence[int] = field(default_factory=list)
     """Rows beyond the first group that it may mend."""
 
-    def stages(self, standing: Standing) -> tuple[list[int], list[int]]:
-        """The rows to try first, and those to try if it does well there."""
-        (wrong, right), *others = (group.sample(standing) for group in self.groups)
-        return wrong, [*right, *(row for sample in others for rows in sample for row in rows)]
+    def stages(self, standing: Standing) -> list[list[int]]:
+        """The rows to try, the wrong ones first. A stage is paid for only if the change is still ahead."""
+        return [rows for group in self.groups for rows in group.sample(standing)]
 
     def believed_gain(self, standing: Standing, differences: Mapping[int, float]) -> float:
         gains = (

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from math import log
 
 import numpy as np
 from langchain_core.messages import SystemMessage
@@ -73,15 +74,9 @@ class Mender:
         rules = self._write(index, recipes[index].rules, {row: seen[row] for row in kind[:_SHOWN]}, standing)
         if not rules:
             return None
-        right = [row for row in seen if standing[row].is_good]
-        centre = self._directions(index, kind, seen).mean(axis=0)
-        # A rule that is too broad breaks questions that are like its wording, and unlike the failures.
-        centre += self._bench.embed([rule.text for rule in rules]).mean(axis=0)
-        nearness = self._directions(index, right, seen).reshape(-1, len(centre)) @ centre
-        nearest = np.argsort(-nearness, kind="stable")
-        near = [wrong[p] for p in (first, *others)][:_TRIED_WRONG] + [
-            right[p] for p in nearest[:_TRIED_RIGHT]
-        ]
+        right = {row: each for row, each in seen.items() if standing[row].is_good}
+        at_risk = self._most_at_risk(index, rules, {row: seen[row] for row in kind}, right)
+        near = [wrong[p] for p in (first, *others)][:_TRIED_WRONG] + at_risk[:_TRIED_RIGHT]
         # Each rule is checked for harm on other rows than the last one was.
         far = np.roll(
             [row for row in standing if row not in near], -_TRIED_ELSEWHERE * len(recipes[index].rules)
@@ -105,6 +100,31 @@ class Mender:
         if len(wrong) < _LEAST_MENDED:
             return []
         return [row for row in wrong[-_MOST_COMPARED:] if self._shown[index, row] < self._patience]
+
+    def _most_at_risk(
+        self, index: int, rules: Sequence[Rule], failures: dict[int, Exchange], right: dict[int, Exchange]
+    ) -> list[int]:
+        """The `right` rows, by how likely a rule that is too broad is to break them.
+
+        First come those with the rarer words that it took from the failures, and then those near in meaning.
+        """
+        layout, seen = self._material.sites[index].layout, failures | right
+        asked = {row: words(layout.question(each.asked)) for row, each in seen.items()}
+        taken = words(" ".join(rule.text for rule in rules))
+        counts = Counter(word for each in asked.values() for word in sorted(each & taken))
+        rarity = {
+            word: log(len(asked) / count)
+            for word, count in counts.items()
+            if 2 * count < len(asked) and any(word in asked[row] for row in failures)
+        }
+        centre = self._directions(index, list(failures), seen).mean(axis=0)
+        centre += self._bench.embed([rule.text for rule in rules]).mean(axis=0)
+        nearness = self._directions(index, list(right), seen).reshape(-1, len(centre)) @ centre
+        risks = {
+            row: (sum(weight for word, weight in rarity.items() if word in asked[row]), near)
+            for row, near in zip(right, nearness.tolist(), strict=True)
+        }
+        return sorted(risks, key=risks.__getitem__, reverse=True)
 
     def _directions(self, index: int, rows: Sequence[int], seen: dict[int, Exchange]) -> Vectors:
         layout = self._material.sites[index].layout

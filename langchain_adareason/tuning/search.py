@@ -241,15 +241,16 @@ class Search:
         """Try a move, and keep it if it wins."""
         self._tried.add(move.recipes)
         tuned, standing = self.material.tuned(move.recipes), self.standing
-        first, second = move.stages(standing)
+        stages = move.stages(standing)
         if all(self.bench.has_played(tuned, row) for row in standing):
-            first, second = list(standing), []
+            stages = [list(standing)]
         # Until they are tried, rows count as mended if they are wrong, and as unharmed if they are right.
-        hoped = {row: 1 - standing[row].outcome.score for row in first} | dict.fromkeys(second, 0.0)
+        hoped = {row: 0.0 for rows in stages for row in rows}
+        hoped |= {row: 1 - standing[row].outcome.score for row in stages[0]}
         guessed = self._price(standing, move.cost_factor) - self._price(standing)
         results: dict[int, Episode] = {}
         is_ahead = move.wins(standing, hoped, guessed)
-        for rows in (first, second):
+        for rows in stages:
             if is_ahead and rows:
                 results |= self._scored(self.bench.play(tuned, rows))
                 differences = hoped | dict.fromkeys(rows, 0.0) | self._differences(results, standing)
@@ -269,7 +270,7 @@ class Search:
             # What it may have mended unseen must not be put down to the next change.
             bearing = dict.fromkeys([*move.groups[0].rows, *move.also_bears_on])
             stale = [row for row in bearing if row not in results and not standing[row].is_good]
-            results |= self._scored(self.bench.play(tuned, stale[: max(0, room - len(first) - len(second))]))
+            results |= self._scored(self.bench.play(tuned, stale[: max(0, room - len(hoped))]))
             self.standing = {row: each for row, each in standing.items() if row not in stale} | results
         return is_ahead
 
