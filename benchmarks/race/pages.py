@@ -24,8 +24,8 @@ def write_pages(checkout: Path, standings: Standings) -> None:
 
 def _details(tasks: Standings) -> str:
     started = {task: results for task, results in tasks.items() if results}
-    processors = {result.server["processor"] for results in tasks.values() for result in results.values()}
-    notes = [f"- Processor: {processor}." for processor in sorted(processors)]
+    named = "; ".join(result.server["processor"] for results in tasks.values() for result in results.values())
+    notes = [f"- Processor: {processor}." for processor in sorted(set(named.split("; "))) if processor]
     for task, results in tasks.items():
         entered = [name for name, entrant in ENTRANTS.items() if entrant.only_on in {None, task}]
         if missing := [name for name in entered if name not in results]:

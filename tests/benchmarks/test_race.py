@@ -41,7 +41,9 @@ def copy_the_last_example(messages, kwargs):
 def start(tmp_path):
     """Starts a server on a model. All of them remember in the same file."""
     with ExitStack() as stack:
-        yield lambda model: stack.enter_context(serving(model, WordEmbeddings(), tmp_path / "replies.sqlite"))
+        yield lambda model, **options: stack.enter_context(
+            serving(model, WordEmbeddings(), tmp_path / "replies.sqlite", **options)
+        )
 
 
 @pytest.fixture
@@ -108,6 +110,19 @@ def test_another_model_does_not_get_the_first_ones_replies(start):
     ask(Server(start(numbering())).open_lane())
     other = Scripted(reply=lambda *_: "mine", model="maker/other")
     assert ask(Server(start(other)).open_lane()) == "mine"
+
+
+def test_another_processors_replies_are_used_only_when_it_is_named(start, monkeypatch):
+    def on(processor, **options):
+        monkeypatch.setattr("benchmarks.race.server.processor", lambda: processor)
+        server = Server(start(Scripted(reply=lambda *_: processor), **options))
+        return ask(server.open_lane()), server.about["processor"]
+
+    assert on("old") == ("old", "old")
+    assert on("other") == ("other", "other")
+    assert on("new", begun_on=["old"]) == ("old", "old; new")
+    assert on("new", begun_on=["unknown"]) == ("new", "unknown; new")
+    assert on("unknown") == ("unknown", "unknown")
 
 
 @pytest.mark.parametrize(("setting", "named"), [({"n": 2}, "'n'"), ({"messages": []}, "'messages'")])

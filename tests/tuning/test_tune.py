@@ -83,6 +83,19 @@ def test_rules_accumulate_and_examples_that_earn_nothing_go():
     assert accuracy(served(model, run), tickets(100, 1000, HOUSE_RULES)) > 0.9
 
 
+def test_a_rule_that_is_too_broad_is_seldom_kept():
+    def broadly(messages, _):
+        cases = re.findall(r"(Ticket [^\n]*).*?Right answer: (\w+)", messages[-1].text, re.DOTALL)
+        found = [(word, queue) for text, queue in cases for word in text.split()[5:7]]
+        return "Rule: When a message says {}, reply {}.".format(*max(found, key=found.count))
+
+    options = {"proposer": FunctionModel(reply=broadly), "change": "prompt"}
+    planted = dict.fromkeys(HOUSE_RULES, "hire")
+    runs = [tuned(desk(alone=1), tickets(100, 1000 * n, planted), **options) for n in range(4)]
+    kept = [each.is_kept for run in runs for each in run.report.changes if "says" in each.description]
+    assert sum(kept) < len(kept) / 10
+
+
 def test_a_stronger_proposer_writes_the_rules_and_reads_the_feedback():
     def reward(output, example):
         return Grade(score=float(output == example.answer), feedback="See the handbook, page 9.")
