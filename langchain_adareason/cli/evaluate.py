@@ -23,6 +23,7 @@ from langchain_adareason.digest import digest
 from langchain_adareason.errors import UsageError
 from langchain_adareason.models.budget import ROUTED, Budget
 from langchain_adareason.models.structure import AnyRunnable
+from langchain_adareason.plural import counted
 from langchain_adareason.runs.estimate import typical_call
 from langchain_adareason.runs.evaluate import evaluate_learned
 from langchain_adareason.runs.inputs import build_program
@@ -154,7 +155,9 @@ def _split(
                 "Every question of --train-data is also in DATA, which leaves none to learn from."
             )
         if repeats := len(offered) - len(training):
-            errors.print(f"Left out of --train-data, as repeats or questions of DATA: {repeats} examples.")
+            errors.print(
+                f"Left out of --train-data, as repeats or questions of DATA: {counted(repeats, 'example')}."
+            )
         return training, examples
     # Sorted, so that the same rows in another order split alike.
     distinct = stratified_order(without_repeats(sorted(examples, key=digest), key), seed)

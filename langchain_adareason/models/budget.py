@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from langchain_adareason.models.prices import Prices as Prices  # noqa: PLC0414
 from langchain_adareason.models.prices import Tokens, listed_dollars
+from langchain_adareason.plural import counted
 
 ROUTED = "program:"
 """Before a name in `models`, it is the role of a call that a route makes to that model."""
@@ -48,13 +49,13 @@ class Spend(BaseModel):
     @property
     def sentence(self) -> str:
         parts = [
-            f"{self.calls:,} calls",
+            counted(self.calls, "call"),
             f"{self.input_tokens:,} input tokens",
             f"{self.output_tokens:,} output tokens",
         ]
         parts += [f"${self.dollars:.4f}"] if self.dollars else []
-        parts += [f"{self.retries} retries"] if self.retries else []
-        parts += [f"{self.lost_calls} calls lost when a process died"] if self.lost_calls else []
+        parts += [f"{self.retries} {'retry' if self.retries == 1 else 'retries'}"] if self.retries else []
+        parts += [f"{counted(self.lost_calls, 'call')} lost when a process died"] if self.lost_calls else []
         return f"Spent {', '.join(parts)}."
 
     def share_of(self, other: "Spend") -> float:

@@ -29,6 +29,7 @@ from langchain_adareason.policy.waves import Waves
 from langchain_adareason.runs.estimate import Estimate
 from langchain_adareason.runs.preview import Preview
 from langchain_adareason.runs.session import Session, open_folder
+from langchain_adareason.runs.task import Task
 from langchain_adareason.tasks.splits import Examples
 
 _Report = TypeVar("_Report", bound=PolicyReport, default=PolicyReport)
@@ -63,8 +64,22 @@ class StoredRun(BaseModel, Generic[_Report]):
     def of(cls, report: _Report, learned: Policy, *, is_hopeless: bool = False) -> Self:
         return cls(report=report, learned=learned.packed(), is_hopeless=is_hopeless)
 
-    def policy(self, embeddings: Embeddings) -> Policy:
-        return Policy.load(self.learned, embeddings=embeddings)
+    def opened(self, embeddings: Embeddings, *, is_withheld: bool) -> PolicyRun[_Report]:
+        learned = Policy.load(self.learned, embeddings=embeddings)
+        is_served = not (is_withheld or self.is_hopeless)
+        return PolicyRun(learned if is_served else learned.without_choice(), self.report, learned)
+
+
+def result_key(task: Task) -> str:
+    """Of a `StoredRun` in the journal. Another margin takes the verdict anew, on the same trials."""
+    return f"result at {float(task.options['margin'])}"
+
+
+def save_result(run: PolicyRun[_Report], folder: str | Path | None) -> None:
+    """Leave the policy and the report in the run's folder, if it has one."""
+    if folder:
+        run.policy.save(Path(folder, "policy"))
+        run.report.save(folder)
 
 
 def train_policy(model: AnyRunnable, examples: Examples, **options: Unpack[TrainingOptions]) -> PolicyRun:
@@ -82,16 +97,11 @@ def train_policy(model: AnyRunnable, examples: Examples, **options: Unpack[Train
     setup, run_dir = Setup.of(model, examples, options), options.get("run_dir")
     with open_folder(run_dir) as journal:
         session = Session.find(setup.task, journal, setup.identities, setup.baseline_trials)
-        key = f"result at {float(setup.task.options['margin'])}"
-        result = session.journal.fact(key, StoredRun[PolicyReport], partial(_train, setup, session))
-        learned = result.policy(setup.embeddings)
-        policy = (
-            learned.without_choice() if result.report.verdict == "worse" or result.is_hopeless else learned
-        )
-        if run_dir:
-            policy.save(Path(run_dir, "policy"))
-            result.report.save(run_dir)
-    return PolicyRun(policy, result.report, learned)
+        train = partial(_train, setup, session)
+        stored = session.journal.fact(result_key(setup.task), StoredRun[PolicyReport], train)
+        run = stored.opened(setup.embeddings, is_withheld=stored.report.verdict == "worse")
+        save_result(run, run_dir)
+    return run
 
 
 async def atrain_policy(

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.models.prices import price_list
+from langchain_adareason.plural import counted
 from langchain_adareason.runs.outcome import Outcome
 from langchain_adareason.tasks.example import Example
 
@@ -31,15 +32,15 @@ def health_notes(results: Sequence[tuple[Example, Outcome]], spend: Spend) -> li
     if failed := [(example, outcome) for example, outcome in results if outcome.status == "failed"]:
         labels = list(dict.fromkeys(example.label for example, _ in failed))
         notes.append(
-            f"{len(failed)} trials failed and were not scored, on {len(labels)} examples: "
+            f"{counted(len(failed), 'trial', 'failed and was', 'failed and were')} not scored, "
+            f"on {counted(len(labels), 'example')}: "
             f"{', '.join(labels[:5])}. The first error: {failed[0][1].error}"
         )
     if raised := [
         outcome.error for _, outcome in results if outcome.status == "unreadable" and outcome.error
     ]:
-        notes.append(
-            f"The program raised on {len(raised)} replies, counted as unreadable. The first: {raised[0]}"
-        )
+        replies = "1 reply" if len(raised) == 1 else f"{len(raised)} replies"
+        notes.append(f"The program raised on {replies}, counted as unreadable. The first: {raised[0]}")
     if refused := sorted({name for _, outcome in results for name in outcome.not_applied}):
         notes.append(f"The model refused {', '.join(refused)}, so nothing was learned about that.")
     if any(outcome.distinct_questions > 1 for _, outcome in results):
@@ -48,16 +49,17 @@ def health_notes(results: Sequence[tuple[Example, Outcome]], spend: Spend) -> li
             'each gets its own when served, unless you set configurable["adareason_question"].'
         )
     if spend.estimated_calls:
-        notes.append(f"{spend.estimated_calls} calls reported no usage, so their tokens are estimated.")
+        notes.append(
+            f"{counted(spend.estimated_calls, 'call')} reported no usage, so the tokens are estimated."
+        )
     if spend.listed_calls:
         notes.append(
-            f"{spend.listed_calls} calls are priced by the list in {price_list()}, which may lag. "
+            f"{counted(spend.listed_calls, 'call', 'is', 'are')} priced by the list in {price_list()}, which may lag. "
             "Prices in your Budget win over it."
         )
     if spend.reused_calls:
-        notes.append(
-            f"{spend.reused_calls} calls were not sent again, since an earlier run had their replies."
-        )
+        reused = counted(spend.reused_calls, "call", "was", "were")
+        notes.append(f"{reused} not sent again, since an earlier run had the replies.")
     return notes
 
 

@@ -8,6 +8,7 @@ from typing import Any, Self
 from langchain_adareason.digest import digest
 from langchain_adareason.errors import UsageError
 from langchain_adareason.models.budget import Budget
+from langchain_adareason.plural import counted
 from langchain_adareason.runs.identity import value_digest
 from langchain_adareason.runs.options import JudgedOptions
 from langchain_adareason.runs.program import Program
@@ -61,7 +62,9 @@ class Task:
             raise UsageError("Every example is also in `test_examples`, which leaves none to learn from.")
         notes = []
         if repeats := len(given) + len(tests) - len(training) - len(held_out):
-            notes.append(f"{repeats} examples repeat a question and were left out.")
+            notes.append(
+                f"{counted(repeats, 'example', 'repeats a question and was', 'repeat a question and were')} left out."
+            )
         training, held_out = stratified_order(training, seed), stratified_order(held_out, seed)
         return cls(program, training, held_out, reward, options, notes, (given, tests))
 

@@ -12,7 +12,7 @@ def advice(search: Search, report: Comparison, *, has_suspects: bool) -> list[st
     if report.before is None or report.gain is None:
         return [_without_a_verdict(search)]
     if report.verdict == "improved" and search.setup.routes.max_loss is not None:
-        return ["The gain raises the bill, which `max_loss` asks to cut. `run.learned` has it."]
+        return ["The gain raises the bill, which `max_loss` (--max-loss) asks to cut. `run.learned` has it."]
     if report.verdict in {"improved", "cheaper"}:
         return [f"The gain is not worth {_PRICE} `run.learned` has it."]
     if report.before.accuracy.value >= NEARLY_PERFECT:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from langchain_core.messages import SystemMessage
@@ -14,6 +13,7 @@ from langgraph.runtime import get_runtime
 from langchain_adareason.errors import UsageError
 from langchain_adareason.models.names import named_model
 from langchain_adareason.models.structure import AnyRunnable
+from langchain_adareason.policy.training import save_result
 from langchain_adareason.runs.graphs.folder import Folder
 from langchain_adareason.runs.graphs.steps import (
     GraphRuns,
@@ -103,8 +103,7 @@ class Nodes:
         with self._opened(state) as run:
             result = run.result()
         if name := state["progress"]["save_to"]:
-            result.policy.save(Path(self.folder.path(name), "policy"))
-            result.report.save(self.folder.path(name))
+            save_result(result, self.folder.path(name))
         return {**_on_to("__end__", state), "policy": result.policy.packed(), "finished": True}
 
     @contextmanager

@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 from langchain_adareason.errors import RunStoppedError
 from langchain_adareason.models.introspect import model_label
 from langchain_adareason.policy.serving.policy import Policy
-from langchain_adareason.policy.training import PolicyRun, StoredRun, stopped_with
+from langchain_adareason.policy.training import PolicyRun, StoredRun, result_key, stopped_with
 from langchain_adareason.runs.journal import Journal
 from langchain_adareason.runs.session import Session
 from langchain_adareason.tuning.estimate import estimate_run
@@ -28,7 +28,7 @@ class Run:
         self.routing = Routing(self.search) if setup.routes.is_wanted else None
         self.stages_done = 0
         self._stages = (self.routing or self.search).stages()
-        self._key = f"result at {float(setup.task.options['margin'])}"
+        self._key = result_key(setup.task)
 
     @classmethod
     def find(cls, setup: Setup, journal: Journal, thread: str = "run") -> Self:
@@ -56,10 +56,7 @@ class Run:
     def result(self) -> PolicyRun[TuningReport]:
         """From the journal, or after doing whatever is left to do."""
         result = self.session.journal.fact(self._key, StoredRun[TuningReport], self._finish)
-        learned = result.policy(self.setup.embeddings)
-        return PolicyRun(
-            learned.without_choice() if result.report.is_withheld else learned, result.report, learned
-        )
+        return result.opened(self.setup.embeddings, is_withheld=result.report.is_withheld)
 
     def _finish(self) -> StoredRun[TuningReport]:
         while self.advance():

@@ -1,12 +1,11 @@
 """`tune`: the best use of about 100 examples, within one budget and under one verdict."""
 
 from functools import partial
-from pathlib import Path
 from typing import Unpack
 
 from langchain_adareason.models.async_caller import run_for_async_caller
 from langchain_adareason.models.structure import AnyRunnable
-from langchain_adareason.policy.training import PolicyRun
+from langchain_adareason.policy.training import PolicyRun, save_result
 from langchain_adareason.runs.estimate import Estimate
 from langchain_adareason.runs.session import open_folder
 from langchain_adareason.tasks.splits import Examples
@@ -41,9 +40,7 @@ def tune(model: AnyRunnable, examples: Examples, **options: Unpack[TuningOptions
     setup, run_dir = Setup.of(model, examples, options), options.get("run_dir")
     with open_folder(run_dir) as journal:
         run = Run.find(setup, journal).result()
-        if run_dir:
-            run.policy.save(Path(run_dir, "policy"))
-            run.report.save(run_dir)
+        save_result(run, run_dir)
     return run
 
 

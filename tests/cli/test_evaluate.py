@@ -91,7 +91,7 @@ def test_one_cap_covers_learning_and_evaluating_across_restarts(command, server)
     options = "--train-data train.jsonl --method auto_cot --method best_action --method adv_icl --json"
     code, first, err = command(f"{options} --max-calls 60")
     assert (code, first["training_examples"]) == (0, 12)
-    assert "questions of DATA: 1 examples" in err
+    assert "questions of DATA: 1 example." in err
     assert first["spend"]["calls"] == len(server.requests) == 60
     learning = {name: each["learning"]["calls"] for name, each in first["methods"].items()}
     assert (learning["auto_cot"], learning["best_action"]) == (8, 10)

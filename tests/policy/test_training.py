@@ -320,7 +320,7 @@ def test_a_custom_models_plain_errors_are_told_apart():
         return 1
 
     report = train(world(accuracy), max_concurrency=1).report
-    assert (report.spend.retries, "on 1 examples: q3" in str(report)) == (1, True)
+    assert (report.spend.retries, "on 1 example: q3" in str(report)) == (1, True)
 
 
 @pytest.mark.parametrize(

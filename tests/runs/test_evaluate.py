@@ -258,7 +258,7 @@ def test_only_added_examples_are_paid_for(tmp_path):
     evaluate({"m": model}, EXAMPLES[:2], run_dir=tmp_path)
     results = evaluate({"m": model}, EXAMPLES[:3], run_dir=tmp_path)
     assert (len(results.rows), results.spend.calls, len(model.calls)) == (3, 3, 3)
-    assert results.notes == ["2 calls were not sent again, since an earlier run had their replies."]
+    assert results.notes == ["2 calls were not sent again, since an earlier run had the replies."]
 
 
 def test_an_example_that_is_given_twice_is_asked_twice():

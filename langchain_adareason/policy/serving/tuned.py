@@ -10,6 +10,7 @@ import numpy as np
 
 from langchain_adareason.digest import digest
 from langchain_adareason.errors import UsageError
+from langchain_adareason.plural import counted
 from langchain_adareason.policy.actions.action import Action
 from langchain_adareason.policy.features.pool import Answers, Embed, Pool, Stored, Vectors, is_near_copy
 from langchain_adareason.policy.features.question_rule import QuestionRule
@@ -44,12 +45,16 @@ class Recipe(Value):
     @property
     def examples(self) -> str:
         kind = ("nearest" if self.nearest else "fixed") + " worked" * self.worked
-        return f"{self.count} {kind} examples{' as text' * self.as_text}" if self.count else "no examples"
+        return (
+            counted(self.count, f"{kind} example") + " as text" * self.as_text
+            if self.count
+            else "no examples"
+        )
 
     @property
     def name(self) -> str:
         parts = [self.examples] * bool(self.count) + ["step by step"] * bool(self.reasoning)
-        parts += [f"{len(self.rules)} rule{'s' * (len(self.rules) > 1)}"] * bool(self.rules)
+        parts += [counted(len(self.rules), "rule")] * bool(self.rules)
         return ", ".join(parts) or _UNTOUCHED
 
 
