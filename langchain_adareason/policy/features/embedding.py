@@ -79,7 +79,14 @@ def _own_thread() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(max_workers=1, thread_name_prefix="adareason-embedder")
 
 
-_at_fork(after_in_child=_own_thread.cache_clear)
+def _renew_own_thread() -> None:
+    """Ahead of use, or callers that come at once could each make one. No thread starts until there is work."""
+    _own_thread.cache_clear()
+    _own_thread()
+
+
+_renew_own_thread()
+_at_fork(after_in_child=_renew_own_thread)
 
 
 @cache
