@@ -84,6 +84,12 @@ def test_a_correction_is_shown_last_and_replaces_a_stored_label(policy, tmp_path
     assert requests(policy) == before
 
 
+def test_saving_into_a_runs_folder_warns_that_it_hides_the_runs_policy(tmp_path):
+    run = tuned(desk(), tickets(20), run_dir=tmp_path)
+    with pytest.warns(UserWarning, match="is a run's folder"):
+        run.policy.save(tmp_path)
+
+
 def test_an_untouched_policy_takes_corrections():
     run = tuned(desk(alone=1, helped=1), tickets(20))
     corrected = run.policy.with_examples([Example(question="Ticket 7777 chain unicycle", answer="sizing")])

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import fields
 from pathlib import Path
@@ -86,6 +87,12 @@ class _Manifest(_Strict):
 
 def save(folder: Path, files: Mapping[str, bytes]) -> None:
     """Write the weights under a name of their own, then switch the manifest to them in one rename."""
+    if (folder / "policy" / _MANIFEST).exists():
+        warnings.warn(
+            f"{folder} is a run's folder. Loading it will now give this policy, and not that of a later run. "
+            "Save to a folder of its own.",
+            stacklevel=3,
+        )
     for name, data in files.items():
         stored.save("the policy", folder / name, data)
     for stale in folder.glob("weights-*.safetensors"):
