@@ -75,7 +75,11 @@ def infer_inputs(runnable: AnyRunnable, placed: Collection[str] = ()) -> Inputs:
     if _takes_text(first):
         return lambda example: example.text
     names = _input_names(runnable)
-    if names or isinstance(first, RunnableAssign):
+    if not names and isinstance(first, RunnableAssign):
+        # Its functions may tidy the question under the very key that they assign.
+        assigned = list(first.mapper.steps__)
+        return lambda example: dict.fromkeys(assigned, example.text) | _named_inputs(example, [])
+    if names:
         required = isinstance(first, BasePromptTemplate)
         return lambda example: _named_inputs(example, names, required=required)
     return lambda example: _named_inputs(example, []) if example.variables else example.text

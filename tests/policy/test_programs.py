@@ -191,6 +191,8 @@ def as_function(llm):
         ),
         lambda llm: {"ticket": itemgetter("text")} | TICKET | llm,
         lambda llm: RunnablePassthrough.assign(context=lambda _: "Facts.") | WITH_CONTEXT | llm,
+        lambda llm: RunnablePassthrough.assign(ticket=lambda given: given["ticket"].strip()) | TICKET | llm,
+        lambda llm: RunnablePassthrough.assign(ticket=lambda given: given["question"].strip()) | TICKET | llm,
         lambda llm: RunnableLambda(lambda text: {"ticket": text}) | TICKET | llm,
         lambda llm: create_agent(llm, []),
         as_function,
