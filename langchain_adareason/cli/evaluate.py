@@ -162,7 +162,8 @@ def _split(
     # Sorted, so that the same rows in another order split alike.
     distinct = stratified_order(without_repeats(sorted(examples, key=digest), key), seed)
     if not (training := distinct[: min(len(distinct) // 3, _MOST_SPLIT_OFF)]):
-        raise UsageError(f"{len(distinct)} questions are too few to split. Give more, or --train-data.")
+        given = counted(len(distinct), "question", "is", "are")
+        raise UsageError(f"{given} too few to split. Give more, or --train-data.")
     taken = set(map(key, training))
     rest = [example for example in examples if key(example) not in taken]
     errors.print(

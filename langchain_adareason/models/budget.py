@@ -54,7 +54,7 @@ class Spend(BaseModel):
             f"{self.output_tokens:,} output tokens",
         ]
         parts += [f"${self.dollars:.4f}"] if self.dollars else []
-        parts += [f"{self.retries} {'retry' if self.retries == 1 else 'retries'}"] if self.retries else []
+        parts += [counted(self.retries, "retry")] if self.retries else []
         parts += [f"{counted(self.lost_calls, 'call')} lost when a process died"] if self.lost_calls else []
         return f"Spent {', '.join(parts)}."
 

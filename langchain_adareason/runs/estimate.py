@@ -10,6 +10,7 @@ from langchain_adareason.models.budget import Budget, Spend
 from langchain_adareason.models.introspect import model_identity
 from langchain_adareason.models.prices import Tokens, price_list
 from langchain_adareason.models.structure import AnyRunnable, own_arguments
+from langchain_adareason.plural import counted
 from langchain_adareason.runs.statistics import smallest_settled_gain
 from langchain_adareason.runs.task import Task
 
@@ -44,7 +45,7 @@ class Estimate(BaseModel):
         if 0 < len(task.training) < _FEWEST_EXAMPLES:
             warnings = [
                 *warnings,
-                f"{len(task.training)} examples are too few to learn from; about 100 are usual.",
+                f"{counted(len(task.training), 'example', 'is', 'are')} too few to learn from; about 100 are usual.",
             ]
         assumed = (
             f"Assumes {total.input_tokens // calls} input tokens a call (at four characters each) and "

@@ -39,7 +39,7 @@ def health_notes(results: Sequence[tuple[Example, Outcome]], spend: Spend) -> li
     if raised := [
         outcome.error for _, outcome in results if outcome.status == "unreadable" and outcome.error
     ]:
-        replies = "1 reply" if len(raised) == 1 else f"{len(raised)} replies"
+        replies = counted(len(raised), "reply")
         notes.append(f"The program raised on {replies}, counted as unreadable. The first: {raised[0]}")
     if refused := sorted({name for _, outcome in results for name in outcome.not_applied}):
         notes.append(f"The model refused {', '.join(refused)}, so nothing was learned about that.")

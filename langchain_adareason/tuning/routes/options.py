@@ -10,6 +10,7 @@ from langchain_adareason.errors import UsageError
 from langchain_adareason.models.introspect import model_identity
 from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.models.switchboard import checked_models
+from langchain_adareason.plural import counted
 from langchain_adareason.runs.program import Program
 from langchain_adareason.runs.task import Task, fingerprint
 from langchain_adareason.runs.verdict import DEFAULT_MARGIN, FEWEST_PAIRS
@@ -58,7 +59,8 @@ class RouteOptions:
             )
         labelled, notes = [] if unlabelled and examples in (None, [], ()) else as_examples(examples), []
         if unlabelled and len(labelled) < FEWEST_PAIRS:
-            notes = [f"{len(labelled)} labels are too few for a verdict, and were not used."] * bool(labelled)
+            unused = counted(len(labelled), "label", "was", "were")
+            notes = [f"{unused} not used: too few for a verdict."] * bool(labelled)
             labelled, unlabelled, change = [], [*as_unlabelled(labelled), *unlabelled], change & _ROUTING
         is_wanted = bool(
             models or unlabelled or max_loss is not None or (is_stated and "reasoning" in change)
