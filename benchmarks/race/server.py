@@ -33,8 +33,10 @@ class _Listener(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", port), _Handler)
         # The processor picks the kernels, whose rounding changes replies.
         identity = {**model.model_dump(mode="json", include=_IDENTITY), "processor": processor()}
-        self._about = {**identity, "processor": "; ".join([*begun_on, processor()]), "commit": commit()}
-        twins = [{**identity, "processor": each} for each in begun_on]
+        # A result that was itself begun elsewhere names several.
+        named = dict.fromkeys("; ".join([*begun_on, processor()]).split("; "))
+        self._about = {**identity, "processor": "; ".join(named), "commit": commit()}
+        twins = [{**identity, "processor": each} for each in named if each != processor()]
         self._ledger = Ledger(replies, identity, partial(complete, model), twins)
         self._embeddings = embeddings
 

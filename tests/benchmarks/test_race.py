@@ -121,6 +121,7 @@ def test_another_processors_replies_are_used_only_when_it_is_named(start, monkey
     assert on("old") == ("old", "old")
     assert on("other") == ("other", "other")
     assert on("new", begun_on=["old"]) == ("old", "old; new")
+    assert on("new", begun_on=["old; new", "old"]) == ("old", "old; new")
     assert on("new", begun_on=["unknown"]) == ("new", "unknown; new")
     assert on("unknown") == ("unknown", "unknown")
 
