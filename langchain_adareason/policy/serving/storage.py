@@ -87,7 +87,7 @@ class _Manifest(_Strict):
 
 def save(folder: Path, files: Mapping[str, bytes]) -> None:
     """Write the weights under a name of their own, then switch the manifest to them in one rename."""
-    if (folder / "policy" / _MANIFEST).exists():
+    if _is_run(folder):
         warnings.warn(
             f"{folder} is a run's folder. Loading it will now give this policy, and not that of a later run. "
             "Save to a folder of its own.",
@@ -103,8 +103,11 @@ def save(folder: Path, files: Mapping[str, bytes]) -> None:
 def folder_of(path: Path) -> Path:
     """A policy's manifest, or a run's folder, stands for the policy's folder."""
     folder = path.parent if path.name == _MANIFEST else path
-    is_run = not (folder / _MANIFEST).exists() and (folder / "policy" / _MANIFEST).exists()
-    return folder / "policy" if is_run else folder
+    return folder / "policy" if not (folder / _MANIFEST).exists() and _is_run(folder) else folder
+
+
+def _is_run(folder: Path) -> bool:
+    return (folder / "policy" / _MANIFEST).exists()
 
 
 def encode(space: ActionSpace, learned: Learned | Tuned | None, model: str | None) -> dict[str, bytes]:
