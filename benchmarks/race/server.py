@@ -32,11 +32,12 @@ class _Listener(ThreadingHTTPServer):
     ) -> None:
         super().__init__(("127.0.0.1", port), _Handler)
         # The processor picks the kernels, whose rounding changes replies.
-        identity = {**model.model_dump(mode="json", include=_IDENTITY), "processor": processor()}
+        here = processor()
+        identity = {**model.model_dump(mode="json", include=_IDENTITY), "processor": here}
         # A result that was itself begun elsewhere names several.
-        named = dict.fromkeys("; ".join([*begun_on, processor()]).split("; "))
+        named = dict.fromkeys("; ".join([*begun_on, here]).split("; "))
         self._about = {**identity, "processor": "; ".join(named), "commit": commit()}
-        twins = [{**identity, "processor": each} for each in named if each != processor()]
+        twins = [{**identity, "processor": each} for each in named if each != here]
         self._ledger = Ledger(replies, identity, partial(complete, model), twins)
         self._embeddings = embeddings
 
