@@ -112,7 +112,7 @@ def tune_verdicts(worlds: list[str], runs: int = 100) -> None:
     Each WORLD is `null` (nothing matters), or a cause and the points that it adds: `examples:10` (any that are
     shown), `rule:10` (any strategy) or `strategy:10` (one of the twelve).
     """
-    print_row(["World", "improved", "worse", "Handed back untouched", "Mean calls", "90% interval covers 0"])
+    print_row(["World", "improved", "worse", "Handed back untouched", "Mean calls", "95% interval covers 0"])
     for name in worlds:
         cause, _, points = ("examples:0" if name == "null" else name).partition(":")
         reports = [

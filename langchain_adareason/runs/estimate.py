@@ -11,7 +11,7 @@ from langchain_adareason.models.introspect import model_identity
 from langchain_adareason.models.prices import Tokens, price_list
 from langchain_adareason.models.structure import AnyRunnable, own_arguments
 from langchain_adareason.plural import counted
-from langchain_adareason.runs.statistics import smallest_settled_gain
+from langchain_adareason.runs.statistics import ALPHA, smallest_settled_gain
 from langchain_adareason.runs.task import Task
 
 ASSUMED_OUTPUT_TOKENS = 200
@@ -39,7 +39,14 @@ class Estimate(BaseModel):
 
     @classmethod
     def of(
-        cls, task: Task, total: Spend, verdict_examples: int, warnings: list[str], notes: Sequence[str] = ()
+        cls,
+        task: Task,
+        total: Spend,
+        verdict_examples: int,
+        warnings: list[str],
+        notes: Sequence[str] = (),
+        *,
+        alpha: float = ALPHA,
     ) -> Self:
         calls, budget = total.calls or 1, task.budget
         if 0 < len(task.training) < _FEWEST_EXAMPLES:
@@ -58,7 +65,7 @@ class Estimate(BaseModel):
             output_tokens=total.output_tokens,
             dollars=total.dollars if budget.prices or total.dollars else None,
             verdict_examples=verdict_examples,
-            smallest_gain=smallest_settled_gain(verdict_examples),
+            smallest_gain=smallest_settled_gain(verdict_examples, alpha),
             notes=[*task.notes, *notes, assumed],
             warnings=warnings,
         )

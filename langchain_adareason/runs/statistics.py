@@ -15,7 +15,6 @@ TYPICAL_DISAGREEMENT = 0.3
 """The share of questions on which two prompts usually differ."""
 
 _Z_ALPHA = float(special.ndtri(1 - ALPHA))
-_Z_SUM = _Z_ALPHA + float(special.ndtri(POWER))
 
 
 class Interval(BaseModel):
@@ -54,7 +53,7 @@ class PairedGain(Interval):
     """The standard deviation of one pair's difference."""
 
 
-def paired_gain(differences: Sequence[float]) -> PairedGain:
+def paired_gain(differences: Sequence[float], alpha: float = ALPHA) -> PairedGain:
     """A paired t-test on differences of scores from 0 to 1.
 
     Two made-up pairs are added (Agresti and Min's adjustment: half a win, half a loss and a tie). Without
@@ -65,22 +64,27 @@ def paired_gain(differences: Sequence[float]) -> PairedGain:
     centre = float(values.sum()) / n
     deviation = math.sqrt((float((values**2).sum()) + 1) / n - centre**2)
     error = deviation / math.sqrt(n)
-    half = float(special.stdtrit(n - 1, 1 - ALPHA)) * error
+    half = float(special.stdtrit(n - 1, 1 - alpha)) * error
     mean = float(values.mean())
     return PairedGain(
         value=mean,
         low=max(-1.0, min(mean, centre - half)),
         high=min(1.0, max(mean, centre + half)),
+        level=1 - 2 * alpha,
         p_value=float(special.stdtr(n - 1, -centre / error)),
         deviation=deviation,
     )
 
 
-def examples_to_settle(gap: float, deviation: float) -> int:
+def examples_to_settle(gap: float, deviation: float, alpha: float = ALPHA) -> int:
     """The pairs needed to show a true difference of `gap` four times in five."""
-    return math.ceil((_Z_SUM * deviation / gap) ** 2)
+    return math.ceil((_errors_needed(alpha) * deviation / gap) ** 2)
 
 
-def smallest_settled_gain(pairs: int) -> float:
+def smallest_settled_gain(pairs: int, alpha: float = ALPHA) -> float:
     """The gain that so many pairs show four times in five, between two typical prompts."""
-    return min(1.0, _Z_SUM * math.sqrt(TYPICAL_DISAGREEMENT / pairs)) if pairs else 1.0
+    return min(1.0, _errors_needed(alpha) * math.sqrt(TYPICAL_DISAGREEMENT / pairs)) if pairs else 1.0
+
+
+def _errors_needed(alpha: float) -> float:
+    return float(special.ndtri(1 - alpha) + special.ndtri(POWER))

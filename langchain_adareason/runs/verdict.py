@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.runs.outcome import Outcome
 from langchain_adareason.runs.statistics import (
+    ALPHA,
     Interval,
     PairedGain,
     examples_to_settle,
@@ -105,13 +106,15 @@ class Comparison(BaseModel):
         return sum((pair.after.spend for pair in self.pairs), Spend()).share_of(before)
 
     @classmethod
-    def of(cls, pairs: Sequence[Pair], margin: float = DEFAULT_MARGIN, **fields: Any) -> Self:
-        """Judge `pairs`. One in which either side failed is left out."""
+    def of(
+        cls, pairs: Sequence[Pair], margin: float = DEFAULT_MARGIN, alpha: float = ALPHA, **fields: Any
+    ) -> Self:
+        """Judge `pairs`, testing accuracy at `alpha`. One in which either side failed is left out."""
         scored = [pair for pair in pairs if pair.is_scored]
         if len(scored) < FEWEST_PAIRS:
             return cls(margin=margin, pairs=list(pairs), **fields)
         differences = [pair.after.score - pair.before.score for pair in scored]
-        gain = paired_gain(differences)
+        gain = paired_gain(differences, alpha)
         readable = [
             p.after.score - p.before.score for p in scored if p.before.status == p.after.status == "graded"
         ]
@@ -123,7 +126,7 @@ class Comparison(BaseModel):
         verdict = _verdict(gain, margin, saves=saves)
         # Failures are not scored, but no gain may rest on leaving out those that only the new side has.
         lost = [-pair.before.score for pair in pairs if pair.after.status == "failed" != pair.before.status]
-        strict = _verdict(paired_gain([*differences, *lost]), margin, saves=saves)
+        strict = _verdict(paired_gain([*differences, *lost], alpha), margin, saves=saves)
         if verdict in {"improved", "cheaper"} and strict != verdict:
             verdict = "cheaper" if strict == "cheaper" else "no_evidence"
         gap = max(abs(gain.value), gain.value + margin if saves else 0.0, _SMALLEST_GAP)
@@ -138,10 +141,10 @@ class Comparison(BaseModel):
             before=Summary.of([p.before for p in pairs if p.is_scored or p.before.status == "failed"]),
             after=Summary.of([p.after for p in pairs if p.is_scored or p.after.status == "failed"]),
             gain=gain,
-            gain_when_readable=paired_gain(readable) if readable else None,
+            gain_when_readable=paired_gain(readable, alpha) if readable else None,
             token_saving=tokens,
             dollar_saving=dollars,
-            examples_to_decide=examples_to_settle(gap, gain.deviation) if is_open else None,
+            examples_to_decide=examples_to_settle(gap, gain.deviation, alpha) if is_open else None,
             pairs=list(pairs),
             **fields,
         )

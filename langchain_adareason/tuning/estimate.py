@@ -13,6 +13,8 @@ from langchain_adareason.tuning.moves import EXAMPLES_ROOM
 from langchain_adareason.tuning.routes.estimate import estimate_routing
 from langchain_adareason.tuning.setup import Setup
 
+SEARCH_ALPHA = 0.025
+"""Half of the usual, since the verdict may leave out the pairs of a change that was dropped."""
 _USUAL_PAIRS = 100
 _MOST_FOR_THE_VERDICT = 0.7
 _MANY_ROUNDS, _FEW_ROUNDS = (0, 0.3, 0.55, 0.8, 1), (0, 0.55, 1)
@@ -69,4 +71,6 @@ def estimate_run(setup: Setup) -> Estimate:
         "handed back untouched. About 100 give a first verdict, and 400 are usual."
     )
     is_short = trials < 2 * FEWEST_PAIRS
-    return Estimate.of(task, each * trials, pairs if pairs >= FEWEST_PAIRS else 0, [warning] * is_short)
+    return Estimate.of(
+        task, each * trials, pairs if pairs >= FEWEST_PAIRS else 0, [warning] * is_short, alpha=SEARCH_ALPHA
+    )

@@ -21,10 +21,13 @@ EXAMPLES_ROOM = 900
 """Tokens for the examples. More would seldom earn their price."""
 _FIRST_COUNTS = {"object": 16, "answer": 8, "episode": 4}
 """An object has several values to get right, and an inner site's episodes are only known to have ended well."""
+_SHOWN_WITH_A_HINT = 4
+_EXAMPLES_MAY_ADD = 0.1
+"""Neighbours that beat the untouched call by less may know no more than the model does with examples."""
 _MOST_SHOWN = 32
 _AGREEING = 0.1
 _ROOM_TO_REASON = 128
-_NO_EXAMPLES = {"count": 0, "nearest": False, "as_text": False, "worked": False}
+_NO_EXAMPLES = Recipe().model_dump(exclude={"rules", "reasoning"})
 
 
 class Moves:
@@ -38,11 +41,13 @@ class Moves:
         worked_out = [form.kind in {"number", "choice", "yes_no"} for form in infer_forms(examples[:200])]
         self._needs_working_out = 2 * sum(worked_out) > len(worked_out)
 
-    def opening(self) -> Recipes:
+    def opening(self, untouched_accuracy: float) -> Recipes:
         """The likeliest gain, chosen before any change has been scored."""
         recipes = []
         for index, site in enumerate(self._material.sites):
             examples = self._first_examples(index)
+            if examples and not examples["worked"]:
+                examples |= self._hint(index, above=untouched_accuracy + _EXAMPLES_MAY_ADD)
             # Examples show a label, but not that a value was copied.
             is_telling = bool(site.layout.answers.copied) or not (examples or self._needs_working_out)
             recipes.append(Recipe(**examples, rules=tuple(self._rules_of_form(index) if is_telling else ())))
@@ -83,20 +88,42 @@ class Moves:
             and more * material.tokens_an_example(index, worked=recipe.worked) <= EXAMPLES_ROOM
         ):
             yield "examples", {"count": more}, 0.01, 0.035
-        if recipe.count > 1:
+        if recipe.count > (1 if recipe.margin is None else 2):
             yield "examples", {"count": recipe.count // 2}, -0.02, 0.04
         if (
             not any(each.shown.calls for each in material.stored(index, worked=recipe.worked))
             and not site.layout.site.is_bound
         ):
             yield "examples", {"as_text": not recipe.as_text}, -0.005, 0.035
-        is_in_line = recipe.nearest == (material.agreement(index) >= _AGREEING)
-        yield (
-            "examples",
-            {"nearest": not recipe.nearest},
-            -0.05 if is_in_line and recipe.nearest else -0.01,
-            0.035,
-        )
+        for changes, expected in self._other_choices(index, recipe):
+            yield "examples", changes, expected, 0.035
+
+    def _other_choices(self, index: int, recipe: Recipe) -> Iterator[tuple[dict[str, Any], float]]:
+        """Other ways to choose which examples to show, each with the gain to expect."""
+        if recipe.margin is not None:
+            yield self._first_examples(index, worked=False) | {"as_text": recipe.as_text}, -0.02
+            return
+        if not recipe.worked and (hint := self._hint(index)):
+            yield hint, -0.01
+        if recipe.mixed:
+            yield {"mixed": False}, -0.005
+        if recipe.nearest:
+            yield {"nearest": False, "mixed": False}, -0.05 if self._is_near_telling(index) else -0.01
+        elif not self._material.reads_a_context(index):
+            yield {"nearest": True}, -0.01
+
+    def _hint(self, index: int, above: float = 0.0) -> dict[str, Any]:
+        """If the neighbours alone are right more often than `above`."""
+        record = self._material.record(index) if self._is_near_telling(index) else None
+        if record is None or record.accuracy <= above or self._needs_working_out:
+            return {}
+        count = min(_SHOWN_WITH_A_HINT, self._first_examples(index, worked=False)["count"])
+        return {"count": count, "nearest": True, "mixed": False, "margin": record.margin}
+
+    def _is_near_telling(self, index: int) -> bool:
+        """A neighbour with the same context gives the answer away, as it will not for a new context."""
+        material = self._material
+        return not material.reads_a_context(index) and material.agreement(index) >= _AGREEING
 
     def _first_examples(self, index: int, *, worked: bool | None = None) -> dict[str, Any]:
         site, material = self._material.sites[index], self._material
@@ -113,12 +140,9 @@ class Moves:
             count //= 2
         if (count := min(count, len(material.stored(index, worked=worked)) - 1)) < 1:
             return {}
-        return {
-            **_NO_EXAMPLES,
-            "count": count,
-            "nearest": material.agreement(index) >= _AGREEING,
-            "worked": worked,
-        }
+        nearest = self._is_near_telling(index)
+        mixed = nearest and count > _FIRST_COUNTS["answer"]
+        return {**_NO_EXAMPLES, "count": count, "nearest": nearest, "mixed": mixed, "worked": worked}
 
     def _rules_of_form(self, index: int) -> list[Rule]:
         layout = self._material.sites[index].layout

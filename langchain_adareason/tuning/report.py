@@ -12,13 +12,14 @@ from langchain_adareason.models.budget import Spend
 from langchain_adareason.policy.report import PolicyReport
 from langchain_adareason.policy.serving.tuned import TunedSite
 from langchain_adareason.prompting.sites import Asked, words
-from langchain_adareason.runs.statistics import paired_gain
+from langchain_adareason.runs.statistics import ALPHA, paired_gain
 from langchain_adareason.runs.verdict import FEWEST_PAIRS, Comparison, Pair, explain
 from langchain_adareason.runs.views import plots
 from langchain_adareason.runs.views.changes import flips, shorten, transcript
 from langchain_adareason.tasks.rewards.base import RIGHT
 from langchain_adareason.tasks.rewards.fields import wrong_fields
 from langchain_adareason.tuning.advice import NEARLY_PERFECT, advice
+from langchain_adareason.tuning.estimate import SEARCH_ALPHA
 from langchain_adareason.tuning.routes.report import RoutingReport
 from langchain_adareason.tuning.routes.routing import Routing
 from langchain_adareason.tuning.search import Change, Search
@@ -148,6 +149,7 @@ def tuning_report(search: Search, routing: Routing | None = None) -> TuningRepor
         sites=[
             _site_report(search, site, s.sample) for site, s in zip(tuned.sites, search.sites, strict=False)
         ],
+        alpha=ALPHA if routing and routing.has_last_word else SEARCH_ALPHA,
         changes=search.changes,
         confusions=_confusions(search),
         suspects=_suspects(search) if len(search.standing) >= FEWEST_PAIRS else [],

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import count, pairwise
+from statistics import fmean
 from typing import Literal
 
 from pydantic import BaseModel
@@ -28,6 +29,8 @@ Stage = Literal["look", "score", "improve"]
 
 _FIRST_TRIALS = 2
 _MISSES_IN_A_ROW = 2
+_WRONG_TO_COMPARE = 6
+"""With fewer wrong rows a change has too little to mend, so it waits for a later round's."""
 _HOPELESS_AFTER = 40
 _GAIN_GIVEN_UP = 0.03
 _SURE_LOSS = 0.995
@@ -140,7 +143,8 @@ class Search:
         self.sites = found.sites
         self.material = Material(self.setup, bench, found)
         self._moves, self._mender = Moves(self.setup, self.material), Mender(self.setup, bench, self.material)
-        self.recipes = fact("opening", Recipes, self._moves.opening)
+        accuracy = fmean([each.outcome.score for each in looked.values()] or [0.0])
+        self.recipes = fact("opening", Recipes, lambda: self._moves.opening(accuracy))
         return 0, stop
 
     def _plan(self) -> None:
@@ -230,7 +234,7 @@ class Search:
                 if move and move.recipes not in self._tried and self._duel(move, room - 1):
                     self._mender.succeeded(move)
                     misses = 0
-            elif fitting:
+            elif fitting and (rounds == 1 or self._wrong_count() >= _WRONG_TO_COMPARE):
                 self._duel(fitting[0], room)
             else:
                 break
@@ -291,6 +295,9 @@ class Search:
         if site.scope is None or (exchange := self.material.exchange(0, episode)) is None:
             return True
         return site.covers(self.bench.embed([site.layout.question(exchange.asked)])[0])
+
+    def _wrong_count(self) -> int:
+        return sum(not each.is_good for each in self.standing.values())
 
     def _trials_for(self, move: Move) -> int:
         tuned = self.material.tuned(move.recipes) if not any(each.count for each in move.recipes) else None

@@ -85,7 +85,7 @@ def test_it_streams_each_stage_and_keeps_its_checkpoints_small():
 
 def test_a_run_that_keeps_being_stopped_ends_as_an_unbroken_one(invoke, unbroken):
     model, given = failing_after(0), {**INPUT, "max_concurrency": 1}
-    for model.metadata["credit"] in (1, 30, 55, 90):
+    for model.metadata["credit"] in (1, 30, 55, unbroken[0].report.spend.calls - 1):
         with pytest.raises(RunStoppedError, match="No credit"):
             invoke(model, given)
         given = None

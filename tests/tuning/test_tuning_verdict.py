@@ -8,7 +8,10 @@ from langchain_adareason import Budget, Policy, Prices
 from langchain_adareason.errors import RunStoppedError
 from langchain_adareason.tuning import mending, moves
 from tests.support.helpdesk import desk, is_proposer, question_in, shown_in, tickets, tuned, usual_queue
-from tests.support.world import FunctionModel
+from tests.support.world import FunctionModel, WordEmbeddings
+
+BLIND = WordEmbeddings(size=1)
+"""All questions are alike to it, so a run opens with 8 fixed examples."""
 
 
 def right_when(is_right):
@@ -43,7 +46,7 @@ def test_rules_that_only_memorise_their_cases_earn_nothing():
 def test_a_change_is_handed_back_only_if_it_likely_earns_its_price(mended, cost_weight, verdict, is_withheld):
     model = right_when(lambda number, messages: len(shown_in(messages)) > 4 and number < 100 + mended)
     options = {"test_examples": tickets(20, 100), "cost_weight": cost_weight, "budget": Budget(calls=90)}
-    run = tuned(model, tickets(16), change="examples", **options)
+    run = tuned(model, tickets(16), change="examples", embeddings=BLIND, **options)
     assert not run.learned.learned.is_untouched
     assert (run.report.verdict, run.policy.learned.is_untouched) == (verdict, is_withheld)
 
@@ -97,10 +100,11 @@ def test_the_gain_of_examples_that_were_dropped_is_not_put_down_to_a_rule():
         return "Rule: Always take great care." if is_proposer(messages) else model(messages, kwargs)
 
     model = right_when(is_right).reply
-    run = tuned(FunctionModel(reply=reply), cost_weight=0.38)
+    run = tuned(FunctionModel(reply=reply), cost_weight=0.3, embeddings=BLIND)
     recipe = run.learned.learned.sites[0].recipe
     assert (recipe.count, bool(recipe.rules)) == (0, True)
     assert run.report.gain.value < 0.8
+    assert len(run.report.pairs) == 70
 
 
 def test_a_run_that_stops_early_claims_no_test_examples():
@@ -128,11 +132,11 @@ def test_a_release_that_would_choose_otherwise_keeps_the_rounds_of_a_stopped_run
         tuned(model, **options)
     assert Policy.load(tmp_path).fingerprint == stop.value.best.fingerprint
 
-    monkeypatch.setitem(moves._FIRST_COUNTS, "answer", 6)  # noqa: SLF001
+    monkeypatch.setattr(moves, "_SHOWN_WITH_A_HINT", 6)
     monkeypatch.setattr(mending, "_TRIED_ELSEWHERE", 7)
     report = tuned(model, **options).report
     assert len(report.pairs) == 100
-    assert report.changes[0].description.startswith("8 nearest")
+    assert report.changes[0].description.endswith("with 2 examples of each")
     assert len(model.calls) <= 401
 
 

@@ -23,7 +23,7 @@ Vectors = NDArray[np.float32]
 Embed = Callable[[Sequence[str]], Vectors]
 """Gives a row of length 1 for each text."""
 
-_SHORTLIST = 64
+_MOST_RANKED = 64
 _KIND_NAME_WEIGHT = 0.5
 _KIND_MEMBERS_WEIGHT = 0.5
 _VALUES_WEIGHT = 0.6
@@ -39,10 +39,16 @@ class Stored(Value):
     shown: Shown
     kind: str = ""
     """Its label or its fields, in words. Empty where answers do not repeat."""
+    label: str = ""
+    """Its answer, or that answer's only field, where this is one of a few."""
     values: str = ""
     """What its answer copies from the question."""
     origin: str = ""
     """The digest of the example that it came from."""
+
+
+Ranking = list[tuple[float, Stored]]
+"""Examples with their scores for one question, the best first."""
 
 
 class Answers(Value):
@@ -77,6 +83,7 @@ class Answers(Value):
             question=question,
             shown=shown,
             kind=kind.replace("_", " ").strip(),
+            label="".join(fields.values()) if len(fields) == 1 and set(fields) <= set(self.labelled) else "",
             values="\n".join(value for name, value in fields.items() if name in self.copied),
             origin=origin,
         )
@@ -111,16 +118,10 @@ class Pool:
         others = (each for row, each in enumerate(self.examples) if not self._is_own(row, asked, origin))
         return list(islice(others, count))
 
-    def nearest(
-        self,
-        question: str,
-        direction: Vectors,
-        count: int,
-        origin: str | None = None,
-        *,
-        with_own: bool = False,
-    ) -> list[Stored]:
-        """The most telling examples, the best last, so that it stands next to the question.
+    def ranking(
+        self, question: str, direction: Vectors, origin: str | None = None, *, with_own: bool = False
+    ) -> Ranking:
+        """Of the nearer examples.
 
         Nearness of meaning counts most. An example also gains where the question is near its kind of answer,
         by name and by the kind's other members, and where the question holds values shaped like its own.
@@ -130,7 +131,11 @@ class Pool:
             return []
         cosines = self.directions @ direction
         nearness, of_names = cosines[:size], cosines[size:]
-        rows = np.argpartition(-nearness, _SHORTLIST)[:_SHORTLIST] if size > _SHORTLIST else np.arange(size)
+        rows = (
+            np.argpartition(-nearness, _MOST_RANKED)[:_MOST_RANKED]
+            if size > _MOST_RANKED
+            else np.arange(size)
+        )
         counted = np.ones(size)
         if not with_own:
             counted[[row for row in rows.tolist() if self._is_own(row, asked, origin)]] = 0
@@ -141,7 +146,8 @@ class Pool:
         shapes = _shapes(question)
         of_values = [len(shapes & (own := self._shapes[row])) / (len(own) + 1) for row in rows.tolist()]
         scores = nearness[rows] + of_kinds[self._kind_rows[rows]] + _VALUES_WEIGHT * np.array(of_values)
-        return [self.examples[row] for row in rows[np.argsort(-scores, kind="stable")[:count]][::-1]]
+        order = np.argsort(-scores, kind="stable")
+        return list(zip(scores[order].tolist(), (self.examples[row] for row in rows[order]), strict=True))
 
     def _is_own(self, row: int, asked: frozenset[str], origin: str | None) -> bool:
         return self.examples[row].origin == origin or is_near_copy(asked, self._words[row])

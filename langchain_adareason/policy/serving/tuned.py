@@ -4,6 +4,8 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import islice
+from math import ceil
 from typing import Literal, Self
 
 import numpy as np
@@ -12,19 +14,22 @@ from langchain_adareason.digest import digest
 from langchain_adareason.errors import UsageError
 from langchain_adareason.plural import counted
 from langchain_adareason.policy.actions.action import Action
+from langchain_adareason.policy.features.hints import hint_for, shortlist
 from langchain_adareason.policy.features.pool import Answers, Embed, Pool, Stored, Vectors, is_near_copy
 from langchain_adareason.policy.features.question_rule import QuestionRule
 from langchain_adareason.policy.serving.reader import Decision
 from langchain_adareason.policy.serving.router import Router
 from langchain_adareason.prompting.edit import Edit, Rule, Shown, Value, examples_as_text
 from langchain_adareason.prompting.sites import Asked, Site, fixed_sentences, site_of, words
-from langchain_adareason.prompting.template import BARE, followed_by, quoted
+from langchain_adareason.prompting.template import followed_by, quoted
 from langchain_adareason.prompting.turns import ReplyForm, reference_of, rendered, shortened
 from langchain_adareason.tasks.example import Example
 
 _CORRECTIONS_SHOWN = 4
+_NEAREST_IN_A_MIX = 0.25
 _RELATED = 0.25
 """The cosine below which a correction has nothing to do with a question."""
+_ROUNDING = 1e-5
 _UNTOUCHED = "untouched"
 
 
@@ -34,22 +39,35 @@ class Recipe(Value):
     count: int = 0
     """How many examples are shown."""
     nearest: bool = False
+    mixed: bool = False
+    """Only a quarter are the nearest. The rest are fixed, to show every kind of answer."""
     as_text: bool = False
     """Show them inside the question's message, and not as turns."""
     worked: bool = False
     """Show replies with their reasoning: the model's own right ones, or the examples' rationales."""
+    margin: float | None = None
+    """Hint at the labels that score within this of the likeliest, and show half of `count` for each."""
     rules: tuple[Rule, ...] = ()
     reasoning: str = ""
     """A request for reasoning, to follow the question."""
 
     @property
+    def nearest_count(self) -> int:
+        """The rest of `count` are fixed."""
+        return ceil(self.count * _NEAREST_IN_A_MIX if self.mixed else self.count) if self.nearest else 0
+
+    @property
     def examples(self) -> str:
-        kind = ("nearest" if self.nearest else "fixed") + " worked" * self.worked
-        return (
-            counted(self.count, f"{kind} example") + " as text" * self.as_text
-            if self.count
-            else "no examples"
-        )
+        if not self.count:
+            return "no examples"
+        noun = "worked " * self.worked + "example"
+        if self.margin is not None:
+            name = f"a hint of the likely labels, with {counted(max(1, self.count // 2), noun)} of each"
+        elif 0 < self.nearest_count < self.count:
+            name = f"{self.count - self.nearest_count} fixed and {self.nearest_count} nearest {noun}s"
+        else:
+            name = counted(self.count, f"{'nearest' if self.nearest else 'fixed'} {noun}")
+        return name + " as text" * self.as_text
 
     @property
     def name(self) -> str:
@@ -70,6 +88,11 @@ class Layout(Value):
     form: ReplyForm | None = None
     """Makes its reply from a reference. An inner site has none."""
     answers: Answers = Answers()
+
+    @property
+    def is_bare(self) -> bool:
+        """Whether its reply is a label and nothing else."""
+        return "" in self.answers.labelled and self.form == ReplyForm() and not self.site.is_bound
 
     def question(self, asked: Asked) -> str:
         return asked.question or self.rule.question(asked.message)
@@ -112,7 +135,7 @@ class TunedSite:
 
     @property
     def needs_direction(self) -> bool:
-        is_by_nearness = self.recipe.nearest and self.recipe.count > 0
+        is_by_nearness = self.recipe.nearest_count > 0
         is_by_kind = self.router is not None and self.router.weights is not None
         return is_by_nearness or is_by_kind or self.scope is not None or bool(self.corrections.examples)
 
@@ -124,14 +147,13 @@ class TunedSite:
         recipe = self.recipe if self.covers(direction) else Recipe()
         if not self.layout.has_system_of(asked):
             recipe = recipe.model_copy(update={"rules": ()})
-        turns = tuple(
-            each.shown for each in self._examples(recipe, self.layout.question(asked), direction, origin)
-        )
+        examples, hint = self._examples(recipe, self.layout.question(asked), direction, origin)
+        turns = tuple(each.shown for each in examples)
         text = examples_as_text(turns) if recipe.as_text else ""
         edit = Edit(
             system=recipe.rules,
             examples=() if text else turns,
-            question=quoted(text) + (followed_by(quoted(recipe.reasoning)) if recipe.reasoning else BARE),
+            question=quoted(text) + followed_by(quoted(recipe.reasoning or hint)),
             route=self.router.choose(asked.message, direction) if self.router else None,
             needs_question=True,
         )
@@ -180,15 +202,36 @@ class TunedSite:
 
     def _examples(
         self, recipe: Recipe, question: str, direction: Vectors, origin: str | None
-    ) -> list[Stored]:
-        found = self.corrections.nearest(question, direction, _CORRECTIONS_SHOWN, with_own=True)
-        if recipe.nearest and recipe.count:
-            chosen = self.pool.nearest(question, direction, recipe.count, origin)
-            # The pool holds the corrections too, but never shows a question with itself.
-            return chosen + [each for each in found if is_near_copy(words(question), words(each.question))]
-        known = self.corrections.known_directions
-        found = [each for each in found if known[each.question] @ direction >= _RELATED]
-        return self.pool.fixed(question, recipe.count, origin) + found
+    ) -> tuple[list[Stored], str]:
+        """Those to show, and any hint. The most telling stands last, next to the question."""
+        corrections = self._corrections(recipe, question, direction)
+        fixed = self.pool.fixed(question, recipe.count - recipe.nearest_count, origin)
+        if not recipe.nearest_count:
+            return fixed + corrections, ""
+        ranking, hint = self.pool.ranking(question, direction, origin), ""
+        others = (each for _, each in ranking if each not in fixed and each not in corrections)
+        nearest = list(islice(others, recipe.nearest_count))
+        # No hint may argue against a correction.
+        if recipe.margin is not None and not corrections and (labels := shortlist(ranking, recipe.margin)):
+            nearest = [each for some in labels.values() for each in some[: max(1, recipe.count // 2)]]
+            hint = hint_for(list(labels), is_whole_reply=self.layout.is_bare)
+        return fixed + nearest[::-1] + corrections, hint
+
+    def _corrections(self, recipe: Recipe, question: str, direction: Vectors) -> list[Stored]:
+        ranking = self.corrections.ranking(question, direction, with_own=True)
+        found = [each for _, each in reversed(ranking[:_CORRECTIONS_SHOWN])]
+        least = _RELATED
+        if found and recipe.nearest_count:
+            # The pool holds the corrections too. One is singled out where no example is nearer.
+            least = max(
+                least, (self.pool.directions[: len(self.pool.examples)] @ direction).max() - _ROUNDING
+            )
+        known, asked = self.corrections.known_directions, words(question)
+        return [
+            each
+            for each in found
+            if known[each.question] @ direction >= least or is_near_copy(asked, words(each.question))
+        ]
 
 
 @dataclass(frozen=True, eq=False)

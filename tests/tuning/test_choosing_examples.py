@@ -1,0 +1,175 @@
+"""Which examples a tuned policy shows, and when it hints at the answer."""
+
+import json
+import random
+import re
+
+import pytest
+from langchain_core.output_parsers import StrOutputParser
+from langchain_core.prompts import ChatPromptTemplate
+
+from langchain_adareason import AdaReasoner, Budget, Example, Policy
+from tests.support.helpdesk import (
+    QUEUES,
+    accuracy,
+    desk,
+    question_in,
+    router,
+    shown_in,
+    tickets,
+    tuned,
+    usual_queue,
+)
+from tests.support.world import FunctionModel, WordEmbeddings
+
+SHORT = {"budget": Budget(calls=120), "change": "examples"}
+
+
+def hinted_in(messages):
+    found = re.search(r"the answer is likely (.*?)\.", messages[-1].text)
+    return found[1].split(" or ") if found else []
+
+
+def suggestible(say=str):
+    """It overrules its examples, and takes a hint."""
+    return FunctionModel(reply=lambda messages, _: say(next(iter(hinted_in(messages)), "unsure")))
+
+
+def request_for(policy, question, program=router, **variables):
+    model = FunctionModel(reply=lambda *_: "{}")
+    program(AdaReasoner(model=model, policy=policy)).invoke({"question": question, **variables})
+    return model.calls[0][0]
+
+
+@pytest.fixture(scope="module")
+def hinting():
+    """A few tickets are about two things, so that a hint has a margin."""
+    examples = tickets(50)
+    for number, (one, other) in enumerate(zip(QUEUES, list(QUEUES)[1:], strict=False)):
+        words = " ".join(QUEUES[other][:2] + QUEUES[one][:1])
+        examples.append(Example(question=f"Ticket {500 + number} {words} hello soon", answer=one))
+    return tuned(suggestible(), examples, **SHORT)
+
+
+def test_a_model_that_overrules_its_examples_is_told_what_they_suggest(hinting, tmp_path):
+    assert hinting.report.verdict == "improved"
+    assert "It now sends a hint of the likely labels" in str(hinting.report)
+    hinting.policy.save(tmp_path)
+    policy = Policy.load(tmp_path, embeddings=WordEmbeddings())
+    assert accuracy(router(AdaReasoner(model=suggestible(), policy=policy)), tickets(50, 1000)) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("words", "queues"),
+    [
+        pytest.param("rental weekend deposit tour booking", {"hire"}, id="plain"),
+        pytest.param("chain brake gear frame height saddle", {"repairs", "sizing"}, id="two things"),
+        pytest.param("spoke refund depot stem tour", set(), id="anything"),
+    ],
+)
+def test_a_hint_names_as_many_labels_as_are_in_doubt_and_shows_each(hinting, words, queues):
+    request = request_for(hinting.policy, f"Ticket 9000 {words}")
+    replies = [message.text for message in request if message.type == "ai"]
+    assert set(hinted_in(request)) == queues
+    assert sorted(replies) == sorted([*queues] * 2) if queues else len(replies) == 4
+
+
+@pytest.mark.parametrize(
+    "asked", ["9000 rental weekend deposit tour booking", "9001 rental weekend deposit tour"]
+)
+def test_no_hint_argues_against_a_correction(hinting, asked):
+    correction = Example(question="Ticket 9000 rental weekend deposit tour booking", answer="billing")
+    request = request_for(hinting.policy.with_examples([correction]), f"Ticket {asked}")
+    assert [each.text for each in request[-2:]] == ["billing", f"Message: Ticket {asked}"]
+    assert shown_in(request).count(correction.text) == 1
+
+
+def test_a_hint_never_comes_from_the_question_that_is_scored():
+    examples = tickets(40)
+    examples[0] = examples[0].model_copy(update={"answer": "legal"})
+    tuned(model := suggestible(), examples, **SHORT)
+    hints = [hinted_in(messages) for messages, _ in model.calls if question_in(messages) == examples[0].text]
+    assert any(hints)
+    assert not any("legal" in each for each in hints)
+
+
+def test_a_label_inside_an_object_is_hinted_without_asking_for_it_alone():
+    examples = [each.model_copy(update={"answer": {"queue": each.answer}}) for each in tickets(40)]
+    run = tuned(suggestible(lambda queue: json.dumps({"queue": queue})), examples, **SHORT)
+    assert run.report.verdict == "improved"
+    assert request_for(run.policy, tickets(1, 1000)[0].text)[-1].text.endswith("is likely repairs.")
+
+
+def test_neighbours_that_know_no_more_than_the_model_open_with_no_hint():
+    report = tuned(desk(alone=0.97), tickets(40), **SHORT).report
+    assert report.changes[0].description == "8 nearest examples"
+
+
+def test_a_hint_that_misleads_gives_way_to_plain_examples():
+    def reply(messages, _):
+        return (
+            usual_queue(question_in(messages)) if shown_in(messages) and not hinted_in(messages) else "hire"
+        )
+
+    run = tuned(model := FunctionModel(reply=reply), change="examples")
+    assert accuracy(router(AdaReasoner(model=model, policy=run.policy)), tickets(20, 1000)) == 1
+
+
+def test_changes_wait_for_enough_wrong_answers_to_tell_them_apart():
+    def reply(messages, _):
+        question = question_in(messages)
+        is_right = shown_in(messages) and int(question.split()[1]) % 12
+        return usual_queue(question) if is_right else "unsure"
+
+    changes = tuned(FunctionModel(reply=reply), change="examples").report.changes
+    assert len({each.description for each in changes}) > 3
+    assert min(each.examples for each in changes) >= 6
+
+
+def test_objects_are_shown_every_kind_of_answer_before_the_nearest():
+    def example(number):
+        queue, draw = list(QUEUES)[number % len(QUEUES)], random.Random(number)
+        words = " ".join(draw.sample(QUEUES[queue], 3))
+        return Example(question=f"Ticket {number} {words}", answer={queue: str(number)})
+
+    def reply(messages, _):
+        question = question_in(messages)
+        return json.dumps({usual_queue(question): question.split()[1]} if len(messages) > 2 else {})
+
+    run = tuned(
+        FunctionModel(reply=reply), [example(number) for number in range(40)], budget=Budget(calls=80)
+    )
+    one, other = (shown_in(request_for(run.policy, example(number).text)) for number in (1000, 1001))
+    assert one[:12] == other[:12]
+    assert set(map(usual_queue, one[:12])) == set(QUEUES)
+    assert [*map(usual_queue, one[12:] + other[12:])] == ["repairs"] * 4 + ["billing"] * 4
+    assert len(set(one)) == 16
+
+
+def test_a_neighbour_from_the_same_passage_is_not_taken_for_a_gain():
+    """The model is right only after an example that gives its answer away, as none does for a new passage."""
+
+    def program(llm):
+        return ChatPromptTemplate([("human", "{context}\n\nQuestion: {question}")]) | llm | StrOutputParser()
+
+    def reply(messages, _):
+        is_given = any(m.type == "ai" and m.text in messages[-1].text for m in messages)
+        town = re.search(r"by (\w+)", messages[-1].text)[1]
+        return (f"{town} bridge" if "leads" in messages[-1].text else town) if is_given else "by boat"
+
+    towns = [first + second for first in ("ash", "elm", "oak", "fir", "yew") for second in "abcdefgh"]
+    examples = [
+        Example(
+            question=asking.format(town),
+            answer=f"{town}ford {way}".strip(),
+            variables={"context": f"The way into {town} is by {town}ford bridge, or by boat."},
+        )
+        for town in towns
+        for way, asking in (
+            ("", "How is {0} reached? {0}, {0}, {0}."),
+            ("bridge", "What leads to {0}? {0}, {0}, {0}."),
+        )
+    ]
+    report = tuned(FunctionModel(reply=reply), examples, program=program, change="examples").report
+    assert not any("nearest" in each.description for each in report.changes)
+    assert report.after.accuracy.value < 0.3
