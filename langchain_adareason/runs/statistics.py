@@ -37,11 +37,11 @@ def proportion(scores: Sequence[float]) -> Interval:
     return Interval(value=mean, low=max(0.0, centre - half), high=min(1.0, centre + half))
 
 
-def mean_interval(values: Sequence[float]) -> Interval:
+def mean_interval(values: Sequence[float], alpha: float = ALPHA) -> Interval:
     """The mean with Student's interval."""
     n, mean = len(values), float(np.mean(values))
-    half = float(special.stdtrit(n - 1, 1 - ALPHA) * np.std(values, ddof=1)) / math.sqrt(n) if n > 1 else 0.0
-    return Interval(value=mean, low=mean - half, high=mean + half)
+    half = float(special.stdtrit(n - 1, 1 - alpha) * np.std(values, ddof=1)) / math.sqrt(n) if n > 1 else 0.0
+    return Interval(value=mean, low=mean - half, high=mean + half, level=1 - 2 * alpha)
 
 
 class PairedGain(Interval):

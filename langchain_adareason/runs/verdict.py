@@ -109,7 +109,7 @@ class Comparison(BaseModel):
     def of(
         cls, pairs: Sequence[Pair], margin: float = DEFAULT_MARGIN, alpha: float = ALPHA, **fields: Any
     ) -> Self:
-        """Judge `pairs`, testing accuracy at `alpha`. One in which either side failed is left out."""
+        """Judge `pairs`, testing at `alpha`. One in which either side failed is left out."""
         scored = [pair for pair in pairs if pair.is_scored]
         if len(scored) < FEWEST_PAIRS:
             return cls(margin=margin, pairs=list(pairs), **fields)
@@ -118,10 +118,12 @@ class Comparison(BaseModel):
         readable = [
             p.after.score - p.before.score for p in scored if p.before.status == p.after.status == "graded"
         ]
-        tokens = mean_interval([pair.before.spend.tokens - pair.after.spend.tokens for pair in scored])
+        tokens = mean_interval([pair.before.spend.tokens - pair.after.spend.tokens for pair in scored], alpha)
         dollars = None
         if any(pair.before.spend.dollars for pair in scored):
-            dollars = mean_interval([pair.before.spend.dollars - pair.after.spend.dollars for pair in scored])
+            dollars = mean_interval(
+                [pair.before.spend.dollars - pair.after.spend.dollars for pair in scored], alpha
+            )
         saves = (dollars or tokens).low > 0
         verdict = _verdict(gain, margin, saves=saves)
         # Failures are not scored, but no gain may rest on leaving out those that only the new side has.

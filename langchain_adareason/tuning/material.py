@@ -7,7 +7,7 @@ from statistics import fmean
 import numpy as np
 
 from langchain_adareason.policy.features.embedding import LocalEmbeddings, embedder_name
-from langchain_adareason.policy.features.hints import Record, record_of
+from langchain_adareason.policy.features.hints import FittedHinter, fit_hinter
 from langchain_adareason.policy.features.pool import Pool, Stored, Vectors, is_near_copy
 from langchain_adareason.policy.serving.tuned import Recipe, Tuned, TunedSite
 from langchain_adareason.prompting.edit import Shown
@@ -39,12 +39,12 @@ class Material:
         self._nearest: dict[tuple[int, bool], Pool] = {}
         self._tokens: dict[tuple[int, bool], float] = {}
         self._agreement: dict[tuple[int, bool], float] = {}
-        self._records: dict[tuple[int, bool], Record | None] = {}
+        self._hinters: dict[tuple[int, bool], FittedHinter | None] = {}
 
     def refresh(self) -> None:
         for index, worked in list(self._stored):
             if self._rests_on_episodes(index, worked=worked):
-                for known in (self._stored, self._nearest, self._tokens, self._agreement, self._records):
+                for known in (self._stored, self._nearest, self._tokens, self._agreement, self._hinters):
                     known.pop((index, worked), None)
 
     def tuned(self, recipes: Recipes, scope: Vectors | None = None) -> Tuned:
@@ -85,18 +85,15 @@ class Material:
             self._agreement[index, False] = self._compare_neighbours(index)
         return self._agreement[index, False]
 
-    def record(self, index: int) -> Record | None:
-        """How well neighbours alone find the label, where the answer is one and they could hint at it."""
-        is_labelled = self.sites[index].layout.form and all(each.label for each in self.stored(index))
-        if is_labelled and (index, False) not in self._records:
-            self._records[index, False] = record_of(self._pool(index, Recipe(count=1, nearest=True)))
-        return self._records.get((index, False))
+    def has_labels(self, index: int) -> bool:
+        """Whether each of its answers is one of a few."""
+        return self.sites[index].layout.form is not None and all(each.label for each in self.stored(index))
 
-    def reads_a_context(self, index: int) -> bool:
-        """Whether its answers are copied from something other than their questions."""
-        stored = self.stored(index)[:_MOST_COMPARED]
-        beyond = sum(each.values.casefold() not in each.question.casefold() for each in stored)
-        return "" in self.sites[index].layout.answers.copied and 2 * beyond > len(stored)
+    def hinter(self, index: int) -> FittedHinter | None:
+        if (index, False) not in self._hinters and self.has_labels(index):
+            pool = self._pool(index, Recipe(count=1, nearest=True))
+            self._hinters[index, False] = fit_hinter(pool, _MOST_COMPARED)
+        return self._hinters.get((index, False))
 
     def _count_tokens(self, index: int, *, worked: bool) -> float:
         turns = [each.shown.messages(0) for each in self.stored(index, worked=worked)[:_MOST_COMPARED]]

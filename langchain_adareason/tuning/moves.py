@@ -21,9 +21,8 @@ EXAMPLES_ROOM = 900
 """Tokens for the examples. More would seldom earn their price."""
 _FIRST_COUNTS = {"object": 16, "answer": 8, "episode": 4}
 """An object has several values to get right, and an inner site's episodes are only known to have ended well."""
-_SHOWN_WITH_A_HINT = 4
 _EXAMPLES_MAY_ADD = 0.1
-"""Neighbours that beat the untouched call by less may know no more than the model does with examples."""
+"""Hints that beat the untouched call by less may know no more than the model does with examples."""
 _MOST_SHOWN = 32
 _AGREEING = 0.1
 _ROOM_TO_REASON = 128
@@ -88,7 +87,7 @@ class Moves:
             and more * material.tokens_an_example(index, worked=recipe.worked) <= EXAMPLES_ROOM
         ):
             yield "examples", {"count": more}, 0.01, 0.035
-        if recipe.count > (1 if recipe.margin is None else 2):
+        if recipe.count > 1:
             yield "examples", {"count": recipe.count // 2}, -0.02, 0.04
         if (
             not any(each.shown.calls for each in material.stored(index, worked=recipe.worked))
@@ -100,30 +99,29 @@ class Moves:
 
     def _other_choices(self, index: int, recipe: Recipe) -> Iterator[tuple[dict[str, Any], float]]:
         """Other ways to choose which examples to show, each with the gain to expect."""
-        if recipe.margin is not None:
-            yield self._first_examples(index, worked=False) | {"as_text": recipe.as_text}, -0.02
+        if recipe.hinter:
+            yield {"hinter": None}, -0.01
             return
         if not recipe.worked and (hint := self._hint(index)):
-            yield hint, -0.01
+            yield hint, 0.0
         if recipe.mixed:
             yield {"mixed": False}, -0.005
         if recipe.nearest:
             yield {"nearest": False, "mixed": False}, -0.05 if self._is_near_telling(index) else -0.01
-        elif not self._material.reads_a_context(index):
+        elif not self._material.sites[index].reads_a_context:
             yield {"nearest": True}, -0.01
 
     def _hint(self, index: int, above: float = 0.0) -> dict[str, Any]:
-        """If the neighbours alone are right more often than `above`."""
-        record = self._material.record(index) if self._is_near_telling(index) else None
-        if record is None or record.accuracy <= above or self._needs_working_out:
+        """If hints would be right more often than `above`."""
+        fitted = self._material.hinter(index) if self._is_near_telling(index) else None
+        if fitted is None or fitted.accuracy <= above or self._needs_working_out:
             return {}
-        count = min(_SHOWN_WITH_A_HINT, self._first_examples(index, worked=False)["count"])
-        return {"count": count, "nearest": True, "mixed": False, "margin": record.margin}
+        return {"nearest": True, "mixed": False, "hinter": fitted.hinter}
 
     def _is_near_telling(self, index: int) -> bool:
         """A neighbour with the same context gives the answer away, as it will not for a new context."""
         material = self._material
-        return not material.reads_a_context(index) and material.agreement(index) >= _AGREEING
+        return not material.sites[index].reads_a_context and material.agreement(index) >= _AGREEING
 
     def _first_examples(self, index: int, *, worked: bool | None = None) -> dict[str, Any]:
         site, material = self._material.sites[index], self._material
@@ -134,14 +132,15 @@ class Moves:
             # A bare reference would teach a model that reasons to stop.
             reasons = site.is_wordy and form is not None and (self._needs_working_out or bool(form.field))
             worked = reasons and len(material.stored(index, worked=True)) > 1
-        is_object = isinstance(self._references[0], dict)
-        count = _FIRST_COUNTS["episode" if form is None or worked else "object" if is_object else "answer"]
+        is_object = isinstance(self._references[0], dict) and not material.has_labels(index)
+        kind = "episode" if form is None or worked else "object" if is_object else "answer"
+        count = _FIRST_COUNTS[kind]
         while count > 1 and count * material.tokens_an_example(index, worked=worked) > EXAMPLES_ROOM:
             count //= 2
         if (count := min(count, len(material.stored(index, worked=worked)) - 1)) < 1:
             return {}
         nearest = self._is_near_telling(index)
-        mixed = nearest and count > _FIRST_COUNTS["answer"]
+        mixed = nearest and kind == "object"
         return {**_NO_EXAMPLES, "count": count, "nearest": nearest, "mixed": mixed, "worked": worked}
 
     def _rules_of_form(self, index: int) -> list[Rule]:

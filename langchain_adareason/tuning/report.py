@@ -202,7 +202,7 @@ def _outweighs_its_price(search: Search, pairs: Sequence[Pair]) -> bool:
     before, after = (
         sum((getattr(pair, side).spend for pair in pairs), Spend()) for side in ("before", "after")
     )
-    gain = paired_gain([pair.after.score - pair.before.score for pair in pairs])
+    gain = paired_gain([pair.after.score - pair.before.score for pair in pairs], SEARCH_ALPHA)
     net = paired_gain(
         [pair.after.score - pair.before.score - search.setup.price(after, before) for pair in pairs]
     )

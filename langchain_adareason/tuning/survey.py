@@ -8,11 +8,11 @@ from pydantic import BaseModel
 
 from langchain_adareason.digest import digest
 from langchain_adareason.models.budget import Spend
-from langchain_adareason.policy.features.pool import Answers
+from langchain_adareason.policy.features.pool import Answers, fields_of
 from langchain_adareason.policy.features.question_rule import QuestionRule
 from langchain_adareason.policy.serving.tuned import Layout
 from langchain_adareason.prompting.edit import Shown
-from langchain_adareason.prompting.sites import Asked, Sighting, Site, find_sites, site_of
+from langchain_adareason.prompting.sites import Asked, Sighting, Site, find_sites, site_of, words
 from langchain_adareason.prompting.turns import (
     ReplyForm,
     likely_forms,
@@ -28,6 +28,7 @@ from langchain_adareason.tuning.bench import Bench, Episode
 
 _PROOFS = 3
 _MOST_PROBED = 400
+_EXAMPLES_A_LABEL = 3
 _REASONING_WORDS = 20
 _AFTER_REASONING = ReplyForm(before="I have gone through it, one step at a time.\nAnswer: ")
 
@@ -44,6 +45,8 @@ class Surveyed(BaseModel):
     """Whether the model's replies are far longer than the references."""
     reads_reasoning: bool
     """Whether the program and the reward find an answer that follows reasoning."""
+    reads_a_context: bool = False
+    """Whether its answers stand in text that comes with the question."""
 
 
 class Survey(BaseModel):
@@ -125,6 +128,24 @@ class _Surveyor:
             is_always_asked=is_always_asked,
             is_wordy=median(lengths) >= _REASONING_WORDS,
             reads_reasoning=is_plain and self._proves(index, _AFTER_REASONING, seen),
+            reads_a_context=self._reads_a_context(layout, seen),
+        )
+
+    def _reads_a_context(self, layout: Layout, seen: Mapping[int, Exchange]) -> bool:
+        examples, wording = self._bench.examples, " ".join(layout.site.system + layout.site.human)
+
+        def is_in_context(example: Example, asked: Asked) -> bool:
+            whole, own = (
+                words(f"{asked.system} {asked.message}"),
+                words(f"{wording} {layout.question(asked)}"),
+            )
+            values = map(words, fields_of(reference_of(example)).values())
+            return any(value <= whole and not value <= own for value in values)
+
+        # A context may hold a label by chance, or list them all.
+        is_varied = _EXAMPLES_A_LABEL * len({each.answer_text for each in examples}) > len(examples)
+        return is_varied and 2 * sum(is_in_context(examples[row], x.asked) for row, x in seen.items()) > len(
+            seen
         )
 
     def _form(self, index: int, seen: Mapping[int, Exchange]) -> ReplyForm | None:

@@ -3,6 +3,7 @@
 import json
 import random
 import re
+from itertools import permutations
 
 import pytest
 from langchain_core.output_parsers import StrOutputParser
@@ -26,13 +27,12 @@ SHORT = {"budget": Budget(calls=120), "change": "examples"}
 
 
 def hinted_in(messages):
-    found = re.search(r"the answer is likely (.*?)\.", messages[-1].text)
-    return found[1].split(" or ") if found else []
+    return "".join(re.findall(r"the answer is likely (.*?)\.", messages[-1].text))
 
 
 def suggestible(say=str):
     """It overrules its examples, and takes a hint."""
-    return FunctionModel(reply=lambda messages, _: say(next(iter(hinted_in(messages)), "unsure")))
+    return FunctionModel(reply=lambda messages, _: say(hinted_in(messages) or "unsure"))
 
 
 def request_for(policy, question, program=router, **variables):
@@ -43,35 +43,35 @@ def request_for(policy, question, program=router, **variables):
 
 @pytest.fixture(scope="module")
 def hinting():
-    """A few tickets are about two things, so that a hint has a margin."""
+    """Some tickets are about two things, and their neighbours mislead."""
     examples = tickets(50)
-    for number, (one, other) in enumerate(zip(QUEUES, list(QUEUES)[1:], strict=False)):
-        words = " ".join(QUEUES[other][:2] + QUEUES[one][:1])
+    for number, (one, other) in enumerate(permutations(list(QUEUES)[:4], 2)):
+        words = " ".join(QUEUES[other][number % 3 :][:2] + QUEUES[one][number % 4 :][:1])
         examples.append(Example(question=f"Ticket {500 + number} {words} hello soon", answer=one))
     return tuned(suggestible(), examples, **SHORT)
 
 
 def test_a_model_that_overrules_its_examples_is_told_what_they_suggest(hinting, tmp_path):
     assert hinting.report.verdict == "improved"
-    assert "It now sends a hint of the likely labels" in str(hinting.report)
+    assert "It now sends 8 nearest examples or a hint" in str(hinting.report)
     hinting.policy.save(tmp_path)
     policy = Policy.load(tmp_path, embeddings=WordEmbeddings())
-    assert accuracy(router(AdaReasoner(model=suggestible(), policy=policy)), tickets(50, 1000)) > 0.9
+    assert accuracy(router(AdaReasoner(model=suggestible(), policy=policy)), tickets(50, 1000)) > 0.7
 
 
 @pytest.mark.parametrize(
-    ("words", "queues"),
+    ("words", "hint", "shown"),
     [
-        pytest.param("rental weekend deposit tour booking", {"hire"}, id="plain"),
-        pytest.param("chain brake gear frame height saddle", {"repairs", "sizing"}, id="two things"),
-        pytest.param("spoke refund depot stem tour", set(), id="anything"),
+        pytest.param("rental weekend deposit tour booking", "hire", 2, id="plain"),
+        pytest.param("chain brake parcel courier hello soon", "", 8, id="two things"),
+        pytest.param(
+            "do you sell any gift vouchers for a rental tour or weekend away", "", 8, id="unlike all"
+        ),
     ],
 )
-def test_a_hint_names_as_many_labels_as_are_in_doubt_and_shows_each(hinting, words, queues):
+def test_only_a_question_whose_neighbours_agree_gets_a_hint_and_fewer_examples(hinting, words, hint, shown):
     request = request_for(hinting.policy, f"Ticket 9000 {words}")
-    replies = [message.text for message in request if message.type == "ai"]
-    assert set(hinted_in(request)) == queues
-    assert sorted(replies) == sorted([*queues] * 2) if queues else len(replies) == 4
+    assert (hinted_in(request), len(shown_in(request))) == (hint, shown)
 
 
 @pytest.mark.parametrize(
@@ -80,7 +80,7 @@ def test_a_hint_names_as_many_labels_as_are_in_doubt_and_shows_each(hinting, wor
 def test_no_hint_argues_against_a_correction(hinting, asked):
     correction = Example(question="Ticket 9000 rental weekend deposit tour booking", answer="billing")
     request = request_for(hinting.policy.with_examples([correction]), f"Ticket {asked}")
-    assert [each.text for each in request[-2:]] == ["billing", f"Message: Ticket {asked}"]
+    assert (request[-2].text, hinted_in(request)) == ("billing", "billing")
     assert shown_in(request).count(correction.text) == 1
 
 
@@ -90,7 +90,7 @@ def test_a_hint_never_comes_from_the_question_that_is_scored():
     tuned(model := suggestible(), examples, **SHORT)
     hints = [hinted_in(messages) for messages, _ in model.calls if question_in(messages) == examples[0].text]
     assert any(hints)
-    assert not any("legal" in each for each in hints)
+    assert "legal" not in hints
 
 
 def test_a_label_inside_an_object_is_hinted_without_asking_for_it_alone():
@@ -146,22 +146,31 @@ def test_objects_are_shown_every_kind_of_answer_before_the_nearest():
     assert len(set(one)) == 16
 
 
-def test_a_neighbour_from_the_same_passage_is_not_taken_for_a_gain():
+@pytest.mark.parametrize(
+    ("place", "say"), [("human", str), ("system", str), ("human", '{{"by": "{}"}}'.format)]
+)
+def test_a_neighbour_from_the_same_passage_is_not_taken_for_a_gain(place, say):
     """The model is right only after an example that gives its answer away, as none does for a new passage."""
 
     def program(llm):
-        return ChatPromptTemplate([("human", "{context}\n\nQuestion: {question}")]) | llm | StrOutputParser()
+        human, system = "Question: {question}", "{context}"
+        turns = (
+            [("human", f"{system}\n\n{human}")]
+            if place == "human"
+            else [("system", system), ("human", human)]
+        )
+        return ChatPromptTemplate(turns) | llm | StrOutputParser()
 
     def reply(messages, _):
-        is_given = any(m.type == "ai" and m.text in messages[-1].text for m in messages)
-        town = re.search(r"by (\w+)", messages[-1].text)[1]
-        return (f"{town} bridge" if "leads" in messages[-1].text else town) if is_given else "by boat"
+        town = re.findall(r"(\w+)\.$", messages[-1].text)[0] + "ford"
+        is_given = any(message.type == "ai" and town in message.text for message in messages)
+        return say((f"{town} bridge" if "leads" in messages[-1].text else town) if is_given else "by boat")
 
     towns = [first + second for first in ("ash", "elm", "oak", "fir", "yew") for second in "abcdefgh"]
     examples = [
         Example(
             question=asking.format(town),
-            answer=f"{town}ford {way}".strip(),
+            answer=say(f"{town}ford {way}".strip()),
             variables={"context": f"The way into {town} is by {town}ford bridge, or by boat."},
         )
         for town in towns

@@ -36,7 +36,7 @@ def sent(model, chain, question):
 
 @pytest.fixture(scope="module")
 def won():
-    model = desk()
+    model = desk(helped=1)
     run = tuned(model)
     return run, list(model.calls)
 

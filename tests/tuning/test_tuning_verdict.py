@@ -132,11 +132,11 @@ def test_a_release_that_would_choose_otherwise_keeps_the_rounds_of_a_stopped_run
         tuned(model, **options)
     assert Policy.load(tmp_path).fingerprint == stop.value.best.fingerprint
 
-    monkeypatch.setattr(moves, "_SHOWN_WITH_A_HINT", 6)
+    monkeypatch.setitem(moves._FIRST_COUNTS, "answer", 6)  # noqa: SLF001
     monkeypatch.setattr(mending, "_TRIED_ELSEWHERE", 7)
     report = tuned(model, **options).report
     assert len(report.pairs) == 100
-    assert report.changes[0].description.endswith("with 2 examples of each")
+    assert report.changes[0].description.startswith("8 nearest")
     assert len(model.calls) <= 401
 
 

@@ -1,62 +1,75 @@
-"""Hints: the labels that a question's neighbours suggest, found with no call.
+"""Hints: the label on which a question's neighbours agree, found with no call.
 
 A small model often overrules examples that were right. It seldom overrules a line after the question.
 """
 
-from collections import defaultdict
-from collections.abc import Sequence
-from statistics import fmean
+from math import floor
 from typing import NamedTuple
 
 import numpy as np
 
-from langchain_adareason.policy.features.pool import Pool, Ranking, Stored
+from langchain_adareason.policy.features.pool import Pool, Ranking
+from langchain_adareason.prompting.edit import Value
 
-_MOST_LABELS = 3
-_HOLDS_THE_LABEL = 0.95
-_FEWEST_HINTED = 0.25
-_MOST_COMPARED = 300
+_MOSTLY_RIGHT = 0.93
+_FEWEST_HINTED, _MOST_HINTED = 0.25, 0.8
+"""Shares of the questions. The closest calls are left to the model, however well the rest go."""
 
 
-class Record(NamedTuple):
-    """How the neighbours do on the stored examples, each taken without itself."""
+class Hinter(Value):
+    """When to name the likeliest label, by the scores of each label's best example."""
 
+    lead: float
+    """That it must have over the next label."""
+    least: float
+    """A question whose likeliest label scores less is unlike every example."""
+
+    def label(self, ranking: Ranking) -> str:
+        """Empty where it is in doubt."""
+        is_sure = ranking and ranking[0][0] >= self.least and _lead(ranking) >= self.lead
+        return ranking[0][1].label if is_sure else ""
+
+
+class FittedHinter(NamedTuple):
+    """With how often its hints were right."""
+
+    hinter: Hinter
     accuracy: float
-    """Of the likeliest label."""
-    margin: float
-    """The least that holds the right label 19 times in 20."""
 
 
-def shortlist(ranking: Ranking, margin: float) -> dict[str, list[Stored]]:
-    """The labels within `margin` of the likeliest, each with its examples. Empty where too many are."""
-    labels = dict.fromkeys(each.label for score, each in ranking if score >= ranking[0][0] - margin)
-    examples = defaultdict(list)
-    for _, each in ranking:
-        examples[each.label].append(each)
-    return {label: examples[label] for label in labels} if len(labels) <= _MOST_LABELS else {}
+def fit_hinter(pool: Pool, count: int) -> FittedHinter | None:
+    """On the first `count` examples, each taken without itself. None where few could be given a hint."""
+    rankings = [
+        (each.label, ranking)
+        for each, direction in zip(pool.examples[:count], pool.directions, strict=False)
+        if (ranking := pool.ranking(each.question, direction, each.origin))
+    ]
+    rankings.sort(key=lambda each: -_lead(each[1]))
+    hinted = np.arange(1, len(rankings) + 1)
+    accuracies = np.cumsum([ranking[0][1].label == label for label, ranking in rankings]) / hinted
+    shares = hinted / len(rankings)
+    fitting = np.flatnonzero(
+        (accuracies >= _MOSTLY_RIGHT) & (shares >= _FEWEST_HINTED) & (shares <= _MOST_HINTED)
+    )
+    if not fitting.size:
+        return None
+    lead, least = _lead(rankings[fitting[-1]][1]), min(ranking[0][0] for _, ranking in rankings)
+    hinter = Hinter(lead=_rounded_down(lead), least=_rounded_down(least))
+    return FittedHinter(hinter, float(accuracies[fitting[-1]]))
 
 
-def hint_for(labels: Sequence[str], *, is_whole_reply: bool) -> str:
-    """The likeliest label stands first."""
-    text = f"Judging by the examples, the answer is likely {' or '.join(labels)}."
+def hint_for(label: str, *, is_whole_reply: bool) -> str:
+    """The line that follows the question."""
+    text = f"Judging by the examples, the answer is likely {label}."
     return text + " Reply with the answer alone." * is_whole_reply
 
 
-def record_of(pool: Pool) -> Record | None:
-    """None where few questions would get a hint."""
-    rankings = [
-        (each.label, ranking)
-        for each, direction in zip(pool.examples[:_MOST_COMPARED], pool.directions, strict=False)
-        if (ranking := pool.ranking(each.question, direction, each.origin))
-    ]
-    gaps = [
-        ranking[0][0] - max(scores)
-        for label, ranking in rankings
-        if (scores := [score for score, each in ranking if each.label == label])
-    ]
-    if not gaps:
-        return None
-    margin = round(float(np.quantile(gaps, _HOLDS_THE_LABEL, method="higher")), 2)
-    if fmean(bool(shortlist(ranking, margin)) for _, ranking in rankings) < _FEWEST_HINTED:
-        return None
-    return Record(fmean(ranking[0][1].label == label for label, ranking in rankings), margin)
+def _lead(ranking: Ranking) -> float:
+    """Where all have one label, any other is behind the last."""
+    best, first = ranking[0]
+    return best - next((score for score, each in ranking if each.label != first.label), ranking[-1][0])
+
+
+def _rounded_down(score: float) -> float:
+    """So that a processor's rounding changes no policy."""
+    return floor(100 * score) / 100

@@ -28,6 +28,7 @@ _KIND_NAME_WEIGHT = 0.5
 _KIND_MEMBERS_WEIGHT = 0.5
 _VALUES_WEIGHT = 0.6
 _MOSTLY = 0.7
+_LONGEST_LABEL = 80
 _ALIKE = 0.9
 _ALIKE_WITH_WORDS_ADDED = 0.8
 
@@ -64,7 +65,7 @@ class Answers(Value):
         """From messages with their answers."""
         seen = defaultdict(list)
         for message, answer in answers:
-            for name, value in _fields(answer).items():
+            for name, value in fields_of(answer).items():
                 seen[name].append((value, value.casefold() in message.casefold()))
         copied = [
             name for name, each in seen.items() if sum(found for _, found in each) >= _MOSTLY * len(each)
@@ -75,15 +76,16 @@ class Answers(Value):
         return cls(labelled=tuple(labelled), copied=tuple(name for name in copied if name not in labelled))
 
     def stored(self, question: str, shown: Shown, answer: Reference, origin: str = "") -> Stored:
-        fields = dict(sorted(_fields(answer).items()))
+        fields = dict(sorted(fields_of(answer).items()))
         kind = " ".join(
             f"{name} {value}" if name in self.labelled else name for name, value in fields.items()
         )
+        label = fields.get(self.labelled[0], "") if len(fields) == len(self.labelled) == 1 else ""
         return Stored(
             question=question,
             shown=shown,
             kind=kind.replace("_", " ").strip(),
-            label="".join(fields.values()) if len(fields) == 1 and set(fields) <= set(self.labelled) else "",
+            label=label if len(label) <= _LONGEST_LABEL else "",
             values="\n".join(value for name, value in fields.items() if name in self.copied),
             origin=origin,
         )
@@ -149,6 +151,10 @@ class Pool:
         order = np.argsort(-scores, kind="stable")
         return list(zip(scores[order].tolist(), (self.examples[row] for row in rows[order]), strict=True))
 
+    def nearness(self, direction: Vectors) -> float:
+        """The cosine of the nearest question."""
+        return float((self.directions[: len(self.examples)] @ direction).max())
+
     def _is_own(self, row: int, asked: frozenset[str], origin: str | None) -> bool:
         return self.examples[row].origin == origin or is_near_copy(asked, self._words[row])
 
@@ -179,7 +185,8 @@ def is_near_copy(one: frozenset[str], other: frozenset[str]) -> bool:
     return shared >= (_ALIKE_WITH_WORDS_ADDED if is_extended else _ALIKE) * (len(one) + len(other) - shared)
 
 
-def _fields(answer: Reference) -> dict[str, str]:
+def fields_of(answer: Reference) -> dict[str, str]:
+    """Those that are filled, as text."""
     fields: Mapping[str, Any] = answer if isinstance(answer, dict) else {"": answer}
     return {
         name: value.strip() if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

@@ -14,7 +14,7 @@ from langchain_adareason.digest import digest
 from langchain_adareason.errors import UsageError
 from langchain_adareason.plural import counted
 from langchain_adareason.policy.actions.action import Action
-from langchain_adareason.policy.features.hints import hint_for, shortlist
+from langchain_adareason.policy.features.hints import Hinter, hint_for
 from langchain_adareason.policy.features.pool import Answers, Embed, Pool, Stored, Vectors, is_near_copy
 from langchain_adareason.policy.features.question_rule import QuestionRule
 from langchain_adareason.policy.serving.reader import Decision
@@ -26,6 +26,7 @@ from langchain_adareason.prompting.turns import ReplyForm, reference_of, rendere
 from langchain_adareason.tasks.example import Example
 
 _CORRECTIONS_SHOWN = 4
+_SHOWN_WITH_A_HINT = 2
 _NEAREST_IN_A_MIX = 0.25
 _RELATED = 0.25
 """The cosine below which a correction has nothing to do with a question."""
@@ -45,8 +46,8 @@ class Recipe(Value):
     """Show them inside the question's message, and not as turns."""
     worked: bool = False
     """Show replies with their reasoning: the model's own right ones, or the examples' rationales."""
-    margin: float | None = None
-    """Hint at the labels that score within this of the likeliest, and show half of `count` for each."""
+    hinter: Hinter | None = None
+    """Where the nearest examples agree on a label, name it after the question, and show fewer."""
     rules: tuple[Rule, ...] = ()
     reasoning: str = ""
     """A request for reasoning, to follow the question."""
@@ -61,13 +62,11 @@ class Recipe(Value):
         if not self.count:
             return "no examples"
         noun = "worked " * self.worked + "example"
-        if self.margin is not None:
-            name = f"a hint of the likely labels, with {counted(max(1, self.count // 2), noun)} of each"
-        elif 0 < self.nearest_count < self.count:
+        if 0 < self.nearest_count < self.count:
             name = f"{self.count - self.nearest_count} fixed and {self.nearest_count} nearest {noun}s"
         else:
             name = counted(self.count, f"{'nearest' if self.nearest else 'fixed'} {noun}")
-        return name + " as text" * self.as_text
+        return name + " as text" * self.as_text + " or a hint" * bool(self.hinter)
 
     @property
     def name(self) -> str:
@@ -90,8 +89,8 @@ class Layout(Value):
     answers: Answers = Answers()
 
     @property
-    def is_bare(self) -> bool:
-        """Whether its reply is a label and nothing else."""
+    def replies_with_a_label(self) -> bool:
+        """And with nothing else."""
         return "" in self.answers.labelled and self.form == ReplyForm() and not self.site.is_bound
 
     def question(self, asked: Asked) -> str:
@@ -208,14 +207,17 @@ class TunedSite:
         fixed = self.pool.fixed(question, recipe.count - recipe.nearest_count, origin)
         if not recipe.nearest_count:
             return fixed + corrections, ""
-        ranking, hint = self.pool.ranking(question, direction, origin), ""
-        others = (each for _, each in ranking if each not in fixed and each not in corrections)
-        nearest = list(islice(others, recipe.nearest_count))
-        # No hint may argue against a correction.
-        if recipe.margin is not None and not corrections and (labels := shortlist(ranking, recipe.margin)):
-            nearest = [each for some in labels.values() for each in some[: max(1, recipe.count // 2)]]
-            hint = hint_for(list(labels), is_whole_reply=self.layout.is_bare)
-        return fixed + nearest[::-1] + corrections, hint
+        ranking = self.pool.ranking(question, direction, origin)
+        others, label = (each for _, each in ranking if each not in corrections), ""
+        if recipe.hinter:
+            label = corrections[-1].label if corrections else recipe.hinter.label(ranking)
+        if not label:
+            nearest = list(islice((each for each in others if each not in fixed), recipe.nearest_count))
+            return fixed + nearest[::-1] + corrections, ""
+        agreeing = list(
+            islice((each for each in others if each.label == label), min(recipe.count, _SHOWN_WITH_A_HINT))
+        )
+        return agreeing[::-1] + corrections, hint_for(label, is_whole_reply=self.layout.replies_with_a_label)
 
     def _corrections(self, recipe: Recipe, question: str, direction: Vectors) -> list[Stored]:
         ranking = self.corrections.ranking(question, direction, with_own=True)
@@ -223,9 +225,7 @@ class TunedSite:
         least = _RELATED
         if found and recipe.nearest_count:
             # The pool holds the corrections too. One is singled out where no example is nearer.
-            least = max(
-                least, (self.pool.directions[: len(self.pool.examples)] @ direction).max() - _ROUNDING
-            )
+            least = max(least, self.pool.nearness(direction) - _ROUNDING)
         known, asked = self.corrections.known_directions, words(question)
         return [
             each
