@@ -53,7 +53,7 @@ def hinting():
 
 def test_a_model_that_overrules_its_examples_is_told_what_they_suggest(hinting, tmp_path):
     assert hinting.report.verdict == "improved"
-    assert "It now sends 8 nearest examples or a hint" in str(hinting.report)
+    assert "It now sends 8 nearest examples (or 2 and a hint)" in str(hinting.report)
     hinting.policy.save(tmp_path)
     policy = Policy.load(tmp_path, embeddings=WordEmbeddings())
     assert accuracy(router(AdaReasoner(model=suggestible(), policy=policy)), tickets(50, 1000)) > 0.7

@@ -58,6 +58,10 @@ class Recipe(Value):
         return ceil(self.count * _NEAREST_IN_A_MIX if self.mixed else self.count) if self.nearest else 0
 
     @property
+    def hinted_count(self) -> int:
+        return min(self.count, _SHOWN_WITH_A_HINT)
+
+    @property
     def examples(self) -> str:
         if not self.count:
             return "no examples"
@@ -66,7 +70,8 @@ class Recipe(Value):
             name = f"{self.count - self.nearest_count} fixed and {self.nearest_count} nearest {noun}s"
         else:
             name = counted(self.count, f"{'nearest' if self.nearest else 'fixed'} {noun}")
-        return name + " as text" * self.as_text + " or a hint" * bool(self.hinter)
+        hinted = f" (or {self.hinted_count} and a hint)" if self.hinter else ""
+        return name + " as text" * self.as_text + hinted
 
     @property
     def name(self) -> str:
@@ -214,9 +219,7 @@ class TunedSite:
         if not label:
             nearest = list(islice((each for each in others if each not in fixed), recipe.nearest_count))
             return fixed + nearest[::-1] + corrections, ""
-        agreeing = list(
-            islice((each for each in others if each.label == label), min(recipe.count, _SHOWN_WITH_A_HINT))
-        )
+        agreeing = list(islice((each for each in others if each.label == label), recipe.hinted_count))
         return agreeing[::-1] + corrections, hint_for(label, is_whole_reply=self.layout.replies_with_a_label)
 
     def _corrections(self, recipe: Recipe, question: str, direction: Vectors) -> list[Stored]:
