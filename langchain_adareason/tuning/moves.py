@@ -104,8 +104,6 @@ class Moves:
             return
         if not recipe.worked and (hint := self._hint(index)):
             yield hint, 0.0
-        if recipe.mixed:
-            yield {"mixed": False}, -0.005
         if recipe.nearest:
             yield {"nearest": False, "mixed": False}, -0.05 if self._is_near_telling(index) else -0.01
         elif not self._material.sites[index].reads_a_context:
