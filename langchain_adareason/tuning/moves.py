@@ -105,7 +105,7 @@ class Moves:
         if not recipe.worked and (hint := self._hint(index)):
             yield hint, 0.0
         if recipe.nearest:
-            yield {"nearest": False, "mixed": False}, -0.05 if self._is_near_telling(index) else -0.01
+            yield {"nearest": False}, -0.05 if self._is_near_telling(index) else -0.01
         elif not self._material.sites[index].reads_a_context:
             yield {"nearest": True}, -0.01
 
@@ -114,7 +114,7 @@ class Moves:
         fitted = self._material.hinter(index) if self._is_near_telling(index) else None
         if fitted is None or fitted.accuracy <= above or self._needs_working_out:
             return {}
-        return {"nearest": True, "mixed": False, "hinter": fitted.hinter}
+        return {"nearest": True, "hinter": fitted.hinter}
 
     def _is_near_telling(self, index: int) -> bool:
         """A neighbour with the same context gives the answer away, as it will not for a new context."""
@@ -131,15 +131,12 @@ class Moves:
             reasons = site.is_wordy and form is not None and (self._needs_working_out or bool(form.field))
             worked = reasons and len(material.stored(index, worked=True)) > 1
         is_object = isinstance(self._references[0], dict) and not material.has_labels(index)
-        kind = "episode" if form is None or worked else "object" if is_object else "answer"
-        count = _FIRST_COUNTS[kind]
+        count = _FIRST_COUNTS["episode" if form is None or worked else "object" if is_object else "answer"]
         while count > 1 and count * material.tokens_an_example(index, worked=worked) > EXAMPLES_ROOM:
             count //= 2
         if (count := min(count, len(material.stored(index, worked=worked)) - 1)) < 1:
             return {}
-        nearest = self._is_near_telling(index)
-        mixed = nearest and kind == "object"
-        return {**_NO_EXAMPLES, "count": count, "nearest": nearest, "mixed": mixed, "worked": worked}
+        return {**_NO_EXAMPLES, "count": count, "nearest": self._is_near_telling(index), "worked": worked}
 
     def _rules_of_form(self, index: int) -> list[Rule]:
         layout = self._material.sites[index].layout

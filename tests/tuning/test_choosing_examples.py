@@ -1,7 +1,6 @@
 """Which examples a tuned policy shows, and when it hints at the answer."""
 
 import json
-import random
 import re
 from itertools import permutations
 
@@ -124,26 +123,6 @@ def test_changes_wait_for_enough_wrong_answers_to_tell_them_apart():
     changes = tuned(FunctionModel(reply=reply), change="examples").report.changes
     assert len({each.description for each in changes}) > 3
     assert min(each.examples for each in changes) >= 6
-
-
-def test_objects_are_shown_every_kind_of_answer_before_the_nearest():
-    def example(number):
-        queue, draw = list(QUEUES)[number % len(QUEUES)], random.Random(number)
-        words = " ".join(draw.sample(QUEUES[queue], 3))
-        return Example(question=f"Ticket {number} {words}", answer={queue: str(number)})
-
-    def reply(messages, _):
-        question = question_in(messages)
-        return json.dumps({usual_queue(question): question.split()[1]} if len(messages) > 2 else {})
-
-    run = tuned(
-        FunctionModel(reply=reply), [example(number) for number in range(40)], budget=Budget(calls=80)
-    )
-    one, other = (shown_in(request_for(run.policy, example(number).text)) for number in (1000, 1001))
-    assert one[:12] == other[:12]
-    assert set(map(usual_queue, one[:12])) == set(QUEUES)
-    assert [*map(usual_queue, one[12:] + other[12:])] == ["repairs"] * 4 + ["billing"] * 4
-    assert len(set(one)) == 16
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
-from math import ceil
 from typing import Literal, Self
 
 import numpy as np
@@ -27,7 +26,6 @@ from langchain_adareason.tasks.example import Example
 
 _CORRECTIONS_SHOWN = 4
 _SHOWN_WITH_A_HINT = 2
-_NEAREST_IN_A_MIX = 0.25
 _RELATED = 0.25
 """The cosine below which a correction has nothing to do with a question."""
 _ROUNDING = 1e-5
@@ -40,8 +38,6 @@ class Recipe(Value):
     count: int = 0
     """How many examples are shown."""
     nearest: bool = False
-    mixed: bool = False
-    """Only a quarter are the nearest. The rest are fixed, to show every kind of answer."""
     as_text: bool = False
     """Show them inside the question's message, and not as turns."""
     worked: bool = False
@@ -53,9 +49,8 @@ class Recipe(Value):
     """A request for reasoning, to follow the question."""
 
     @property
-    def nearest_count(self) -> int:
-        """The rest of `count` are fixed."""
-        return ceil(self.count * _NEAREST_IN_A_MIX if self.mixed else self.count) if self.nearest else 0
+    def shows_nearest(self) -> bool:
+        return self.nearest and self.count > 0
 
     @property
     def hinted_count(self) -> int:
@@ -65,13 +60,9 @@ class Recipe(Value):
     def examples(self) -> str:
         if not self.count:
             return "no examples"
-        noun = "worked " * self.worked + "example"
-        if 0 < self.nearest_count < self.count:
-            name = f"{self.count - self.nearest_count} fixed and {self.nearest_count} nearest {noun}s"
-        else:
-            name = counted(self.count, f"{'nearest' if self.nearest else 'fixed'} {noun}")
+        kind = ("nearest" if self.nearest else "fixed") + " worked" * self.worked
         hinted = f" (or {self.hinted_count} and a hint)" if self.hinter else ""
-        return name + " as text" * self.as_text + hinted
+        return counted(self.count, f"{kind} example") + " as text" * self.as_text + hinted
 
     @property
     def name(self) -> str:
@@ -139,9 +130,13 @@ class TunedSite:
 
     @property
     def needs_direction(self) -> bool:
-        is_by_nearness = self.recipe.nearest_count > 0
         is_by_kind = self.router is not None and self.router.weights is not None
-        return is_by_nearness or is_by_kind or self.scope is not None or bool(self.corrections.examples)
+        return (
+            self.recipe.shows_nearest
+            or is_by_kind
+            or self.scope is not None
+            or bool(self.corrections.examples)
+        )
 
     def covers(self, direction: Vectors) -> bool:
         return self.scope is None or bool(direction @ self.scope[:-1] + self.scope[-1] >= 0)
@@ -209,16 +204,14 @@ class TunedSite:
     ) -> tuple[list[Stored], str]:
         """Those to show, and any hint. The most telling stands last, next to the question."""
         corrections = self._corrections(recipe, question, direction)
-        fixed = self.pool.fixed(question, recipe.count - recipe.nearest_count, origin)
-        if not recipe.nearest_count:
-            return fixed + corrections, ""
+        if not recipe.shows_nearest:
+            return self.pool.fixed(question, recipe.count, origin) + corrections, ""
         ranking = self.pool.ranking(question, direction, origin)
         others, label = (each for _, each in ranking if each not in corrections), ""
         if recipe.hinter:
             label = corrections[-1].label if corrections else recipe.hinter.label(ranking)
         if not label:
-            nearest = list(islice((each for each in others if each not in fixed), recipe.nearest_count))
-            return fixed + nearest[::-1] + corrections, ""
+            return list(islice(others, recipe.count))[::-1] + corrections, ""
         agreeing = list(islice((each for each in others if each.label == label), recipe.hinted_count))
         return agreeing[::-1] + corrections, hint_for(label, is_whole_reply=self.layout.replies_with_a_label)
 
@@ -226,7 +219,7 @@ class TunedSite:
         ranking = self.corrections.ranking(question, direction, with_own=True)
         found = [each for _, each in reversed(ranking[:_CORRECTIONS_SHOWN])]
         least = _RELATED
-        if found and recipe.nearest_count:
+        if found and recipe.shows_nearest:
             # The pool holds the corrections too. One is singled out where no example is nearer.
             least = max(least, self.pool.nearness(direction) - _ROUNDING)
         known, asked = self.corrections.known_directions, words(question)
