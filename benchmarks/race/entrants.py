@@ -32,4 +32,5 @@ ENTRANTS = {
     "optimize-prompt": Entrant(ours.prompts, is_budgeted=True, only_on="tickets"),
     "tune-examples": Entrant(partial(ours.tuned, change="examples"), is_budgeted=True, only_on="tickets"),
     "tune-prompt": Entrant(partial(ours.tuned, change="prompt"), is_budgeted=True, only_on="tickets"),
+    "tune-alike": Entrant(ours.tuned_alike, is_budgeted=True, only_on="tickets"),
 }

@@ -1,6 +1,7 @@
-"""This library's optimisers, on the task's chain and through the public API."""
+"""This library's optimisers, on the task's chain."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -12,23 +13,37 @@ from langchain_core.runnables import Runnable
 
 from benchmarks.race.heat import IN_FLIGHT, WRITING_TOKENS, Answerer, Heat
 from benchmarks.race.tasks import Inputs, Task
-from langchain_adareason import AdaReasoner, AdvCoT, Budget, Example, optimize_prompt, tune
+from langchain_adareason import AdaReasoner, AdvCoT, Budget, Example, Policy, optimize_prompt, tune
 from langchain_adareason.results import PolicyRun
 
 
 def policy(heat: Heat, optimiser: Callable[..., PolicyRun], **options: Any) -> Answerer:
-    run = _optimise(heat, optimiser, **options)
-    return heat.answering_with(lambda llm: _program(heat.task, AdaReasoner(model=llm, policy=run.policy)))
+    return _serving(heat, _optimise(heat, optimiser, **options).policy)
 
 
 def tuned(heat: Heat, **options: Any) -> Answerer:
     return policy(heat, tune, embeddings=heat.lane.server, **options)
 
 
+def tuned_alike(heat: Heat) -> Answerer:
+    """What `tune` learned, less its choices for each question: no hint, and no question left untouched."""
+    found = _optimise(heat, tune, embeddings=heat.lane.server).policy
+    sites = tuple(
+        replace(site, recipe=site.recipe.model_copy(update={"hinter": None}), scope=None)
+        for site in found.learned.sites
+    )
+    alike = Policy(found.space, replace(found.learned, sites=sites), embeddings=heat.lane.server)
+    return _serving(heat, alike)
+
+
 def prompts(heat: Heat) -> Answerer:
     writer = heat.lane.chat_model(WRITING_TOKENS)
     run = _optimise(heat, optimize_prompt, proposer=writer, discriminator=writer)
     return heat.answering_with(lambda llm: _program(heat.task, AdvCoT(model=llm, prompts=run.prompts)))
+
+
+def _serving(heat: Heat, policy: Policy) -> Answerer:
+    return heat.answering_with(lambda llm: _program(heat.task, AdaReasoner(model=llm, policy=policy)))
 
 
 def _program(task: Task, llm: BaseChatModel) -> Runnable[Inputs, str]:
