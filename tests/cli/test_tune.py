@@ -165,7 +165,8 @@ def test_a_templates_variables_are_asked_for(adareason, server):
     adareason("ask", *given, *MODEL, "--program", "shop:with_shop")
     [shown] = requests_in(adareason("inspect", *given))
     assert [body["messages"] for body in server.requests[-2:]] == [shown, shown]
-    assert shown[-1]["content"].startswith(f"Shop: a={{b}}\nMessage: {QUESTION}\n\n")
+    hint = "Judging by the examples, the answer is likely repairs. Reply with the answer alone."
+    assert shown[-1]["content"] == f"Shop: a={{b}}\nMessage: {QUESTION}\n\n{hint}"
 
 
 def test_each_of_several_prompts_is_shown_as_it_goes_out(adareason, server):

@@ -34,9 +34,9 @@ def suggestible(say=str):
     return FunctionModel(reply=lambda messages, _: say(hinted_in(messages) or "unsure"))
 
 
-def request_for(policy, question, program=router, **variables):
+def request_for(policy, question):
     model = FunctionModel(reply=lambda *_: "{}")
-    program(AdaReasoner(model=model, policy=policy)).invoke({"question": question, **variables})
+    router(AdaReasoner(model=model, policy=policy)).invoke({"question": question})
     return model.calls[0][0]
 
 

@@ -55,7 +55,8 @@ def test_examples_are_turns_in_the_users_own_template(won):
     model, [new] = desk(), tickets(1, 1000)
     system, *turns, question = sent(model, served(model, won[0]), new.text)
     assert system[1].startswith(SYSTEM)
-    assert (question[0], question[1].splitlines()[0]) == ("human", f"Message: {new.text}")
+    hint = "Judging by the examples, the answer is likely repairs. Reply with the answer alone."
+    assert question == ("human", f"Message: {new.text}\n\n{hint}")
     references = {f"Message: {each.text}": each.answer for each in tickets(100)}
     assert [kind for kind, _ in turns] == ["human", "ai"] * (len(turns) // 2)
     assert [references[text] for _, text in turns[::2]] == [text for _, text in turns[1::2]]
