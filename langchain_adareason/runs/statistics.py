@@ -10,6 +10,8 @@ from scipy import special
 ALPHA = 0.05
 """One-sided. Intervals are two-sided at 90%, so that one lies above zero exactly when its test passes."""
 LEVEL = 1 - 2 * ALPHA
+SEARCH_ALPHA = 0.025
+"""For `tune`: half of the usual, since its verdict may leave out the pairs of a change that was dropped."""
 POWER = 0.8
 TYPICAL_DISAGREEMENT = 0.3
 """The share of questions on which two prompts usually differ."""

@@ -7,14 +7,13 @@ from langchain_adareason.models.budget import Spend
 from langchain_adareason.prompting.turns import CONTEXT_ROOM
 from langchain_adareason.runs.estimate import Estimate, typical_call
 from langchain_adareason.runs.preview import text_tokens
+from langchain_adareason.runs.statistics import SEARCH_ALPHA
 from langchain_adareason.runs.task import Task
 from langchain_adareason.runs.verdict import FEWEST_PAIRS
 from langchain_adareason.tuning.moves import EXAMPLES_ROOM
 from langchain_adareason.tuning.routes.estimate import estimate_routing
 from langchain_adareason.tuning.setup import Setup
 
-SEARCH_ALPHA = 0.025
-"""Half of the usual, since the verdict may leave out the pairs of a change that was dropped."""
 _USUAL_PAIRS = 100
 _MOST_FOR_THE_VERDICT = 0.7
 _MANY_ROUNDS, _FEW_ROUNDS = (0, 0.3, 0.55, 0.8, 1), (0, 0.55, 1)

@@ -1,31 +1,21 @@
 """Building the tuned program for a set of recipes, from the examples and the episodes so far."""
 
-from collections import Counter
 from collections.abc import Sequence
-from statistics import fmean
-
-import numpy as np
 
 from langchain_adareason.policy.features.embedding import LocalEmbeddings, embedder_name
-from langchain_adareason.policy.features.hints import FittedHinter, fit_hinter
-from langchain_adareason.policy.features.pool import Pool, Stored, Vectors, is_near_copy
+from langchain_adareason.policy.features.pool import Pool, Stored, Vectors
 from langchain_adareason.policy.serving.tuned import Recipe, Tuned, TunedSite
 from langchain_adareason.prompting.edit import Shown
-from langchain_adareason.prompting.sites import Asked, words
+from langchain_adareason.prompting.sites import Asked
 from langchain_adareason.prompting.turns import reference_of, rendered, value_of
-from langchain_adareason.runs.preview import text_tokens
 from langchain_adareason.runs.program import Exchange
 from langchain_adareason.tuning.bench import Bench, Episode
 from langchain_adareason.tuning.setup import Setup
+from langchain_adareason.tuning.stock import Stock
 from langchain_adareason.tuning.survey import Survey, exchange_at
 
 Recipes = tuple[Recipe, ...]
 """One for each site."""
-
-_SPARES = 2
-"""Fixed examples that stand in where one is the question itself."""
-_TOKENS_A_TURN = 5
-_MOST_COMPARED = 300
 
 
 class Material:
@@ -35,17 +25,12 @@ class Material:
         self.sites = survey.sites
         self._setup = setup
         self._bench = bench
-        self._stored: dict[tuple[int, bool], list[Stored]] = {}
-        self._nearest: dict[tuple[int, bool], Pool] = {}
-        self._tokens: dict[tuple[int, bool], float] = {}
-        self._agreement: dict[tuple[int, bool], float] = {}
-        self._hinters: dict[tuple[int, bool], FittedHinter | None] = {}
+        self._stocks: dict[tuple[int, bool], Stock] = {}
 
     def refresh(self) -> None:
-        for index, worked in list(self._stored):
+        for index, worked in list(self._stocks):
             if self._rests_on_episodes(index, worked=worked):
-                for known in (self._stored, self._nearest, self._tokens, self._agreement, self._hinters):
-                    known.pop((index, worked), None)
+                del self._stocks[index, worked]
 
     def tuned(self, recipes: Recipes, scope: Vectors | None = None) -> Tuned:
         sites = (
@@ -60,76 +45,20 @@ class Material:
     def exchange(self, index: int, episode: Episode) -> Exchange | None:
         return exchange_at(index, [site.layout.site for site in self.sites], episode)
 
-    def stored(self, index: int, *, worked: bool = False) -> list[Stored]:
-        """Each kind of answer takes its turn, so that any few from the start are varied."""
-        if (index, worked) not in self._stored:
+    def stock(self, index: int, *, worked: bool = False) -> Stock:
+        if (index, worked) not in self._stocks:
             rows = range(len(self._bench.examples))
             found = [each for row in rows if (each := self._store(index, row, worked=worked))]
-            totals, so_far, places = Counter(each.kind for each in found), Counter[str](), []
-            for each in found:
-                places.append((so_far[each.kind], -totals[each.kind]))
-                so_far[each.kind] += 1
-            self._stored[index, worked] = [
-                found[row] for row in sorted(range(len(found)), key=places.__getitem__)
-            ]
-        return self._stored[index, worked]
-
-    def tokens_an_example(self, index: int, *, worked: bool) -> float:
-        if (index, worked) not in self._tokens:
-            self._tokens[index, worked] = self._count_tokens(index, worked=worked)
-        return self._tokens[index, worked]
-
-    def agreement(self, index: int) -> float:
-        """How much more an example's answer is like its nearest neighbour's than like any other's, up to 1."""
-        if (index, False) not in self._agreement:
-            self._agreement[index, False] = self._compare_neighbours(index)
-        return self._agreement[index, False]
+            self._stocks[index, worked] = Stock(found, self._bench.embed)
+        return self._stocks[index, worked]
 
     def has_labels(self, index: int) -> bool:
         """Whether each of its answers is one of a few."""
-        return self.sites[index].layout.form is not None and all(each.label for each in self.stored(index))
-
-    def hinter(self, index: int) -> FittedHinter | None:
-        if (index, False) not in self._hinters and self.has_labels(index):
-            pool = self._pool(index, Recipe(count=1, nearest=True))
-            self._hinters[index, False] = fit_hinter(pool, _MOST_COMPARED)
-        return self._hinters.get((index, False))
-
-    def _count_tokens(self, index: int, *, worked: bool) -> float:
-        turns = [each.shown.messages(0) for each in self.stored(index, worked=worked)[:_MOST_COMPARED]]
-        sizes = [
-            sum(text_tokens(f"{m.text}{getattr(m, 'tool_calls', '') or ''}") + _TOKENS_A_TURN for m in t)
-            for t in turns
-        ]
-        return fmean(sizes or [0])
-
-    def _compare_neighbours(self, index: int) -> float:
-        stored = self.stored(index)[:_MOST_COMPARED]
-        if len(stored) < 2:  # noqa: PLR2004
-            return 0.0
-        asked = [words(each.question) for each in stored]
-        said = [
-            words(f"{each.kind} {value_of(each.shown)} {[c.name for c in each.shown.calls]}")
-            for each in stored
-        ]
-        is_other = np.array([[not is_near_copy(one, other) for other in asked] for one in asked])
-        alike = np.array([[len(one & other) / (len(one | other) or 1) for other in said] for one in said])
-        directions = self._bench.embed([each.question for each in stored])
-        nearest = np.where(is_other, directions @ directions.T, -np.inf).argmax(axis=1)
-        chance = alike[is_other].mean() if is_other.any() else 1.0
-        return (
-            float((alike[range(len(stored)), nearest].mean() - chance) / (1 - chance)) if chance < 1 else 0.0
-        )
+        has_form = self.sites[index].layout.form is not None
+        return has_form and all(each.label for each in self.stock(index).examples)
 
     def _pool(self, index: int, recipe: Recipe) -> Pool:
-        if not recipe.count:
-            return Pool()
-        stored = self.stored(index, worked=recipe.worked)
-        if not recipe.nearest:
-            return Pool(tuple(stored[: recipe.count + _SPARES]))
-        if (index, recipe.worked) not in self._nearest:
-            self._nearest[index, recipe.worked] = Pool.of(stored, self._bench.embed)
-        return self._nearest[index, recipe.worked]
+        return self.stock(index, worked=recipe.worked).pool(recipe) if recipe.count else Pool()
 
     def _rests_on_episodes(self, index: int, *, worked: bool) -> bool:
         site = self.sites[index]

@@ -81,18 +81,13 @@ class Moves:
         may_switch = has_reasoning and site.layout.form and not recipe.reasoning
         if may_switch and (examples := self._first_examples(index, worked=not recipe.worked)):
             yield "examples", examples, -0.04, 0.1 if self._needs_working_out else 0.04
-        more = min(2 * recipe.count, _MOST_SHOWN, len(material.stored(index, worked=recipe.worked)) - 1)
-        if (
-            more > recipe.count
-            and more * material.tokens_an_example(index, worked=recipe.worked) <= EXAMPLES_ROOM
-        ):
+        stock = material.stock(index, worked=recipe.worked)
+        more = min(2 * recipe.count, _MOST_SHOWN, len(stock.examples) - 1)
+        if more > recipe.count and more * stock.tokens_each <= EXAMPLES_ROOM:
             yield "examples", {"count": more}, 0.01, 0.035
         if recipe.count > 1:
             yield "examples", {"count": recipe.count // 2}, -0.02, 0.04
-        if (
-            not any(each.shown.calls for each in material.stored(index, worked=recipe.worked))
-            and not site.layout.site.is_bound
-        ):
+        if not any(each.shown.calls for each in stock.examples) and not site.layout.site.is_bound:
             yield "examples", {"as_text": not recipe.as_text}, -0.005, 0.035
         for changes, expected in self._other_choices(index, recipe):
             yield "examples", changes, expected, 0.035
@@ -111,7 +106,8 @@ class Moves:
 
     def _hint(self, index: int, above: float = 0.0) -> dict[str, Any]:
         """If hints would be right more often than `above`."""
-        fitted = self._material.hinter(index) if self._is_near_telling(index) else None
+        may_hint = self._is_near_telling(index) and self._material.has_labels(index)
+        fitted = self._material.stock(index).hinter if may_hint else None
         if fitted is None or fitted.accuracy <= above or self._needs_working_out:
             return {}
         return {"nearest": True, "hinter": fitted.hinter}
@@ -119,7 +115,7 @@ class Moves:
     def _is_near_telling(self, index: int) -> bool:
         """A neighbour with the same context gives the answer away, as it will not for a new context."""
         material = self._material
-        return not material.sites[index].reads_a_context and material.agreement(index) >= _AGREEING
+        return not material.sites[index].reads_a_context and material.stock(index).agreement >= _AGREEING
 
     def _first_examples(self, index: int, *, worked: bool | None = None) -> dict[str, Any]:
         site, material = self._material.sites[index], self._material
@@ -129,12 +125,13 @@ class Moves:
         if worked is None:
             # A bare reference would teach a model that reasons to stop.
             reasons = site.is_wordy and form is not None and (self._needs_working_out or bool(form.field))
-            worked = reasons and len(material.stored(index, worked=True)) > 1
+            worked = reasons and len(material.stock(index, worked=True).examples) > 1
         is_object = isinstance(self._references[0], dict) and not material.has_labels(index)
         count = _FIRST_COUNTS["episode" if form is None or worked else "object" if is_object else "answer"]
-        while count > 1 and count * material.tokens_an_example(index, worked=worked) > EXAMPLES_ROOM:
+        stock = material.stock(index, worked=worked)
+        while count > 1 and count * stock.tokens_each > EXAMPLES_ROOM:
             count //= 2
-        if (count := min(count, len(material.stored(index, worked=worked)) - 1)) < 1:
+        if (count := min(count, len(stock.examples) - 1)) < 1:
             return {}
         return {**_NO_EXAMPLES, "count": count, "nearest": self._is_near_telling(index), "worked": worked}
 
@@ -158,7 +155,7 @@ class Moves:
     def _tokens(self, recipes: Recipes) -> float:
         sizes = (
             text_tokens(site.sample.system + site.sample.message)
-            + (recipe.count and recipe.count * self._material.tokens_an_example(index, worked=recipe.worked))
+            + (recipe.count and recipe.count * self._material.stock(index, worked=recipe.worked).tokens_each)
             for index, (site, recipe) in enumerate(zip(self._material.sites, recipes, strict=True))
         )
         return 1 + sum(sizes)

@@ -12,14 +12,13 @@ from langchain_adareason.models.budget import Spend
 from langchain_adareason.policy.report import PolicyReport
 from langchain_adareason.policy.serving.tuned import TunedSite
 from langchain_adareason.prompting.sites import Asked, words
-from langchain_adareason.runs.statistics import ALPHA, paired_gain
+from langchain_adareason.runs.statistics import ALPHA, SEARCH_ALPHA, paired_gain
 from langchain_adareason.runs.verdict import FEWEST_PAIRS, Comparison, Pair, explain
 from langchain_adareason.runs.views import plots
 from langchain_adareason.runs.views.changes import flips, shorten, transcript
 from langchain_adareason.tasks.rewards.base import RIGHT
 from langchain_adareason.tasks.rewards.fields import wrong_fields
 from langchain_adareason.tuning.advice import NEARLY_PERFECT, advice
-from langchain_adareason.tuning.estimate import SEARCH_ALPHA
 from langchain_adareason.tuning.routes.report import RoutingReport
 from langchain_adareason.tuning.routes.routing import Routing
 from langchain_adareason.tuning.search import Change, Search
