@@ -172,6 +172,8 @@ def tuning_report(search: Search, routing: Routing | None = None) -> TuningRepor
         report.notes.append(
             f"The policy stores the text of {stored} of your examples, and sends some with each question."
         )
+    if not report.is_withheld and any(site.recipe.hinter for site in tuned.sites):
+        report.notes.append("A hint names the label on which a question's nearest examples agree.")
     if not report.is_withheld and any(site.scope is not None for site in tuned.sites):
         report.notes.append("Questions like those that the change harmed go out untouched.")
     is_settled = (
@@ -243,7 +245,10 @@ def _confusions(search: Search) -> list[Confusion]:
 def _suspects(search: Search) -> list[Suspect]:
     """The model gave one other answer however it was asked and, for a label, the nearest examples agree."""
     examples, suspects = search.bench.examples, []
-    is_labelled = any("" in site.layout.answers.labelled and site.layout.form for site in search.sites)
+    is_labelled = any(
+        "" in site.layout.answers.labelled and site.layout.form and not site.reads_a_context
+        for site in search.sites
+    )
     for row in search.standing:
         outcomes = [
             episode.outcome for episode in search.bench.episodes[row] if episode.outcome.status == "graded"

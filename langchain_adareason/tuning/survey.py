@@ -1,7 +1,8 @@
 """Finding a program's sites and the form of their replies, from its untouched episodes and with no call."""
 
 from collections.abc import Mapping, Sequence
-from statistics import median
+from itertools import islice
+from statistics import fmean, median
 
 from langchain_core.messages import AIMessage
 from pydantic import BaseModel
@@ -29,6 +30,8 @@ from langchain_adareason.tuning.bench import Bench, Episode
 _PROOFS = 3
 _MOST_PROBED = 400
 _EXAMPLES_A_LABEL = 3
+_MOST = 0.5
+_MOST_COMPARED = 20
 _REASONING_WORDS = 20
 _AFTER_REASONING = ReplyForm(before="I have gone through it, one step at a time.\nAnswer: ")
 
@@ -142,11 +145,18 @@ class _Surveyor:
             values = map(words, fields_of(reference_of(example)).values())
             return any(value <= whole and not value <= own for value in values)
 
-        # A context may hold a label by chance, or list them all.
-        is_varied = _EXAMPLES_A_LABEL * len({each.answer_text for each in examples}) > len(examples)
-        return is_varied and 2 * sum(is_in_context(examples[row], x.asked) for row, x in seen.items()) > len(
-            seen
-        )
+        own = fmean(is_in_context(examples[row], each.asked) for row, each in seen.items())
+        answers = {each.answer_text: each for each in examples}
+        if _EXAMPLES_A_LABEL * len(answers) > len(examples):
+            return own > _MOST
+        # A context may hold a label by chance, or list them all, and then it holds the wrong ones as often.
+        wrong = [
+            is_in_context(other, each.asked)
+            for row, each in seen.items()
+            for text, other in islice(answers.items(), _MOST_COMPARED)
+            if text != examples[row].answer_text
+        ]
+        return own - fmean(wrong or [1]) > _MOST
 
     def _form(self, index: int, seen: Mapping[int, Exchange]) -> ReplyForm | None:
         turns = [each.turns for each in seen.values()]

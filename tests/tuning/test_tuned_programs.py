@@ -155,7 +155,7 @@ def test_a_retrieved_context_is_shortened_in_examples_and_whole_for_the_question
     system, *turns, question = (message.text for message in model.calls[-1][0])
     assert retrieve({"question": NEW.text}) in {"system": system, "human": question}[place]
     assert 0 < max(map(len, turns)) < 400
-    assert (f"This belongs to {NEW.answer}." in turns[-2]) == (place == "human")
+    assert (f"This belongs to {turns[-1]}." in turns[-2]) == (place == "human")
 
 
 def test_a_variable_in_the_system_message_survives_the_rules():
