@@ -53,6 +53,7 @@ def hinting():
 def test_a_model_that_overrules_its_examples_is_told_what_they_suggest(hinting, tmp_path):
     assert hinting.report.verdict == "improved"
     assert "It now sends 8 nearest examples (or 2 and a hint)" in str(hinting.report)
+    assert "A hint names the label" in str(hinting.report)
     hinting.policy.save(tmp_path)
     policy = Policy.load(tmp_path, embeddings=WordEmbeddings())
     assert accuracy(router(AdaReasoner(model=suggestible(), policy=policy)), tickets(50, 1000)) > 0.7
@@ -161,3 +162,28 @@ def test_a_neighbour_from_the_same_passage_is_not_taken_for_a_gain(place, say):
     report = tuned(FunctionModel(reply=reply), examples, program=program, change="examples").report
     assert not any("nearest" in each.description for each in report.changes)
     assert report.after.accuracy.value < 0.3
+
+
+def test_a_correction_that_is_nearest_but_far_is_shown_among_the_others_without_a_hint(hinting):
+    correction = Example(question="Ticket 9000 wholesale prices for a cafe", answer="billing")
+    request = request_for(
+        hinting.policy.with_examples([correction]), "Ticket 9001 wholesale prices for gift vouchers to buy"
+    )
+    assert (request[-2].text, hinted_in(request), len(shown_in(request))) == ("billing", "", 9)
+
+
+@pytest.mark.parametrize(
+    ("context", "is_hinted"),
+    [("This one belongs to {}.", False), (f"The queues open today are {', '.join(QUEUES)}.", True)],
+)
+def test_a_repeating_answer_is_no_label_where_the_context_gives_it(context, is_hinted):
+    def program(llm):
+        return ChatPromptTemplate([("human", "{context}\n\nMessage: {question}")]) | llm | StrOutputParser()
+
+    examples = [
+        each.model_copy(update={"variables": {"context": f"{context.format(each.answer)[:-1]} ({each.id})."}})
+        for each in tickets(40)
+    ]
+    model = FunctionModel(reply=lambda messages, _: hinted_in(messages) or "hire")
+    tuned(model, examples, program=program, **SHORT)
+    assert any(hinted_in(messages) for messages, _ in model.calls) == is_hinted

@@ -6,6 +6,8 @@ import warnings
 import httpx
 import openai
 import pytest
+from langchain_core.output_parsers import StrOutputParser
+from langchain_core.prompts import ChatPromptTemplate
 
 from langchain_adareason import AdaReasoner, Budget, Example, Policy
 from langchain_adareason.errors import RunStoppedError, UsageError
@@ -99,14 +101,37 @@ def test_an_untouched_policy_takes_corrections():
 
 
 def test_a_slip_in_a_correction_or_in_serving_is_named(policy):
-    with pytest.warns(UserWarning, match="No stored example has the label 'repiars'"):
-        policy.with_examples([slip := Example(question="Ticket 1 gear", answer="repiars")])
+    slip = Example(question="Ticket 1 gear", answer="repiars")
+    with pytest.warns(UserWarning, match="the label 'repiars'. Did you mean 'repairs'?") as caught:
+        policy.with_examples([slip, slip.model_copy(update={"question": "Ticket 2 spoke"})])
+    assert [each.filename for each in caught] == [__file__]
     with pytest.raises(UsageError, match="Put it in a list"):
         policy.with_examples(slip)
     with pytest.raises(ValueError, match=r"Policy\.load"):
         AdaReasoner(model=desk(), policy="policy")
     with pytest.raises(UsageError, match="braces that are text"):
         tuned(desk(), program=lambda llm: router(llm, 'Reply as {"queue": "hire"}.'))
+
+
+def test_a_correction_needs_the_variables_of_the_prompt():
+    def program(llm):
+        return ChatPromptTemplate([("human", "{body}\nSent by {sender}")]) | llm | StrOutputParser()
+
+    examples = [
+        each.model_copy(update={"variables": {"body": each.text, "sender": each.id}}) for each in tickets(20)
+    ]
+    policy = tuned(desk(), examples, program=program, change="examples").learned
+    with pytest.raises(UsageError, match=r"lacks \['sender'\].*variables="):
+        policy.with_examples([Example(question="Ticket 1 gear", answer="hire")])
+
+
+def test_a_slip_in_a_corrected_object_is_named():
+    examples = [each.model_copy(update={"answer": {"queue": each.answer}}) for each in tickets(20)]
+    policy = tuned(desk(say=lambda queue: json.dumps({"queue": queue})), examples, change="examples").learned
+    with pytest.warns(UserWarning, match=r"has none of the fields \['queue'\]"):
+        policy.with_examples([Example(question="Ticket 1 gear", answer={"team": "hire"})])
+    with pytest.warns(UserWarning, match="the label 'theft'. If it is new, your prompt and any schema"):
+        policy.with_examples([Example(question="Ticket 1 gear", answer={"queue": "theft"})])
 
 
 def test_corrections_with_the_same_words_are_both_kept(policy):

@@ -28,6 +28,7 @@ _KIND_NAME_WEIGHT = 0.5
 _KIND_MEMBERS_WEIGHT = 0.5
 _VALUES_WEIGHT = 0.6
 _MOSTLY = 0.7
+_CLOSE = 0.9
 _LONGEST_LABEL = 80
 _ALIKE = 0.9
 _ALIKE_WITH_WORDS_ADDED = 0.8
@@ -154,6 +155,14 @@ class Pool:
     def nearness(self, direction: Vectors) -> float:
         """The cosine of the nearest question."""
         return float((self.directions[: len(self.examples)] @ direction).max())
+
+    @cached_property
+    def closeness(self) -> float:
+        """A cosine that few questions reach with their nearest other one."""
+        questions = self.directions[: len(self.examples)]
+        cosines = questions[:_MOST_RANKED] @ questions.T
+        np.fill_diagonal(cosines, -1)
+        return float(np.quantile(cosines.max(axis=1), _CLOSE))
 
     def _is_own(self, row: int, asked: frozenset[str], origin: str | None) -> bool:
         return self.examples[row].origin == origin or is_near_copy(asked, self._words[row])

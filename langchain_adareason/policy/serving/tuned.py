@@ -18,6 +18,7 @@ from langchain_adareason.policy.features.pool import Answers, Embed, Pool, Store
 from langchain_adareason.policy.features.question_rule import QuestionRule
 from langchain_adareason.policy.serving.reader import Decision
 from langchain_adareason.policy.serving.router import Router
+from langchain_adareason.policy.serving.slips import check_variables, doubt_about
 from langchain_adareason.prompting.edit import Edit, Rule, Shown, Value, examples_as_text
 from langchain_adareason.prompting.sites import Asked, Site, fixed_sentences, site_of, words
 from langchain_adareason.prompting.template import followed_by, quoted
@@ -172,8 +173,7 @@ class TunedSite:
             message, reference = layout.message(example), reference_of(example)
             question = layout.rule.question(message) if layout.template else example.text
             shown = layout.shown(layout.form.blank().shown(message, reference), question)
-            added[_folded(question)] = stored = layout.answers.stored(question, shown, reference)
-            self._check_correction(example, stored)
+            added[_folded(question)] = layout.answers.stored(question, shown, reference)
         known = self.pool.known_directions | self.corrections.known_directions
 
         def remembering(texts: Sequence[str]) -> Vectors:
@@ -186,18 +186,15 @@ class TunedSite:
         pool = Pool.of([*kept, *added.values()], remembering) if self.recipe.nearest else Pool(tuple(kept))
         return replace(self, pool=pool, corrections=Pool.of([*earlier, *added.values()], remembering))
 
-    def _check_correction(self, example: Example, stored: Stored) -> None:
-        answers = self.layout.answers
-        fields = [name for name in (*answers.labelled, *answers.copied) if name]
-        if fields and not isinstance(reference_of(example), dict):
-            raise UsageError(
-                f"The correction {example.label} needs an object as its answer, with fields of {fields}."
-            )
+    def doubts_about(self, corrections: Sequence[Example]) -> list[str]:
+        """Raises `UsageError` for one that cannot be shown."""
+        if self.layout.template:
+            for each in corrections:
+                check_variables(each, self.layout.template)
         # Only a pool of nearest examples holds every label.
-        if "" in answers.labelled and self.recipe.nearest and stored.kind not in self.pool.kinds:
-            warnings.warn(
-                f"No stored example has the label {example.answer_text[:60]!r}. Is it new?", stacklevel=1
-            )
+        labels = {each.label for each in self.pool.examples if each.label and self.recipe.nearest}
+        doubts = (doubt_about(each, self.layout.answers, labels) for each in corrections)
+        return list(dict.fromkeys(filter(None, doubts)))
 
     def _examples(
         self, recipe: Recipe, question: str, direction: Vectors, origin: str | None
@@ -207,9 +204,14 @@ class TunedSite:
         if not recipe.shows_nearest:
             return self.pool.fixed(question, recipe.count, origin) + corrections, ""
         ranking = self.pool.ranking(question, direction, origin)
-        others, label = (each for _, each in ranking if each not in corrections), ""
-        if recipe.hinter:
-            label = corrections[-1].label if corrections else recipe.hinter.label(ranking)
+        others = (each for _, each in ranking if each not in corrections)
+        label = recipe.hinter.label(ranking) if recipe.hinter else ""
+        if recipe.hinter and corrections:
+            last = corrections[-1]
+            # Alone of its label, it leads the others for any question that they are far from.
+            is_seconded = label == last.label and [each.label for _, each in ranking[:2]] == [label, label]
+            is_close = self._is_within(self.pool.closeness, last, question, direction)
+            label = last.label if is_close or is_seconded else ""
         if not label:
             return list(islice(others, recipe.count))[::-1] + corrections, ""
         agreeing = list(islice((each for each in others if each.label == label), recipe.hinted_count))
@@ -222,12 +224,11 @@ class TunedSite:
         if found and recipe.shows_nearest:
             # The pool holds the corrections too. One is singled out where no example is nearer.
             least = max(least, self.pool.nearness(direction) - _ROUNDING)
-        known, asked = self.corrections.known_directions, words(question)
-        return [
-            each
-            for each in found
-            if known[each.question] @ direction >= least or is_near_copy(asked, words(each.question))
-        ]
+        return [each for each in found if self._is_within(least, each, question, direction)]
+
+    def _is_within(self, cosine: float, correction: Stored, question: str, direction: Vectors) -> bool:
+        is_near = self.corrections.known_directions[correction.question] @ direction >= cosine
+        return bool(is_near) or is_near_copy(words(question), words(correction.question))
 
 
 @dataclass(frozen=True, eq=False)
@@ -308,6 +309,8 @@ class Tuned:
                 f"A correction needs the one prompt whose reply is the answer, and this program has {len(answering)} "
                 "whose reply can be made from a reference. Add the corrections to your examples, and tune again."
             )
+        for doubt in answering[0].doubts_about(examples):
+            warnings.warn(doubt, stacklevel=3)
         return replace(self, sites=tuple(each.with_examples(examples, embed) for each in self.sites))
 
     def _decide(self, asked: Asked, embedding: Sequence[float]) -> Decision:
