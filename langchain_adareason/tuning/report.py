@@ -172,8 +172,12 @@ def tuning_report(search: Search, routing: Routing | None = None) -> TuningRepor
         report.notes.append(
             f"The policy stores the text of {stored} of your examples, and sends some with each question."
         )
-    if not report.is_withheld and any(site.recipe.hinter for site in tuned.sites):
-        report.notes.append("A hint names the label on which a question's nearest examples agree.")
+    shares = [site.recipe.hinter.share(site.pool) for site in tuned.sites if site.recipe.hinter]
+    if shares and not report.is_withheld:
+        report.notes.append(
+            "A hint names the label on which a question's nearest examples agree. "
+            f"About {max(shares):.0%} of questions like yours get one."
+        )
     if not report.is_withheld and any(site.scope is not None for site in tuned.sites):
         report.notes.append("Questions like those that the change harmed go out untouched.")
     is_settled = (

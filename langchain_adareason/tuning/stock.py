@@ -61,7 +61,7 @@ class Stock:
 
     @cached_property
     def hinter(self) -> FittedHinter | None:
-        return fit_hinter(self._nearest, _MOST_COMPARED)
+        return fit_hinter(self._nearest)
 
     @cached_property
     def _nearest(self) -> Pool:

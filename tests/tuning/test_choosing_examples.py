@@ -53,10 +53,17 @@ def hinting():
 def test_a_model_that_overrules_its_examples_is_told_what_they_suggest(hinting, tmp_path):
     assert hinting.report.verdict == "improved"
     assert "It now sends 8 nearest examples (or 2 and a hint)" in str(hinting.report)
-    assert "A hint names the label" in str(hinting.report)
     hinting.policy.save(tmp_path)
     policy = Policy.load(tmp_path, embeddings=WordEmbeddings())
     assert accuracy(router(AdaReasoner(model=suggestible(), policy=policy)), tickets(50, 1000)) > 0.7
+
+
+def test_the_report_says_how_many_questions_get_a_hint(hinting):
+    [site] = hinting.policy.learned.sites
+    hints = [hinted_in(request_for(hinting.policy, each.question)) for each in site.pool.examples]
+    share = sum(map(bool, hints)) / len(hints)
+    assert 0.25 < share < 1
+    assert f"About {share:.0%} of questions like yours get one." in str(hinting.report)
 
 
 @pytest.mark.parametrize(

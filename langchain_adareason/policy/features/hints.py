@@ -4,6 +4,7 @@ A small model often overrules examples that were right. It seldom overrules a li
 """
 
 from math import floor
+from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ import numpy as np
 from langchain_adareason.policy.features.pool import Pool, Ranking
 from langchain_adareason.prompting.edit import Value
 
+_MOST_LEFT_OUT = 300
 _MOSTLY_RIGHT = 0.93
 _FEWEST_HINTED, _MOST_HINTED = 0.25, 0.8
 """Shares of the questions. The closest calls are left to the model, however well the rest go."""
@@ -29,6 +31,10 @@ class Hinter(Value):
         is_sure = ranking and ranking[0][0] >= self.least and _lead(ranking) >= self.lead
         return ranking[0][1].label if is_sure else ""
 
+    def share(self, pool: Pool) -> float:
+        """Of the pool's own questions, that get a hint."""
+        return fmean(bool(self.label(ranking)) for _, ranking in _left_out(pool))
+
 
 class FittedHinter(NamedTuple):
     """With how often its hints were right."""
@@ -37,14 +43,9 @@ class FittedHinter(NamedTuple):
     accuracy: float
 
 
-def fit_hinter(pool: Pool, count: int) -> FittedHinter | None:
-    """On the first `count` examples, each taken without itself. None where few could be given a hint."""
-    rankings = [
-        (each.label, ranking)
-        for each, direction in zip(pool.examples[:count], pool.directions, strict=False)
-        if (ranking := pool.ranking(each.question, direction, each.origin))
-    ]
-    rankings.sort(key=lambda each: -_lead(each[1]))
+def fit_hinter(pool: Pool) -> FittedHinter | None:
+    """None where few questions could be given a hint."""
+    rankings = sorted(_left_out(pool), key=lambda each: -_lead(each[1]))
     hinted = np.arange(1, len(rankings) + 1)
     accuracies = np.cumsum([ranking[0][1].label == label for label, ranking in rankings]) / hinted
     shares = hinted / len(rankings)
@@ -62,6 +63,15 @@ def hint_for(label: str, *, is_whole_reply: bool) -> str:
     """The line that follows the question."""
     text = f"Judging by the examples, the answer is likely {label}."
     return text + " Reply with the answer alone." * is_whole_reply
+
+
+def _left_out(pool: Pool) -> list[tuple[str, Ranking]]:
+    """The label of each of the first examples, and how the others rank for its question."""
+    return [
+        (each.label, ranking)
+        for each, direction in zip(pool.examples[:_MOST_LEFT_OUT], pool.directions, strict=False)
+        if (ranking := pool.ranking(each.question, direction, each.origin))
+    ]
 
 
 def _lead(ranking: Ranking) -> float:
