@@ -181,6 +181,7 @@ def test_int8_stays_close_to_plain_transformers(save_random_model, architecture)
 def test_int8_keeps_a_real_models_answers(monkeypatch, tmp_path, hidden):
     if hidden and not any(map(torch.cpu.get_capabilities().get, hidden)):
         pytest.skip("The processor has none of these instructions to hide.")
+    smol.invoke(FRANCE, max_tokens=1)  # downloads the files of the folder linked below
     features = {**torch.cpu.get_capabilities(), **dict.fromkeys(hidden, False)}
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: features)
     (tmp_path / "smol").symlink_to(Path(cached_file(SMOL, "config.json")).parent)  # a new name loads anew
