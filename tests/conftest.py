@@ -16,6 +16,7 @@ from tests.support.server import LoopbackServer
 # Tests may connect to loopback alone (see pyproject.toml). These load a model from the Hugging Face hub.
 DOWNLOADING = (
     "tests/models/test_local",
+    "tests/models/test_providers.py::test_a_local_hugging_face_pipeline",
     "tests/policy/test_policy.py::test_the_default_embedder_is_real",
     "tests/test_serving_install.py",
     "tests/test_docs.py::test_the_code_runs",

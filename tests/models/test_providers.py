@@ -270,11 +270,8 @@ def test_a_local_hugging_face_pipeline(monkeypatch):
     from transformers import AutoModelForCausalLM, AutoTokenizer, pipeline
 
     name = "HuggingFaceTB/SmolLM2-135M-Instruct"
-    try:
-        weights = AutoModelForCausalLM.from_pretrained(name, dtype="float32", local_files_only=True)
-        tokenizer = AutoTokenizer.from_pretrained(name, local_files_only=True)
-    except OSError:
-        pytest.skip(f"{name} is not downloaded")
+    weights = AutoModelForCausalLM.from_pretrained(name, dtype="float32")
+    tokenizer = AutoTokenizer.from_pretrained(name)
     generate, seen = weights.generate, []
 
     def spy(**kwargs):

@@ -1,8 +1,8 @@
 """Loading weights and a tokenizer: once, quietly, and with plain errors."""
 
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -34,6 +34,7 @@ _LOCK = threading.Lock()
 _LEAST_PARAMETERS_FOR_INT8 = 2 * 10**9
 """A smaller model is quick enough to keep its exact replies."""
 _LEAST_CACHE_BYTES = 2**30
+_LEAST_VOCABULARY = 256
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,7 +61,7 @@ def load(name: str, device: str | None, precision: Precision = "auto") -> Loaded
         architecture = _pretrained(AutoConfig, name).model_type
         if architecture not in ARCHITECTURES:
             raise UsageError(f"{name!r} is a {architecture} model. Supported: {', '.join(ARCHITECTURES)}.")
-        tokenizer = _pretrained(AutoTokenizer, name)
+        tokenizer = _pretrained(AutoTokenizer, name, _is_whole)
         if not tokenizer.chat_template:
             raise UsageError(f"{name!r} has no chat template. Use the model's instruct version.")
         int8 = _uses_int8(name, place, precision)
@@ -117,14 +118,21 @@ def _weights(name: str, device: torch.device, *, int8: bool) -> PreTrainedModel:
     return network
 
 
-def _pretrained(auto_class: Any, name: str, **options: Any) -> Any:
+def _is_whole(tokenizer: PreTrainedTokenizerBase) -> bool:
+    """Where their files are missing, Qwen's and Gemma's tokenizers load with no error and no words."""
+    return bool(tokenizer.chat_template) and tokenizer.vocab_size >= _LEAST_VOCABULARY
+
+
+def _pretrained(
+    auto_class: Any, name: str, is_whole: Callable[[Any], bool] = lambda _: True, **options: Any
+) -> Any:
     source = str(Path(name).expanduser()) if name.startswith("~/") else name
     options["trust_remote_code"] = False
     try:
-        try:  # Files that are already here need no network.
-            return auto_class.from_pretrained(source, local_files_only=True, **options)
-        except (OSError, ValueError):
-            return auto_class.from_pretrained(source, **options)
+        with suppress(OSError, ValueError):  # Files that are already here need no network.
+            if is_whole(cached := auto_class.from_pretrained(source, local_files_only=True, **options)):
+                return cached
+        return auto_class.from_pretrained(source, **options)
     except (OSError, ValueError) as error:
         raise UsageError(f"Cannot load {name!r} as a hub name or a folder: {_first_line(error)}") from error
 
