@@ -27,6 +27,7 @@ from langchain_adareason.runs.estimate import Estimate
 from langchain_adareason.runs.graphs.steps import Graph
 from langchain_adareason.runs.journal import connect_sqlite, naming_damage
 from langchain_adareason.runs.session import Session, open_folder
+from langchain_adareason.runs.views.page import has_report
 from langchain_adareason.tasks.splits import Examples
 
 
@@ -143,6 +144,6 @@ def _stopped(
     # On a full disk, the reason for stopping matters more than this copy.
     with contextlib.suppress(UsageError):
         stop.best = best()
-        if stop.best and run_dir:
+        if stop.best and run_dir and not has_report(run_dir):
             stop.best.save(Path(run_dir, "prompts.json"))
     return stop

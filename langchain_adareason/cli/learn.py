@@ -21,9 +21,10 @@ from langchain_adareason.cli.output import errors, progress, show
 from langchain_adareason.cli.views import report_view
 from langchain_adareason.models.introspect import model_label
 from langchain_adareason.policy.actions.space import ActionSpace
+from langchain_adareason.policy.result import PolicyRun
 from langchain_adareason.policy.serving.policy import Policy
 from langchain_adareason.policy.setup import DEFAULT_COST_WEIGHT
-from langchain_adareason.policy.training import PolicyRun, estimate_training, train_policy
+from langchain_adareason.policy.training import estimate_training, train_policy
 from langchain_adareason.runs.estimate import Estimate
 from langchain_adareason.runs.verdict import DEFAULT_MARGIN
 from langchain_adareason.tasks.example import Example

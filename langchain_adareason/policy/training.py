@@ -1,18 +1,12 @@
 """Training a policy on the user's own program."""
 
-import contextlib
 import warnings
-from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
-from typing import Generic, Self, Unpack
+from typing import Unpack
 
-from langchain_core.embeddings import Embeddings
-from pydantic import BaseModel
 from threadpoolctl import threadpool_limits
-from typing_extensions import TypeVar
 
-from langchain_adareason.errors import RunInterrupted, RunStoppedError, UsageError
+from langchain_adareason.errors import RunStoppedError
 from langchain_adareason.models.async_caller import run_for_async_caller
 from langchain_adareason.models.introspect import model_label
 from langchain_adareason.models.structure import AnyRunnable
@@ -20,6 +14,7 @@ from langchain_adareason.policy.estimate import estimate_run
 from langchain_adareason.policy.features.embedding import LocalEmbeddings, embedder_name
 from langchain_adareason.policy.learners.selectors import Selector
 from langchain_adareason.policy.report import PolicyReport, policy_report
+from langchain_adareason.policy.result import PolicyRun, StoredRun, result_key, save_result, stopped_with
 from langchain_adareason.policy.schedule import Schedule
 from langchain_adareason.policy.serving.policy import Policy
 from langchain_adareason.policy.serving.reader import Learned
@@ -29,57 +24,7 @@ from langchain_adareason.policy.waves import Waves
 from langchain_adareason.runs.estimate import Estimate
 from langchain_adareason.runs.preview import Preview
 from langchain_adareason.runs.session import Session, open_folder
-from langchain_adareason.runs.task import Task
 from langchain_adareason.tasks.splits import Examples
-
-_Report = TypeVar("_Report", bound=PolicyReport, default=PolicyReport)
-
-
-@dataclass(frozen=True)
-class PolicyRun(Generic[_Report]):
-    """The result of `tune` and `train_policy`."""
-
-    policy: Policy
-    """What to serve: what was learned, or the baseline where the report says that this was held back."""
-    report: _Report
-    learned: Policy = field(repr=False)
-    """What was learned, whatever the verdict."""
-
-    def __str__(self) -> str:
-        return str(self.report)
-
-    def _repr_html_(self) -> str:
-        return self.report._repr_html_()
-
-
-class StoredRun(BaseModel, Generic[_Report]):
-    """Journaled, since a later release might learn another policy than the one that was judged."""
-
-    report: _Report
-    learned: dict[str, str]
-    """The policy's files, in base64."""
-    is_hopeless: bool = False
-
-    @classmethod
-    def of(cls, report: _Report, learned: Policy, *, is_hopeless: bool = False) -> Self:
-        return cls(report=report, learned=learned.packed(), is_hopeless=is_hopeless)
-
-    def opened(self, embeddings: Embeddings, *, is_withheld: bool) -> PolicyRun[_Report]:
-        learned = Policy.load(self.learned, embeddings=embeddings)
-        is_served = not (is_withheld or self.is_hopeless)
-        return PolicyRun(learned if is_served else learned.without_choice(), self.report, learned)
-
-
-def result_key(task: Task) -> str:
-    """Of a `StoredRun` in the journal. Another margin takes the verdict anew, on the same trials."""
-    return f"result at {float(task.options['margin'])}"
-
-
-def save_result(run: PolicyRun[_Report], folder: str | Path | None) -> None:
-    """Leave the policy and the report in the run's folder, if it has one."""
-    if folder:
-        run.policy.save(Path(folder, "policy"))
-        run.report.save(folder)
 
 
 def train_policy(model: AnyRunnable, examples: Examples, **options: Unpack[TrainingOptions]) -> PolicyRun:
@@ -115,17 +60,6 @@ def estimate_training(model: AnyRunnable, examples: Examples, **options: Unpack[
     """What `train_policy` would spend with these arguments, and what it could settle. Calls no model."""
     setup = Setup.of(model, examples, options)
     return estimate_run(setup, Preview.of(setup.task))
-
-
-def stopped_with(best: Policy, error: BaseException, run_dir: str | Path | None = None) -> BaseException:
-    """The error to raise for a stop or a Ctrl-C, with the best policy so far, of which `run_dir` gets a copy."""
-    stop = error if isinstance(error, RunStoppedError) else RunInterrupted()
-    stop.best = best
-    if run_dir:
-        # On a full disk, the reason for stopping matters more than this copy.
-        with contextlib.suppress(UsageError):
-            best.save(Path(run_dir, "policy"))
-    return stop
 
 
 def _train(setup: Setup, session: Session) -> StoredRun[PolicyReport]:

@@ -127,6 +127,12 @@ def fixed_sentences(text: str) -> list[str]:
     return [piece for piece in pieces if words(piece) and not _CHANGES_BY_ITSELF.search(piece)]
 
 
+def outline(text: str) -> list[str | int]:
+    """Its sentences. Of one with a date or time, whose words change by themselves, only their number."""
+    pieces = (piece.strip() for piece in sentences(text) if words(piece))
+    return [len(piece.split()) if _CHANGES_BY_ITSELF.search(piece) else piece for piece in pieces]
+
+
 def words(text: str) -> frozenset[str]:
     """In lower case. In scripts that have no spaces, each character counts as a word."""
     return frozenset(re.findall(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+", text.casefold()))

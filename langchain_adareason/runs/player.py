@@ -16,7 +16,6 @@ from langchain_adareason.errors import (
     CallFailedError,
     RewardError,
     RunStoppedError,
-    UsageError,
 )
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.models.faults import Fault, classify, describe
@@ -79,7 +78,7 @@ class Player:
             return False
         return (now.outcome.status, now.outcome.score) == (fact.outcome.status, fact.outcome.score)
 
-    def first_request(self, trial: Trial) -> Request:
+    def first_request(self, trial: Trial) -> Request | None:
         """What the program first asks of its model, unsent. Its steps before that, such as a retriever, do run."""
         scope = TrialScope(self.gate, "probe", trial=trial, is_probe=True)
         try:
@@ -89,12 +88,7 @@ class Player:
         except Exception as error:
             if not scope.asked:
                 raise _program_error(trial.example, error) from error
-        if not scope.asked:
-            raise UsageError(
-                f"On example {trial.example.label} the program never called the model that it was given. "
-                "Build the chain around the function's own argument."
-            )
-        return scope.asked[0]
+        return next(iter(scope.asked), None)
 
     def _is_graded(self, fact: Fact) -> bool:
         return fact.reward in {self.reward_digest, self.reward.name} or fact.outcome.error is not None

@@ -34,7 +34,8 @@ class Preview:
         _require_consent(task, has_tools=isinstance(graph, Pregel) and "tools" in graph.nodes)
         examples = task.examples[:count]
         try:
-            return cls.seen(task, dry_session(task).first_requests(examples))
+            requests = dry_session(task).first_requests(examples, may_skip=True)
+            return cls.seen(task, list(requests.values()))
         except BudgetExceededError:
             tokens = fmean(count_tokens_approximately([HumanMessage(example.text)]) for example in examples)
             return cls(tokens, calls_ahead=True)

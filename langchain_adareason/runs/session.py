@@ -15,7 +15,7 @@ from langchain_core.messages import AIMessage
 from langchain_core.runnables.config import ContextThreadPoolExecutor, var_child_runnable_config
 
 from langchain_adareason.digest import digest
-from langchain_adareason.errors import BudgetExceededError, CallFailedError, RunStoppedError
+from langchain_adareason.errors import BudgetExceededError, CallFailedError, RunStoppedError, UsageError
 from langchain_adareason.models.async_caller import async_caller, wait_for
 from langchain_adareason.models.budget import Budget, Spend
 from langchain_adareason.models.call import Plan, arun_plan, run_plan
@@ -170,11 +170,21 @@ class Session:
 
         return self._side_by_side([partial(result, key, plan) for key, plan in plans.items()])
 
-    def first_requests(self, examples: Sequence[Example]) -> list[Request]:
-        """What the program first asks its model about each example. None of these is sent."""
-        return self._side_by_side(
+    def first_requests(self, examples: Sequence[Example], *, may_skip: bool = False) -> dict[int, Request]:
+        """What the program first asks its model about each example, by its place. None of these is sent.
+
+        With `may_skip`, the program may answer some examples without its model, though not all.
+        """
+        found = self._side_by_side(
             [partial(self._player.first_request, Trial(self.task.program, e)) for e in examples]
         )
+        requests = {place: request for place, request in enumerate(found) if request}
+        if len(requests) < len(found) and not (may_skip and requests):
+            raise UsageError(
+                f"On example {examples[found.index(None)].label} the program never called the model that "
+                "it was given. Build the chain around the function's own argument."
+            )
+        return requests
 
     def try_out(self, trials: Sequence[Trial]) -> list[Outcome]:
         """The outcomes of trials with made-up replies, which say nothing of the model and are not recorded."""

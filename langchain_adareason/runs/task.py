@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, SupportsFloat
 
 from langchain_adareason.digest import digest
 from langchain_adareason.errors import UsageError
@@ -47,8 +47,8 @@ class Task:
         seed, margin = options.get("seed", 0), options.get("margin", DEFAULT_MARGIN)
         if not isinstance(seed, int) or seed < 0:
             raise UsageError(f"`seed` must be a whole number from 0 up, not {seed!r}.")
-        if not 0 <= margin < 1:
-            raise UsageError(f"`margin` is a share of accuracy, such as 0.05 for 5 points, not {margin}.")
+        if not isinstance(margin, SupportsFloat) or not 0 <= float(margin) < 1:
+            raise UsageError(f"`margin` is a share of accuracy, such as 0.05 for 5 points, not {margin!r}.")
         options = {**options, "seed": seed, "margin": margin, "budget": checked_budget(options.get("budget"))}
         given, tests = as_examples(examples, may_lack_answers=not is_labelled), options.get("test_examples")
         tests = [] if tests is None else as_examples(tests, "test_examples")

@@ -1,7 +1,7 @@
 """What to try next, after a run that has no gain to hand back."""
 
 from langchain_adareason.runs.verdict import Comparison
-from langchain_adareason.tuning.search import Search
+from langchain_adareason.tuning.search import GAIN_GIVEN_UP, Search
 
 NEARLY_PERFECT = 0.9
 _PRICE = "its price, which `cost_weight` (--cost-weight) sets."
@@ -22,7 +22,7 @@ def advice(search: Search, report: Comparison, *, has_suspects: bool) -> list[st
     setup, layouts = search.setup, [site.layout for site in search.sites]
     hints = {
         f"A gain was given up for {_PRICE}": any(
-            each.is_kept and each.gain < 0 and each.added_tokens < 0 for each in search.changes
+            each.is_kept and each.gain < -GAIN_GIVEN_UP and each.added_tokens < 0 for each in search.changes
         ),
         "No reference passed as a reply through your parser and reward: check that they can score a right answer.": (
             not any(each.form or each.site.is_bound for each in layouts)

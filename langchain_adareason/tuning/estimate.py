@@ -1,15 +1,17 @@
 """How `tune` divides its budget, and what it would cost, found without calling a model."""
 
 from itertools import pairwise
+from math import ceil
 from statistics import fmean
 
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.prompting.turns import CONTEXT_ROOM
-from langchain_adareason.runs.estimate import Estimate, typical_call
+from langchain_adareason.runs.estimate import PROMPT_TOKENS, Estimate, typical_call
 from langchain_adareason.runs.preview import text_tokens
 from langchain_adareason.runs.statistics import SEARCH_ALPHA
 from langchain_adareason.runs.task import Task
 from langchain_adareason.runs.verdict import FEWEST_PAIRS
+from langchain_adareason.tuning.mending import CASES_SHOWN, TRIALS_A_RULE
 from langchain_adareason.tuning.moves import EXAMPLES_ROOM
 from langchain_adareason.tuning.routes.estimate import estimate_routing
 from langchain_adareason.tuning.setup import Setup
@@ -53,6 +55,18 @@ def with_examples(cost: Spend, trials: int, task: Task) -> Spend:
     return cost + Spend(input_tokens=tokens, dollars=prices.dollars(tokens, 0) if prices else 0.0)
 
 
+def _with_proposals(setup: Setup, trial: Spend, spare_trials: int) -> Spend | None:
+    """The whole run's cost, where another model writes rules, which may be far dearer."""
+    if not setup.options.get("proposer") or "prompt" not in setup.change:
+        return None
+    budget, tokens = setup.task.budget, PROMPT_TOKENS + CASES_SHOWN * setup.preview.input_tokens
+    proposal = typical_call(setup.proposer, tokens, budget, "proposer")
+    proposals = proposal * min(
+        ceil(max(0, spare_trials) / TRIALS_A_RULE), budget.affordable(Spend(), proposal)
+    )
+    return proposals + trial * budget.affordable(proposals, trial)
+
+
 def estimate_run(setup: Setup) -> Estimate:
     """For a program that calls its model once. `tune` stops early when it has nothing left to try."""
     task, preview = setup.task, setup.preview
@@ -70,6 +84,7 @@ def estimate_run(setup: Setup) -> Estimate:
         "handed back untouched. About 100 give a first verdict, and 400 are usual."
     )
     is_short = trials < 2 * FEWEST_PAIRS
+    total = _with_proposals(setup, each, trials - 2 * (tests + parts[-1].stop)) or each * trials
     return Estimate.of(
-        task, each * trials, pairs if pairs >= FEWEST_PAIRS else 0, [warning] * is_short, alpha=SEARCH_ALPHA
+        task, total, pairs if pairs >= FEWEST_PAIRS else 0, [warning] * is_short, alpha=SEARCH_ALPHA
     )

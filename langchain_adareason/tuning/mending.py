@@ -21,7 +21,7 @@ from langchain_adareason.tuning.duel import Group, Move, Standing
 from langchain_adareason.tuning.material import Material, Recipes, with_recipe
 from langchain_adareason.tuning.setup import Setup
 
-_SHOWN = 4
+CASES_SHOWN = 4
 _TRIED_WRONG, _TRIED_RIGHT, _TRIED_ELSEWHERE = 6, 4, 5
 TRIALS_A_RULE = 1 + _TRIED_WRONG + _TRIED_RIGHT + _TRIED_ELSEWHERE
 _SHARED_SYMPTOM = 0.3
@@ -44,6 +44,8 @@ class Mender:
         self._shown: Counter[tuple[int, int]] = Counter()
         self._misses: Counter[int] = Counter()
         self._patience = 0
+        self.rejected = 0
+        """How many of the proposer's calls its provider rejected."""
 
     def begin_round(self) -> None:
         """Failures get one more look in each round, beside the new ones."""
@@ -62,16 +64,18 @@ class Mender:
         wrong = [row for row in seen if not standing[row].is_good][-_MOST_COMPARED:]
         likeness = self._likeness(index, wrong, seen, standing)
         is_open = np.isin(wrong, self._open(index, standing))
-        crowding = np.sort(likeness * is_open, axis=1)[:, -(_SHOWN - 1) :].sum(axis=1)
+        crowding = np.sort(likeness * is_open, axis=1)[:, -(CASES_SHOWN - 1) :].sum(axis=1)
         first = int(np.where(is_open, crowding, -np.inf).argmax())
         others = [int(place) for place in np.argsort(-likeness[first], kind="stable") if place != first]
         kind = [
             wrong[first],
             *(wrong[p] for p in others if likeness[first, p] >= _OF_A_KIND * likeness[first].max()),
         ]
-        for row in kind[:_SHOWN]:
+        for row in kind[:CASES_SHOWN]:
             self._shown[index, row] = self._patience
-        rules = self._write(index, recipes[index].rules, {row: seen[row] for row in kind[:_SHOWN]}, standing)
+        rules = self._write(
+            index, recipes[index].rules, {row: seen[row] for row in kind[:CASES_SHOWN]}, standing
+        )
         if not rules:
             return None
         right = {row: each for row, each in seen.items() if standing[row].is_good}
@@ -176,6 +180,7 @@ class Mender:
             {"proposer": ask_for_rules(self._setup.proposer, instructions, failures)}
         )
         if written is None:
+            self.rejected += 1
             self._bench.spent += Spend(calls=1)
             return []
         (call, reply), budget = written, self._setup.task.budget

@@ -13,7 +13,7 @@ from langgraph.runtime import get_runtime
 from langchain_adareason.errors import UsageError
 from langchain_adareason.models.names import named_model
 from langchain_adareason.models.structure import AnyRunnable
-from langchain_adareason.policy.training import save_result
+from langchain_adareason.policy.result import save_result
 from langchain_adareason.runs.graphs.folder import Folder
 from langchain_adareason.runs.graphs.steps import (
     GraphRuns,

@@ -11,22 +11,25 @@ from langchain_adareason.errors import printable
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.policy.report import PolicyReport
 from langchain_adareason.policy.serving.tuned import TunedSite
-from langchain_adareason.prompting.sites import Asked, words
+from langchain_adareason.prompting.sites import Asked
 from langchain_adareason.runs.statistics import ALPHA, SEARCH_ALPHA, paired_gain
 from langchain_adareason.runs.verdict import FEWEST_PAIRS, Comparison, Pair, explain
 from langchain_adareason.runs.views import plots
-from langchain_adareason.runs.views.changes import flips, shorten, transcript
-from langchain_adareason.tasks.rewards.base import RIGHT
-from langchain_adareason.tasks.rewards.fields import wrong_fields
-from langchain_adareason.tuning.advice import NEARLY_PERFECT, advice
+from langchain_adareason.runs.views.changes import flips, transcript
+from langchain_adareason.tuning.advice import advice
+from langchain_adareason.tuning.diagnosis import (
+    MOST_LISTED,
+    Confusion,
+    Suspect,
+    find_confusions,
+    find_suspects,
+)
 from langchain_adareason.tuning.routes.report import RoutingReport
 from langchain_adareason.tuning.routes.routing import Routing
 from langchain_adareason.tuning.search import Change, Search
 
 _LIKELY = 0.1
 """The chance of so large a gain by luck alone, at or below which a change is handed back."""
-_MOST_LISTED = 8
-_NEIGHBOURS = 3
 
 
 class SiteReport(BaseModel):
@@ -51,28 +54,6 @@ class Earnings(NamedTuple):
     kept: int
     gain: float
     added_tokens: float
-
-
-class Confusion(BaseModel):
-    """A label that is taken for another, or a field that is wrong."""
-
-    wanted: str
-    given: str | None
-    """None for a field."""
-    count: int
-
-    @property
-    def name(self) -> str:
-        return f"the field {self.wanted}" if self.given is None else f"{self.wanted} taken for {self.given}"
-
-
-class Suspect(BaseModel):
-    """An example whose reference may be wrong: other evidence agrees on another answer."""
-
-    example: str
-    question: str
-    reference: str
-    suggested: str
 
 
 class TuningReport(PolicyReport):
@@ -122,7 +103,7 @@ class TuningReport(PolicyReport):
         if self.suspects:
             lines.append(
                 f"References to check, in case it is they and not the model that are wrong: "
-                f"{', '.join(each.example for each in self.suspects[:_MOST_LISTED])}."
+                f"{', '.join(each.example for each in self.suspects[:MOST_LISTED])}."
             )
         return printable("\n".join([*lines, *self.advice, *self.notes]))
 
@@ -140,6 +121,11 @@ def tuning_report(search: Search, routing: Routing | None = None) -> TuningRepor
         notes.append(
             f"The verdict leaves out {left_out} examples, scored under a change that was then dropped."
         )
+    if rejected := search.rejected_proposals:
+        notes.append(
+            f"The provider rejected {rejected} of the proposer's calls, which therefore wrote no rule. "
+            "Check the proposer's settings, and that four of your examples fit in its context."
+        )
     report = TuningReport.on(
         session,
         [] if search.stopped else search.judged_pairs,
@@ -150,8 +136,8 @@ def tuning_report(search: Search, routing: Routing | None = None) -> TuningRepor
         ],
         alpha=ALPHA if routing and routing.has_last_word else SEARCH_ALPHA,
         changes=search.changes,
-        confusions=_confusions(search),
-        suspects=_suspects(search) if len(search.standing) >= FEWEST_PAIRS else [],
+        confusions=find_confusions(search),
+        suspects=find_suspects(search) if len(search.standing) >= FEWEST_PAIRS else [],
         **{
             "method": "held_out" if search.is_held_out else "prequential",
             **(routing.findings() if routing else {}),
@@ -227,53 +213,3 @@ def _site_report(search: Search, site: TunedSite, sample: Asked) -> SiteReport:
         before=transcript(messages),
         after=transcript(edit.rewrite(messages)),
     )
-
-
-def _confusions(search: Search) -> list[Confusion]:
-    examples, found = search.bench.examples, Counter[tuple[str, str | None]]()
-    labels = {words(each.answer): each.answer for each in examples if isinstance(each.answer, str)}
-    for row, episode in search.standing.items():
-        example, outcome = examples[row], episode.outcome
-        if outcome.score < RIGHT:
-            found.update((name, None) for name in wrong_fields(outcome.output, example))
-            if 2 * len(labels) <= len(examples) and (
-                given := labels.get(words(outcome.answer or outcome.output))
-            ):
-                found[example.answer_text, given] += 1
-    return [
-        Confusion(wanted=wanted, given=given, count=n)
-        for (wanted, given), n in found.most_common(_MOST_LISTED)
-    ]
-
-
-def _suspects(search: Search) -> list[Suspect]:
-    """The model gave one other answer however it was asked and, for a label, the nearest examples agree."""
-    examples, suspects = search.bench.examples, []
-    is_labelled = any(
-        "" in site.layout.answers.labelled and site.layout.form and not site.reads_a_context
-        for site in search.sites
-    )
-    for row in search.standing:
-        outcomes = [
-            episode.outcome for episode in search.bench.episodes[row] if episode.outcome.status == "graded"
-        ]
-        said = {words(each.answer or each.output) for each in outcomes}
-        if (is_labelled or len(outcomes) > 1) and len(said) == 1 and not any(each.score for each in outcomes):
-            if is_labelled:
-                directions = search.bench.embed([each.text for each in examples])
-                nearest = [
-                    r for r in (-(directions @ directions[row])).argsort()[: _NEIGHBOURS + 1] if r != row
-                ]
-                if 2 * sum(words(examples[r].answer_text) in said for r in nearest) <= _NEIGHBOURS:
-                    continue
-            example, answer = examples[row], shorten(outcomes[-1].answer or outcomes[-1].output, 200)
-            suspects.append(
-                Suspect(
-                    example=example.label,
-                    question=example.text,
-                    reference=example.answer_text,
-                    suggested=answer,
-                )
-            )
-    # Where many look wrong, it is the model that is.
-    return suspects if is_labelled or len(suspects) <= len(search.standing) * (1 - NEARLY_PERFECT) else []

@@ -7,8 +7,8 @@ from threadpoolctl import threadpool_limits
 
 from langchain_adareason.errors import RunStoppedError
 from langchain_adareason.models.introspect import model_label
+from langchain_adareason.policy.result import PolicyRun, StoredRun, result_key, stopped_with
 from langchain_adareason.policy.serving.policy import Policy
-from langchain_adareason.policy.training import PolicyRun, StoredRun, result_key, stopped_with
 from langchain_adareason.runs.journal import Journal
 from langchain_adareason.runs.session import Session
 from langchain_adareason.tuning.estimate import estimate_run

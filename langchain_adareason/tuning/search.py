@@ -32,7 +32,7 @@ _MISSES_IN_A_ROW = 2
 _WRONG_TO_COMPARE = 6
 """With fewer wrong rows a change has too little to mend, so it waits for a later round's."""
 _HOPELESS_AFTER = 40
-_GAIN_GIVEN_UP = 0.03
+GAIN_GIVEN_UP = 0.03
 _SURE_LOSS = 0.995
 _Rows = tuple[int, int]
 
@@ -87,6 +87,10 @@ class Search:
         self._reserved_tests = self._given_up = self._judged_from = 0
         self.is_held_out = False
         self.sites: list[Surveyed] = []
+
+    @property
+    def rejected_proposals(self) -> int:
+        return self._mender.rejected if self.sites else 0
 
     def stages(self) -> Iterator[Stage]:
         """Does the work, and names each stage when it is done."""
@@ -266,9 +270,7 @@ class Search:
         self._note(site, move.description, move.kind, gain, results, standing, is_kept=is_ahead)
         if is_ahead:
             self._tried.add(self.recipes)
-            if gain < -_GAIN_GIVEN_UP or (
-                self.recipes[move.site].count and not move.recipes[move.site].count
-            ):
+            if gain < -GAIN_GIVEN_UP or (self.recipes[move.site].count and not move.recipes[move.site].count):
                 self._given_up = len(self.pairs)
             self.recipes = move.recipes
             # What it may have mended unseen must not be put down to the next change.

@@ -93,8 +93,8 @@ class _Surveyor:
         messages = {}
         is_first = all(each.exchanges[:1] == [seen.get(row)] for row, each in self._looked.items())
         if form and not template and is_first and may_probe:
-            requests = self._bench.session.first_requests(examples[:_MOST_PROBED])
-            messages = dict(enumerate(map(Asked.of, requests)))
+            requests = self._bench.session.first_requests(examples[:_MOST_PROBED], may_skip=True)
+            messages = {row: Asked.of(request) for row, request in requests.items()}
         known = {row: each.asked.message for row, each in seen.items()}
         if form and template and is_always_asked:
             known |= {

@@ -5,7 +5,7 @@ from typing import Unpack
 
 from langchain_adareason.models.async_caller import run_for_async_caller
 from langchain_adareason.models.structure import AnyRunnable
-from langchain_adareason.policy.training import PolicyRun, save_result
+from langchain_adareason.policy.result import PolicyRun, save_result
 from langchain_adareason.runs.estimate import Estimate
 from langchain_adareason.runs.session import open_folder
 from langchain_adareason.tasks.splits import Examples

@@ -12,7 +12,8 @@ from langchain_adareason.results import Spend
 from langchain_adareason.runs.evaluation import Evaluation, Row
 from langchain_adareason.runs.outcome import Outcome
 from langchain_adareason.runs.verdict import Pair
-from langchain_adareason.tuning.report import Confusion, SiteReport, Suspect, TuningReport
+from langchain_adareason.tuning.diagnosis import Confusion, Suspect
+from langchain_adareason.tuning.report import SiteReport, TuningReport
 from langchain_adareason.tuning.search import Change
 
 HOSTILE = (

@@ -3,6 +3,8 @@
 import random
 import re
 
+import httpx
+import openai
 import pytest
 
 from langchain_adareason import AdaReasoner, Budget, Example, Grade, Prices, atune, estimate_tuning
@@ -209,6 +211,8 @@ async def test_the_async_twin_finds_the_same():
         ({"proposer": "gpt-5"}, "`proposer` must be a chat model"),
         ({"embeddings": "minilm"}, "`embeddings` must be"),
         ({"cost_weight": -1}, "cost_weight"),
+        ({"cost_weight": "0.1"}, "cost_weight"),
+        ({"margin": None}, "margin"),
     ],
 )
 def test_a_mistake_is_named_before_any_call(options, message):
@@ -225,3 +229,59 @@ def test_the_proposer_first_sees_failures_that_want_one_answer():
     read = next(messages[0].text for messages, _ in model.calls if is_proposer(messages))
     wanted = re.findall(r"Right answer: (\w+)", read)
     assert len(wanted) > 1 == len(set(wanted))
+
+
+def test_a_proposer_whose_calls_are_rejected_is_named_in_the_report():
+    def reject(*_):
+        response = httpx.Response(400, request=httpx.Request("POST", "http://127.0.0.1/v1"))
+        raise openai.BadRequestError("Too long.", response=response, body=None)
+
+    proposer = FunctionModel(reply=reject, model_name="big")
+    run = tuned(desk(alone=1), tickets(40, 0, HOUSE_RULES), proposer=proposer, change="prompt")
+    assert f"rejected {len(proposer.calls)} of the proposer's calls" in str(run.report)
+
+
+def test_the_estimate_covers_a_dear_proposer():
+    proposer = FunctionModel(reply=lambda messages, _: propose(messages), model_name="big")
+    prices = {
+        "prices": Prices(input=0.1, output=0.1),
+        "prices_by_role": {"proposer": Prices(input=90, output=90)},
+    }
+    options = {"program": router, "proposer": proposer, "change": "prompt", "embeddings": WordEmbeddings()}
+    arguments = (desk(alone=1), tickets(40, 0, HOUSE_RULES))
+    budget = Budget(calls=160, **prices)
+    estimate = estimate_tuning(*arguments, budget=budget, **options)
+    assert estimate.calls == 160
+    assert 0 < tuned(*arguments, budget=budget, **options).report.spend.dollars <= estimate.dollars
+    assert estimate_tuning(*arguments, budget=Budget(dollars=0.01, **prices), **options).dollars <= 0.01
+
+
+def test_dropping_examples_that_earned_nothing_gives_up_no_gain():
+    def reply(messages, _):
+        question = question_in(messages)
+        return usual_queue(question) if int(question.split()[1]) % 2 else "hire"
+
+    report = tuned(FunctionModel(reply=reply), change="examples").report
+    assert any(each.is_kept and each.added_tokens < 0 for each in report.changes)
+    assert "given up" not in str(report)
+
+
+def test_labels_that_differ_only_in_punctuation_stay_apart_in_the_report():
+    labels = {"repairs": "-1", "billing": "1", "delivery": "0", "sizing": "2", "hire": "-2"}
+    replies = labels | {"repairs": "1", "hire": "2"}
+    examples = [each.model_copy(update={"answer": labels[each.answer]}) for each in tickets(40)]
+    model = FunctionModel(reply=lambda messages, _: replies[usual_queue(question_in(messages))])
+    report = tuned(model, examples, change="examples").report
+    assert {each.name for each in report.confusions} == {"-1 taken for 1", "-2 taken for 2"}
+
+
+def test_a_label_is_not_suspected_for_neighbours_that_differ_from_the_reply_in_punctuation():
+    labels = {"repairs": "C", "billing": "C++", "delivery": "Go", "sizing": "Rust", "hire": "Lua"}
+    replies = labels | {"repairs": "C++"}
+    examples = [each.model_copy(update={"answer": labels[each.answer]}) for each in tickets(40)]
+    model = FunctionModel(reply=lambda messages, _: replies[usual_queue(question_in(messages))])
+    report = tuned(
+        model, examples, change="examples", reward=lambda output, each: output == each.answer
+    ).report
+    assert [each.name for each in report.confusions] == ["C taken for C++"]
+    assert not report.suspects

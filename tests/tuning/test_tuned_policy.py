@@ -212,3 +212,33 @@ def test_a_change_that_only_tuned_replies_would_show_leaves_no_old_verdict(chang
     assert verdict() == "improved"
     with pytest.warns(UserWarning, match="have changed since the earlier run"):
         verdict(**{changed: strict})
+
+
+def test_a_stopped_run_leaves_an_earlier_policy_beside_its_report(tmp_path):
+    def expiring(messages, kwargs):
+        if len(model.calls) > 60:
+            response = httpx.Response(401, request=httpx.Request("POST", "http://127.0.0.1/v1"))
+            raise openai.AuthenticationError("Incorrect API key.", response=response, body=None)
+        return desk().reply(messages, kwargs)
+
+    judged = tuned(desk(helped=1), tickets(40), run_dir=tmp_path).policy
+    with pytest.raises(RunStoppedError) as stop:
+        tuned(model := FunctionModel(reply=expiring), tickets(40, 200), run_dir=tmp_path)
+    assert Policy.load(tmp_path).fingerprint == judged.fingerprint != stop.value.best.fingerprint
+
+
+def test_a_date_in_the_system_message_may_change_but_its_sentence_may_not_grow():
+    system = f"{SYSTEM} Today is Friday 9 May 2025."
+    options = {"program": lambda llm: router(llm, system), "change": "prompt"}
+    policy = tuned(desk(alone=1), tickets(60, 0, HOUSE_RULES), **options).policy
+    assert "tandem" in requests(policy, system=f"{SYSTEM} Today is Monday 12 January 2026.")[0][0]
+    edited = f"{SYSTEM} Today is Friday 9 May 2025, and hire is closed."
+    with pytest.warns(UserWarning, match="has changed since it was tuned"):
+        assert requests(policy, system=edited)[0][0] == edited
+
+
+def test_a_run_that_scored_nothing_says_why_it_takes_no_corrections():
+    with pytest.warns(UserWarning, match="too few"):
+        policy = tuned(desk(), tickets(30), budget=Budget(calls=1)).policy
+    with pytest.raises(UsageError, match="scored"):
+        policy.with_examples(tickets(1, 500))

@@ -9,7 +9,7 @@ from langchain.agents import create_agent
 from langchain_core.messages import AIMessage, convert_to_messages
 from langchain_core.output_parsers import JsonOutputParser, StrOutputParser
 from langchain_core.prompts import ChatPromptTemplate
-from langchain_core.runnables import RunnablePassthrough
+from langchain_core.runnables import RunnableLambda, RunnablePassthrough
 from langchain_core.tools import tool
 from langgraph.graph import START, StateGraph
 from pydantic import BaseModel
@@ -272,3 +272,22 @@ def test_an_agent_learns_from_episodes_that_ended_right_and_the_middleware_serve
     assert [m["role"] for m in first["messages"][:5]] == ["system", "user", "assistant", "tool", "assistant"]
     assert second["messages"][:-2] == first["messages"]
     assert first["tools"] == server.requests[0]["tools"]
+
+
+@pytest.mark.parametrize("skipped", range(0, 40, 8))
+def test_a_program_may_answer_some_questions_without_the_model(skipped):
+    def program(llm):
+        chain = (
+            ChatPromptTemplate([("system", SYSTEM), ("human", "Notes: {notes}\nMessage: {question}")]) | llm
+        )
+
+        def answer(question):
+            number = int(question.split()[1])
+            if number == skipped:
+                return "Nothing was found."
+            return chain.invoke({"question": question, "notes": f"{number * 7 % 13} orders"}).text
+
+        return RunnableLambda(answer)
+
+    run = tuned(desk(alone=0.2, helped=1), tickets(40), program=program, inputs=lambda example: example.text)
+    assert run.report.verdict == "improved"

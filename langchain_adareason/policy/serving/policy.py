@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, SupportsFloat
 
 from langchain_core.embeddings import Embeddings
 from pydantic import ValidationError
@@ -131,7 +131,8 @@ class Policy:
         """
         if not isinstance(self.learned, Tuned):
             raise UsageError(
-                "Only a policy from `tune` knows how to show examples in your program's own form."
+                "Only a policy from `tune`, after a run that scored some examples, knows how to show them "
+                "in your program's own form."
             )
         tuned = self.learned.with_examples(as_examples(examples), partial(directions, self.embeddings))
         return Policy(self.space, tuned, embeddings=self._embeddings, model=self.model)
@@ -219,5 +220,5 @@ class Policy:
 
 def check_cost_weight(cost_weight: float) -> None:
     """Raise unless it is a weight."""
-    if not 0 <= cost_weight < float("inf"):
-        raise UsageError(f"`cost_weight` must be a number from 0 up, not {cost_weight}.")
+    if not isinstance(cost_weight, SupportsFloat) or not 0 <= cost_weight < float("inf"):
+        raise UsageError(f"`cost_weight` must be a number from 0 up, not {cost_weight!r}.")

@@ -20,7 +20,7 @@ from langchain_adareason.policy.serving.reader import Decision
 from langchain_adareason.policy.serving.router import Router
 from langchain_adareason.policy.serving.slips import check_variables, doubt_about
 from langchain_adareason.prompting.edit import Edit, Rule, Shown, Value, examples_as_text
-from langchain_adareason.prompting.sites import Asked, Site, fixed_sentences, site_of, words
+from langchain_adareason.prompting.sites import Asked, Site, outline, site_of, words
 from langchain_adareason.prompting.template import followed_by, quoted
 from langchain_adareason.prompting.turns import ReplyForm, reference_of, rendered, shortened
 from langchain_adareason.tasks.example import Example
@@ -97,7 +97,7 @@ class Layout(Value):
         """Whether the system text is the tuned one, with nothing taken out or, where it never varied, added."""
         if self.system is None or asked.system == self.system:
             return self.site.has_system_of(asked)
-        return fixed_sentences(asked.system) == fixed_sentences(self.system)
+        return outline(asked.system) == outline(self.system)
 
     def message(self, example: Example) -> str:
         """As near as the example alone can come: a retrieved context is left out."""

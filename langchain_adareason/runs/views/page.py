@@ -14,6 +14,13 @@ from langchain_adareason.runs.views import changes, plots
 if TYPE_CHECKING:
     from jinja2 import Environment
 
+_REPORT = "report.json"
+
+
+def has_report(folder: str | Path) -> bool:
+    """Then what is saved beside it was judged, and no unjudged work may take its place."""
+    return Path(folder, _REPORT).exists()
+
 
 class Viewable(BaseModel):
     """A result with an HTML page, which notebooks show too."""
@@ -27,7 +34,7 @@ class Viewable(BaseModel):
 
     def save(self, folder: str | Path) -> None:
         """Write `report.json` and `report.html`."""
-        stored.save("the report", Path(folder, "report.json"), self.model_dump_json(indent=2, fallback=str))
+        stored.save("the report", Path(folder, _REPORT), self.model_dump_json(indent=2, fallback=str))
         self.to_html(Path(folder, "report.html"))
 
     @abstractmethod
