@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Self
 
+from langchain_adareason.digest import digest
 from langchain_adareason.models.messages import question_text, system_text
 from langchain_adareason.models.request import Request
 from langchain_adareason.prompting.edit import Value
@@ -31,6 +32,11 @@ class Asked:
     node: str = ""
     is_bound: bool = False
     """Whether tools or a schema go with it."""
+
+    @property
+    def key(self) -> str:
+        """Names it in the journal."""
+        return digest(self)
 
     @classmethod
     def of(cls, request: Request) -> Self:

@@ -38,6 +38,8 @@ class LearningOptions(RunOptions, total=False):
     """Builds your chain or agent around a chat model. Without it, the question goes straight to the model."""
     allow_tools: bool
     """Consent to running the program's tools many times."""
+    redact: Callable[[str], str] | bool
+    """Rewrites each text of an example that is stored to be shown. By default private values get stand-ins."""
     seed: int
 
 

@@ -186,10 +186,10 @@ class Session:
             )
         return requests
 
-    def try_out(self, trials: Sequence[Trial]) -> list[Outcome]:
-        """The outcomes of trials with made-up replies, which say nothing of the model and are not recorded."""
+    def try_out(self, trials: Sequence[Trial]) -> list[Fact]:
+        """The results of trials with made-up replies, which say nothing of the model and are not recorded."""
         jobs = [partial(self.gate.retrying, partial(self._player.play, trial), trial.key) for trial in trials]
-        return [fact.outcome for fact in self._side_by_side(jobs)]
+        return self._side_by_side(jobs)
 
     def exchanges(self, trial: Trial) -> list[Exchange]:
         """What passed between the program and its model in a trial that had an editor."""
@@ -274,12 +274,12 @@ class Session:
 
 
 def _as_before(made: Mapping[str, Edit], asked: Asked) -> Edit:
-    return made.get(digest(asked), Edit())
+    return made.get(asked.key, Edit())
 
 
 def _noting(editor: Editor, made: dict[str, Edit], asked: Asked) -> Edit | AIMessage:
     if isinstance(edit := editor(asked), Edit):
-        made[digest(asked)] = edit
+        made[asked.key] = edit
     return edit
 
 

@@ -1,21 +1,69 @@
-"""One labelled example."""
+"""One labelled example: what a program is asked, and the whole reply that is wanted."""
 
 import json
+from collections.abc import Mapping
 from string import ascii_uppercase
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, JsonValue, field_validator
+from langchain_core.messages import BaseMessage, HumanMessage, convert_to_messages
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    JsonValue,
+    PlainSerializer,
+    PlainValidator,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+from typing_extensions import TypedDict
+
+from langchain_adareason.models.messages import is_human, last_human_index, leading_system
+from langchain_adareason.tasks.chats import turns_of
+
+_SAID = {"type", "role", "content", "name", "tool_calls", "tool_call_id"}
+"""What a message says. Its id and its metadata differ each time, and would make it another example."""
+
+
+class ToolCall(TypedDict):
+    """A call that is wanted."""
+
+    name: str
+    args: dict[str, JsonValue]
+
+
+def _plain(message: BaseMessage) -> dict[str, Any]:
+    fields = message.model_dump(include=_SAID)
+    fields["type"] = fields.pop("role", fields["type"].removesuffix("MessageChunk").lower())
+    return {name: value for name, value in fields.items() if value or name == "content"}
+
+
+def _message(given: Any) -> BaseMessage:
+    try:
+        return convert_to_messages([_plain(convert_to_messages([given])[0])])[0]
+    except (NotImplementedError, KeyError, ValueError) as error:
+        raise ValueError(f"{given!r:.60} is not a message") from error
+
+
+_Message = Annotated[
+    BaseMessage, PlainValidator(_message, json_schema_input_type=dict[str, Any]), PlainSerializer(_plain)
+]
 
 
 class Example(BaseModel):
-    """A question with its reference answer."""
+    """A question or a conversation, with its reference: an answer, tool calls, or both."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
-    question: str
-    """The question's stem, without its choices."""
-    answer: str | dict[str, JsonValue]
-    """The reference: a text, or an object of fields. With `choices`, a letter or the text of a choice."""
+    question: str = ""
+    """The question's stem, without its choices. With `messages`, it is the text of the last one."""
+    answer: str | dict[str, JsonValue] = ""
+    """A text, or an object of fields. With `choices`, a letter or the text of a choice."""
+    tool_calls: list[ToolCall] | None = None
+    """Every call that a right run makes for this question, and no other. `[]` means that it makes none."""
+    messages: list[_Message] = Field(default_factory=list)
+    """The conversation so far, which ends in the human turn to answer."""
     alternatives: list[str] = Field(default_factory=list)
     """Other answers that are right too."""
     choices: list[str] = Field(default_factory=list, max_length=len(ascii_uppercase))
@@ -27,17 +75,45 @@ class Example(BaseModel):
     """A name to group results by."""
     id: str | None = None
 
-    @field_validator("question", "answer")
+    @model_validator(mode="before")
     @classmethod
-    def _not_blank(cls, value: Any) -> Any:
-        if isinstance(value, str) and not value.strip():
-            raise ValueError("must not be blank")
-        return value
+    def _question_from_messages(cls, given: Any) -> Any:
+        if not (isinstance(given, Mapping) and isinstance(given.get("messages"), list | tuple)):
+            return given
+        if not (messages := list(map(_message, given["messages"]))):
+            return given
+        if not is_human(messages[-1]):
+            raise ValueError("`messages` must end in the human turn to answer; give the reply as `answer`")
+        if given.get("question") not in (None, "", messages[-1].text):
+            raise ValueError("give `question` or `messages`, whose last turn is the question")
+        return {**given, "messages": messages, "question": str(messages[-1].text)}
 
-    @field_validator("alternatives", "choices", "variables", mode="before")
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        # A picture alone is a question too.
+        if not (self.question.strip() or (self.messages and self.has_media)):
+            raise ValueError("`question` must not be blank")
+        if self.tool_calls is None and not self.answer_text.strip():
+            raise ValueError("`answer` must not be blank, unless `tool_calls` is given")
+        return self
+
+    @field_validator("alternatives", "choices", "variables", "messages", mode="before")
     @classmethod
-    def _none_is_empty(cls, value: Any, info: Any) -> Any:
+    def _none_is_empty(cls, value: Any, info: ValidationInfo) -> Any:
         return value if value is not None else {} if info.field_name == "variables" else []
+
+    @field_validator("tool_calls", mode="before")
+    @classmethod
+    def _without_ids(cls, calls: Any) -> Any:
+        """So that a reply's own `tool_calls` can be given."""
+        if not isinstance(calls, list | tuple):
+            return calls
+        return [
+            {"args": {}, **{key: value for key, value in call.items() if key not in {"id", "type"}}}
+            if isinstance(call, Mapping)
+            else call
+            for call in calls
+        ]
 
     @property
     def text(self) -> str:
@@ -46,8 +122,34 @@ class Example(BaseModel):
         return self.question + "".join(f"\n({letter}) {choice}" for letter, choice in lettered)
 
     @property
+    def has_media(self) -> bool:
+        """Whether the last of its `messages` holds more than text."""
+        blocks = self.messages[-1].content if self.messages else ""
+        return any(isinstance(block, dict) and block.get("type") != "text" for block in blocks)
+
+    @property
+    def history(self) -> list[BaseMessage]:
+        """The turns between any system message and the question: of `messages`, or of the variable `history`."""
+        if self.messages:
+            return self.messages[len(leading_system(self.messages)) : last_human_index(self.messages)]
+        turns = turns_of(self.variables.get("history"))
+        return convert_to_messages([(t.role, t.text) for t in turns if t.role != "tool" and t.text])
+
+    @property
+    def conversation(self) -> list[BaseMessage]:
+        """The history, and then the question with any pictures."""
+        return [*self.history, self.messages[-1] if self.has_media else HumanMessage(self.text)]
+
+    @property
+    def has_answer(self) -> bool:
+        """False where tool calls are the whole reference."""
+        return self.answer != ""
+
+    @property
     def answer_text(self) -> str:
-        """The reference as a model would write it: the text itself, or an object's JSON."""
+        """The reference as a model would write it: the text, an object's JSON, or else the calls."""
+        if self.tool_calls is not None and not self.has_answer:
+            return calls_text(self.tool_calls)
         return self.answer if isinstance(self.answer, str) else json.dumps(self.answer, ensure_ascii=False)
 
     def accepted(self) -> list[Self]:
@@ -69,3 +171,9 @@ class Unlabelled(Example):
     """A question whose answer is not known. It can be asked, and is never graded."""
 
     answer: str | dict[str, JsonValue] = "unknown"
+
+
+def calls_text(calls: list[ToolCall]) -> str:
+    """For people and proposers to read."""
+    written = (f"{call['name']}({json.dumps(call['args'], ensure_ascii=False)})" for call in calls)
+    return ", ".join(written) or "no tool call"

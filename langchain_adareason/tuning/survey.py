@@ -177,9 +177,8 @@ class _Surveyor:
         last = [row for row, each in seen.items() if self._looked[row].exchanges[-1] == each]
         # Only a mended episode shows that a site before the last gives the answer.
         rows = list(dict.fromkeys([*wrong, *last]))[:_PROOFS]
-        outcomes = self._bench.session.try_out(
-            [self._scripted(index, form, row, seen[row].turns) for row in rows]
-        )
+        trials = [self._scripted(index, form, row, seen[row].turns) for row in rows]
+        outcomes = [fact.outcome for fact in self._bench.session.try_out(trials)]
         self.spend = sum((each.spend + each.grading for each in outcomes), self.spend)
         return 2 * sum(each.score >= RIGHT for each in outcomes) > len(rows)
 
