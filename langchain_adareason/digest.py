@@ -15,7 +15,7 @@ def _stable(value: Any) -> Any:
     if isinstance(value, BaseMessage):
         return value.model_dump(exclude_defaults=True, exclude={"id"})
     if isinstance(value, BaseModel):
-        dumped = value.model_dump(exclude_defaults=True)
+        dumped = value.model_dump(exclude_defaults=True, exclude=getattr(value, "undigested", None))
         # A dict may hold messages, as an example's variables do.
         return dumped | {name: held for name, held in value if name in dumped and type(held) is dict}
     return to_jsonable_python(

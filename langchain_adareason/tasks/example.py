@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from string import ascii_uppercase
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from langchain_core.messages import BaseMessage, HumanMessage, convert_to_messages
 from pydantic import (
@@ -55,6 +55,7 @@ class Example(BaseModel):
     """A question or a conversation, with its reference: an answer, tool calls, or both."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+    undigested: ClassVar[set[str]] = {"source"}
 
     question: str = ""
     """The question's stem, without its choices. With `messages`, it is the text of the last one."""
@@ -74,6 +75,8 @@ class Example(BaseModel):
     task: str | None = None
     """A name to group results by."""
     id: str | None = None
+    source: dict[str, Any] = Field(default_factory=dict, repr=False)
+    """The dataset's own `inputs`, `outputs` and `metadata`, for evaluators. It does not tell examples apart."""
 
     @model_validator(mode="before")
     @classmethod
@@ -114,6 +117,11 @@ class Example(BaseModel):
             else call
             for call in calls
         ]
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and vars(self) | {"source": {}} == vars(other) | {"source": {}}
+
+    __hash__ = BaseModel.__hash__
 
     @property
     def text(self) -> str:
