@@ -4,7 +4,7 @@ BIN := .venv/bin
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test test-slow lint format studio cookbooks
+.PHONY: demo test test-slow lint format surface studio cookbooks
 
 demo: .venv/.runtime
 	$(BIN)/adareason demo
@@ -20,11 +20,13 @@ lint: .venv/.dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/python .ci/check_surface.py
 
 format: .venv/.dev
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+
+surface: .venv/.dev
+	$(BIN)/python -m tests.support.surface
 
 studio: .venv/.studio
 	$(BIN)/langgraph dev

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from langchain_adareason import errors, moved
+from langchain_adareason import errors
 from langchain_adareason.models.budget import Budget, Prices
 from langchain_adareason.policy.actions.space import ActionSpace
 from langchain_adareason.policy.serving.policy import Policy
@@ -89,7 +89,3 @@ if not TYPE_CHECKING:  # A type checker would take every misspelt name for one o
 
 def __dir__() -> list[str]:
     return sorted({*globals(), *__all__})
-
-
-for _package in ("", ".policy", ".adv_cot"):
-    import_module(__name__ + _package).__path__.append(moved.folder_of(__name__ + _package))

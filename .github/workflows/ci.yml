@@ -23,9 +23,6 @@ jobs:
       PIP_EXTRA_INDEX_URL: ${{ vars.TORCH_CPU_INDEX }}
     steps:
       - uses: actions/checkout@v4
-        with:
-          # The public surface is compared with an earlier commit.
-          fetch-depth: 0
       - run: git config --global --add safe.directory '*'
       - uses: actions/cache@v4
         with:

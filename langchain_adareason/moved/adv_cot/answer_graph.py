@@ -1,5 +1,0 @@
-import sys
-
-from langchain_adareason.studio import answer
-
-sys.modules[__name__] = answer

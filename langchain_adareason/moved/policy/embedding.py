@@ -1,5 +1,0 @@
-import sys
-
-from langchain_adareason.policy.features import embedding
-
-sys.modules[__name__] = embedding
