@@ -88,7 +88,10 @@ def choice_form(question_text: str) -> AnswerForm | None:
 
 
 def infer_forms(examples: Sequence[Example]) -> list[AnswerForm]:
-    """The form of each example's answer. Labels are found among the answers of one `task`."""
+    """The form of each example's answer. Labels are found among the answers of one `task`.
+
+    Tool calls without an answer count as an object.
+    """
     own_forms = [_own_form(example) for example in examples]
     answers: defaultdict[str | None, list[str]] = defaultdict(list)
     for example, form in zip(examples, own_forms, strict=True):
@@ -119,6 +122,8 @@ def read_any(text: str) -> str | None:
 
 def _own_form(example: Example) -> AnswerForm | None:
     """The form that an example has whatever the other examples are."""
+    if not example.has_answer:
+        return AnswerForm(kind="object")
     if not example.choices and whole_object(example.answer_text) is not None:
         return AnswerForm(kind="object")
     if example.choices:

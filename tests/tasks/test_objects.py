@@ -79,7 +79,7 @@ def test_feedback_names_each_fault():
         (-3, 3, 0),
         ("3 days", "3 weeks", 0),
         (None, 0, 0),
-        (["a", "b"], ["b", "a"], 0),
+        ([1, 2], [2, 1], 0),
     ],
 )
 def test_values(given, wanted, score):

@@ -6,13 +6,14 @@ from collections.abc import Collection, Iterator, Mapping
 from decimal import Decimal
 from typing import Any
 
+from langchain_adareason.tasks.reading.moments import normal_moment
 from langchain_adareason.tasks.reading.reply import closing_brace, without_thinking
 from langchain_adareason.tasks.reading.words import normal_text
 
 _OPENING = re.compile(r"\{\s*(?:\}|(?://.*\s*)?[\"'\u201c]?[^{}\n:]{1,200}:)")
 _PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9]\d{0,30}|[1-9]\d{0,2}(?:,\d{3}){1,9})(?:\.\d{1,30})?")
 _MAX_REPAIRED_CHARS = 20_000
-_MAX_DEPTH = 50
+MAX_DEPTH = 50
 
 
 def read_object(text: str, names: Collection[str] = ()) -> dict[str, Any] | None:
@@ -34,25 +35,34 @@ def leaves(fields: Mapping[str, Any], prefix: str = "", depth: int = 0) -> dict[
     """The values by their dotted paths. A null or empty value is left out, as if it were absent."""
     found: dict[str, Any] = {}
     for name, value in fields.items():
-        if isinstance(value, Mapping) and depth < _MAX_DEPTH:
+        if isinstance(value, Mapping) and depth < MAX_DEPTH:
             found |= leaves(value, f"{prefix}{name}.", depth + 1)
         elif (value.strip() if isinstance(value, str) else value) not in (None, "", []):
             found[f"{prefix}{name}"] = value
     return found
 
 
-def normal_value(value: Any, depth: int = 0) -> Any:
-    """Equal for values that differ only in case, punctuation, or how a number is written."""
-    if isinstance(value, Mapping | list) and depth >= _MAX_DEPTH:
+def normal_value(value: Any, depth: int = 0, exact: re.Pattern[str] | None = None) -> Any:
+    """Equal for values that differ only in case, punctuation, or how a number or a moment is written.
+
+    Words in which `exact` is found keep their spelling.
+    """
+    if isinstance(value, Mapping | list) and depth >= MAX_DEPTH:
         return "..."
     if isinstance(value, Mapping):
         return {path: normal_value(leaf, depth + 1) for path, leaf in sorted(leaves(value).items())}
     if isinstance(value, list):
         return [normal_value(item, depth + 1) for item in value]
     text = f"{Decimal(f'{value:.15g}'):f}" if isinstance(value, float) else str(value).strip()
-    if not _PLAIN_NUMBER.fullmatch(text):
+    if _PLAIN_NUMBER.fullmatch(text):
+        return (text.rstrip("0").rstrip(".") if "." in text else text).replace(",", "")
+    if moment := normal_moment(text):
+        return moment
+    if exact is None or not any(map(exact.search, text.split())):
         return normal_text(text)
-    return (text.rstrip("0").rstrip(".") if "." in text else text).replace(",", "")
+    return " ".join(
+        word.rstrip(".,;!?") if exact.search(word) else normal_text(word) for word in text.split()
+    )
 
 
 def normal_object(fields: Mapping[str, Any]) -> str:

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+import regex
+
 from langchain_adareason.tasks.reading.reply import Reply, claim, only, plain, sentences
 
 MAX_SHORT_WORDS = 6
@@ -12,11 +14,19 @@ MAX_SHORT_WORDS = 6
 YES_NO = {"yes": "yes", "true": "yes", "no": "no", "false": "no"}
 
 _MAX_SENTENCE_WORDS = 40
-_UNSPACED = "\u3040-\u30ff\u4e00-\u9fff"  # Chinese and Japanese: each character counts as a word
-_WORD = re.compile(
-    rf"(?:(?<!\w)-)?\d+(?:[.,/:]\d+)*[^\W_{_UNSPACED}]*|[^\W_{_UNSPACED}]+[+#]*|(?<=\w)-(?![\w-])"
-    r"|[^\s.,;:!?'\"()\[\]_$\\\-\u2013\u2014\u2018\u2019\u201c\u201d\u3001\u3002]"
+# Without spaces, a word's end cannot be seen, so each character counts as one, with its vowel signs.
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\u30fc[\p{Line_Break=Complex_Context}&&\p{L}]]"
+_MARK = r"[[\p{Mn}\p{Mc}\u200c\u200d]--\p{Variation_Selector}]"
+_CHARACTER = rf"{_UNSPACED}{_MARK}*"
+_LETTER = rf"(?:[[\p{{L}}\p{{N}}]--{_UNSPACED}]{_MARK}*)"
+_TERM = regex.compile(rf"{_CHARACTER}|(?:_|{_LETTER})+", regex.V1)
+_WORD = regex.compile(
+    rf"(?:(?<!\w)-)?\d+(?:[.,/:]\d+)*{_LETTER}*|{_CHARACTER}|{_LETTER}+[+#]*|(?<=\w)-(?![\w-])"
+    # Unicode counts these signs as punctuation, although they change what an answer means.
+    r"|[#%&*/@{}\u2030\u2032]|[^\s\p{P}\p{Cf}$\\]",
+    regex.V1,
 )
+_CHARACTERS_A_WORD = 3
 _NEGATION = re.compile(
     r"(?:\bnot|n't|\bneither|\bnor|\bnever)(?: (?:an?|the|about|be|option))*[ (\"']*$", re.IGNORECASE
 )
@@ -40,6 +50,16 @@ class Mention(NamedTuple):
 def words(text: str) -> tuple[str, ...]:
     """The words of a text, without case, punctuation or markup."""
     return tuple(word.casefold() for word in _WORD.findall(plain(text)))
+
+
+def terms(text: str) -> frozenset[str]:
+    """The distinct runs of letters, digits and underscores in lower case, to tell how alike two texts are."""
+    return frozenset(_TERM.findall(text.casefold()))
+
+
+def word_count(text: str) -> float:
+    """About how many words a text has, also in a script without spaces."""
+    return max(len(text.split()), len(words(text)) / _CHARACTERS_A_WORD)
 
 
 def negated(passage: str, start: int) -> bool:

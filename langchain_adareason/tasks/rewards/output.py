@@ -1,18 +1,17 @@
 """The text of a program's output, which may be a structured object."""
 
-import dataclasses
 import json
 from collections.abc import Callable, Collection, Mapping
 from enum import Enum
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
-from pydantic import BaseModel
-from pydantic_core import to_jsonable_python
 
 from langchain_adareason.errors import RewardError
-from langchain_adareason.tasks.example import Example
+from langchain_adareason.tasks.example import Example, calls_text
 from langchain_adareason.tasks.reading.objects import read_object, whole_object
+from langchain_adareason.tasks.rewards.calls import calls_in, final_answer
+from langchain_adareason.tasks.rewards.comparison import fields_of, jsonable
 
 ANSWER_FIELDS = ("answer", "final_answer", "label", "output", "result")
 _TOOL_CALL_KEYS = {"name", "args", "id", "type"}
@@ -38,10 +37,24 @@ def answer_text(output: Any, field: str | None, choose: Callable[[dict[str, Any]
 
 
 def graded_text(output: Any, example: Example, field: str | None = None) -> str:
-    """Like `output_text`, but an object stays whole where the reference is one too."""
+    """Like `output_text`, but an object stays whole where the reference is one, and so do tool calls."""
+    if example.tool_calls is not None:
+        calls = calls_in(output)
+        if calls and not example.has_answer:
+            return calls_text(calls)
+        said = graded_text(final_answer(output), example.model_copy(update={"tool_calls": None}), field)
+        return f"{calls_text(calls)}\n{said}" if calls else said or calls_text([])
     reference = None if isinstance(output, str) else whole_object(example.answer_text)
     fields = None if reference is None else output_object(output, reference, field)
-    return output_text(output, field) if fields is None else json.dumps(fields, ensure_ascii=False)
+    if fields is None:
+        return output_text(output, field) or several_calls(output)
+    return json.dumps(fields, ensure_ascii=False)
+
+
+def several_calls(output: Any) -> str:
+    """The calls of a reply that makes more than one, none of which is its answer. Otherwise nothing."""
+    calls = calls_in(output) if isinstance(output, AIMessage) else []
+    return calls_text(calls) if len(calls) > 1 else ""
 
 
 def output_object(output: Any, names: Collection[str], field: str | None = None) -> dict[str, Any] | None:
@@ -52,12 +65,9 @@ def output_object(output: Any, names: Collection[str], field: str | None = None)
         output = _named_field(output, field)
     if isinstance(output, str):
         return read_object(output, names)
-    if _fields(output) is None:
+    if fields_of(output) is None:
         return None
-    spellings = (
-        to_jsonable_python(output, by_alias=by_alias, bytes_mode="base64", fallback=str)
-        for by_alias in (False, True)
-    )
+    spellings = (jsonable(output, by_alias=by_alias) for by_alias in (False, True))
     fields = max(spellings, key=lambda spelling: sum(name in spelling for name in names))
     return fields if isinstance(fields, dict) else None
 
@@ -65,10 +75,10 @@ def output_object(output: Any, names: Collection[str], field: str | None = None)
 def _unwrapped(output: Any, *, prefers_call: bool = False) -> Any:
     """An output without the message, the tool call or the list of one call that carries it."""
     if isinstance(output, AIMessage) and output.tool_calls and (prefers_call or not output.text):
-        return output.tool_calls[0]["args"]
+        return None if several_calls(output) else output.tool_calls[0]["args"]
     if isinstance(output, BaseMessage):
         return str(output.text)
-    if isinstance(output, list) and len(output) == 1 and _fields(output[0]) is not None:
+    if isinstance(output, list) and len(output) == 1 and fields_of(output[0]) is not None:
         return _unwrapped(output[0])
     if isinstance(output, Mapping) and output.keys() == {"raw", "parsed", "parsing_error"}:
         return output["parsed"]  # from with_structured_output(..., include_raw=True)
@@ -80,7 +90,7 @@ def _value(output: Any, field: str | None, choose: Callable[[dict[str, Any]], An
     output = _unwrapped(output)
     if field is not None:
         return _named_field(output, field)
-    fields = _fields(output)
+    fields = fields_of(output)
     if not fields:
         return output if fields is None else None
     by_name = {name.casefold(): value for name, value in fields.items()}
@@ -90,7 +100,7 @@ def _value(output: Any, field: str | None, choose: Callable[[dict[str, Any]], An
 
 def _named_field(output: Any, path: str) -> Any:
     name, _, rest = path.partition(".")
-    fields = _fields(read_object(output, {path, name}) if isinstance(output, str) else output) or {}
+    fields = fields_of(read_object(output, {path, name}) if isinstance(output, str) else output) or {}
     if path in fields:
         return fields[path]
     if name in fields:
@@ -103,16 +113,6 @@ def _named_field(output: Any, path: str) -> Any:
     return None
 
 
-def _fields(output: Any) -> dict[str, Any] | None:
-    if isinstance(output, Mapping):
-        return {str(name): value for name, value in output.items()}
-    if isinstance(output, BaseModel):
-        return dict(output)
-    if dataclasses.is_dataclass(output) and not isinstance(output, type):
-        return {field.name: getattr(output, field.name) for field in dataclasses.fields(output)}
-    return None
-
-
 def _text(value: Any) -> str:
     if value is None:
         return ""
@@ -122,6 +122,6 @@ def _text(value: Any) -> str:
         return str(value.text)
     if isinstance(value, list | tuple):
         return ", ".join(map(_text, value))
-    if (fields := _fields(value)) is not None:
-        return json.dumps(fields, ensure_ascii=False, default=lambda inner: _fields(inner) or _text(inner))
+    if (fields := fields_of(value)) is not None:
+        return json.dumps(fields, ensure_ascii=False, default=lambda inner: fields_of(inner) or _text(inner))
     return str(value)

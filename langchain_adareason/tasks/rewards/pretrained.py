@@ -11,6 +11,7 @@ from langchain_adareason.tasks.forms import infer_forms
 from langchain_adareason.tasks.reading.choices import reference_letter
 from langchain_adareason.tasks.reading.reply import without_thinking
 from langchain_adareason.tasks.rewards.base import Grade, Reward
+from langchain_adareason.tasks.rewards.calls import grade_whole
 from langchain_adareason.tasks.rewards.output import graded_text
 
 _MAX_TOKENS = 512
@@ -37,6 +38,10 @@ class _ClassifierReward(Reward):
         return self
 
     def grade(self, output: Any, example: Example) -> Grade:
+        without_calls = example.model_copy(update={"tool_calls": None})
+        return grade_whole(output, example, lambda answer: self._grade(answer, without_calls))
+
+    def _grade(self, output: Any, example: Example) -> Grade:
         reply = without_thinking(graded_text(output, example, self.field))
         if not reply:
             return Grade(score=0.0, readable=False)

@@ -11,6 +11,7 @@ from langchain_adareason.tasks.forms import AnswerForm, infer_forms
 from langchain_adareason.tasks.reading.choices import reference_letter
 from langchain_adareason.tasks.reading.expressions import is_expression, normal_expression, read_expression
 from langchain_adareason.tasks.reading.numbers import parse_number, read_number
+from langchain_adareason.tasks.reading.objects import read_object
 from langchain_adareason.tasks.reading.reply import Reply
 from langchain_adareason.tasks.reading.words import (
     MAX_SHORT_WORDS,
@@ -19,9 +20,12 @@ from langchain_adareason.tasks.reading.words import (
     mentions,
     normal_text,
     text_answer,
+    word_count,
     words,
 )
 from langchain_adareason.tasks.rewards.base import Grade, Reward
+from langchain_adareason.tasks.rewards.calls import grade_whole, parsed_object
+from langchain_adareason.tasks.rewards.comparison import Comparison, members
 from langchain_adareason.tasks.rewards.fields import grade_fields, reference_object
 from langchain_adareason.tasks.rewards.mathematics import are_equal
 from langchain_adareason.tasks.rewards.output import answer_text, output_text
@@ -43,6 +47,8 @@ class RuleReward(Reward):
         self.field = field
         self.labels = tuple(map(str, labels or ()))
         self._forms: dict[tuple[str | None, str], AnswerForm] = {}
+        self._fields: frozenset[str] = frozenset()
+        self._tools: frozenset[str] = frozenset()
 
     @property
     def name(self) -> str:
@@ -56,8 +62,13 @@ class RuleReward(Reward):
             for example, form in zip(examples, infer_forms(examples), strict=True)
             if form.kind not in {"choice", "object"}
         }
+        calls = [call for example in examples for call in example.tool_calls or ()]
+        objects = [*map(reference_object, examples), *(call["args"] for call in calls)]
+        prepared._fields = frozenset(name for _, name, _ in members(objects))
+        prepared._tools = frozenset(call["name"] for call in calls)  # noqa: SLF001
         for example in examples:
-            _check(example, prepared.form(example))
+            if example.has_answer:
+                _check(example, prepared.form(example))
         return prepared
 
     def form(self, example: Example) -> AnswerForm:
@@ -70,13 +81,28 @@ class RuleReward(Reward):
         )
 
     def grade(self, output: Any, example: Example) -> Grade:
-        grades = [self._grade(output, each) for each in example.accepted()]
-        return next((grade for grade in grades if grade.score), grades[0])
+        if example.tool_calls and len(example.tool_calls) == 1 and not example.has_answer:
+            # Fine-tuning files hold a structured output as one call.
+            [call] = example.tool_calls
+            parsed = read_object(output, call["args"]) if isinstance(output, str) else output
+            if (parsed := parsed_object(parsed, self._tools)) is not None:
+                return self._grade_fields(parsed, call["args"], example)
+
+        def best(answer: Any) -> Grade:
+            return max(
+                (self._grade(answer, each) for each in example.accepted()), key=lambda each: each.score
+            )
+
+        return grade_whole(output, example, best, self._tools)
+
+    def _grade_fields(self, output: Any, reference: dict[str, Any], example: Example) -> Grade:
+        comparison = Comparison(labelled=self._fields, is_call=not example.has_answer)
+        return grade_fields(output, reference, self.field, comparison.of(output, example.question))
 
     def _grade(self, output: Any, example: Example) -> Grade:
         form = self.form(example)
         if form.kind == "object":
-            return grade_fields(output, reference_object(example) or {}, self.field)
+            return self._grade_fields(output, reference_object(example) or {}, example)
         text = answer_text(output, self.field, lambda fields: _fitting_value(fields, form))
         if form.kind in {"number", "math"} and (grade := _grade_expression(text, example, form)):
             return grade
@@ -160,8 +186,7 @@ def _check(example: Example, form: AnswerForm) -> None:
 
 
 def _is_long(answer: str) -> bool:
-    # The second test is for scripts without spaces, in which each character counts as a word.
-    return len(answer.split()) > MAX_SHORT_WORDS or len(words(answer)) > 3 * MAX_SHORT_WORDS
+    return word_count(answer) > MAX_SHORT_WORDS
 
 
 def _fitting_value(fields: dict[str, Any], form: AnswerForm) -> Any:
