@@ -1,0 +1,109 @@
+"""Keeping keys, addresses and personal numbers out of what is stored and shown to others."""
+
+import re
+import zlib
+from collections.abc import Callable, Collection
+from functools import lru_cache
+
+from pydantic import JsonValue
+
+from langchain_adareason.digest import digest
+from langchain_adareason.tasks.detectors import Kind, find
+from langchain_adareason.tasks.stand_ins import StandIns, identity
+
+Redact = Callable[[str], str] | bool
+
+_DATA_URL = re.compile(r"(data:[\w/+.;=-]{0,100};base64,[\w+/=-]*)")
+_NAMES_A_MEDIUM = {"mime_type", "mimeType", "media_type", "source_type", "format"}
+_ENCODED = re.compile(r"[\w+/\n-]*=*")
+_SHORTEST_UNGUESSABLE = 16
+
+
+def private_values(text: str) -> list[str]:
+    """The keys and tokens, e-mail and IP addresses, and phone, card and account numbers in `text`."""
+    return list(dict.fromkeys(text[each.start : each.end] for each in find(text)))
+
+
+def redacted(value: JsonValue, redact: Redact = True, *, keep: Collection[str] = ()) -> JsonValue:  # noqa: FBT002
+    """One whole example, in which each private value but those in `keep` has one stand-in throughout."""
+    if redact is False:
+        return value
+    if redact is not True:
+        return _mapped(value, lambda text, _: text if text in keep else _applied(redact, text), numbers=False)
+    values: dict[str, tuple[Kind, str]] = {}
+
+    def without_values(text: str, name: str) -> str:
+        # The name of a field tells what it holds, as the words before a number do.
+        cue = re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", name) + ": "
+        text, pieces, done = cue + text, [], len(cue)
+        for kind, start, end in find(text):
+            if start >= done:
+                values.setdefault(identity(kind, text[start:end]), (kind, text[start:end]))
+                pieces.append(text[done:start])
+                done = end
+        rest.append(" ".join([*pieces, text[done:]]))
+        return text[len(cue) :]
+
+    rest: list[str] = []
+    _mapped(value, without_values)
+    if not values:
+        return value
+    kept = _identities(frozenset(keep))
+    # A value may stand where it was not recognised, so the seed is taken from a text that has lost them all.
+    blanks = StandIns(values, kept, rest, seed="")
+    seed = digest([_mapped(value, lambda text, _: blanks.put_in(text)), _one_byte(values)])
+    stand_ins = StandIns(values, kept, rest, seed)
+    return _mapped(value, lambda text, _: stand_ins.put_in(text))
+
+
+def _one_byte(values: dict[str, tuple[Kind, str]]) -> int:
+    """Tells apart examples that differ only in their values, and fits one in 256 of all possible values."""
+    told = [
+        each for each, (kind, _) in values.items() if kind != "password" or len(each) >= _SHORTEST_UNGUESSABLE
+    ]
+    return zlib.crc32(digest(told).encode()) % 256
+
+
+@lru_cache(maxsize=16)
+def _identities(keep: frozenset[str]) -> frozenset[str]:
+    found = {identity(kind, text[start:end]) for text in keep for kind, start, end in find(text)}
+    return frozenset(
+        found | {identity(kind, text) for text in keep for kind in ("email", "phone", "account")}
+    )
+
+
+def _applied(redact: Callable[[str], str], text: str) -> str:
+    pieces = _DATA_URL.split(text)
+    pieces[::2] = [redact(each) if each else each for each in pieces[::2]]
+    if not all(isinstance(each, str) for each in pieces):
+        raise TypeError("The function given as `redact` must return a string for each string.")
+    return "".join(pieces)
+
+
+def _mapped(
+    value: JsonValue, change: Callable[[str, str], str], name: str = "", *, numbers: bool = True
+) -> JsonValue:
+    """`change` gets each text, and the name of its field."""
+    if isinstance(value, str):
+        return change(value, name)
+    if isinstance(value, list):
+        return [_mapped(each, change, name, numbers=numbers) for each in value]
+    if isinstance(value, dict):
+        return {
+            # In {"account": {"number": ...}}, it is the outer name that tells.
+            key: each
+            if _is_encoded(value, key)
+            else _mapped(each, change, f"{name} {key}" if key in {"number", "id"} else key, numbers=numbers)
+            for key, each in value.items()
+        }
+    if numbers and isinstance(value, int | float) and not isinstance(value, bool) and value % 1 == 0:
+        new = change(str(int(value)), name)
+        return type(value)(new) if new.removeprefix("-").isdecimal() else value
+    return value
+
+
+def _is_encoded(block: dict[str, JsonValue], key: str) -> bool:
+    """Whether a field holds a picture, a sound, a file or a provider's signature."""
+    has_data = bool(_NAMES_A_MEDIUM & block.keys()) or block.get("type") in ("base64", "redacted_thinking")
+    is_named = key in {"base64", "bytes", "signature", "encrypted_content"} or (key == "data" and has_data)
+    return is_named and isinstance(held := block[key], str) and bool(_ENCODED.fullmatch(held))
