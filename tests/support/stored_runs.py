@@ -114,7 +114,7 @@ def _spent(spend):
     return {name: spend[name] for name in ("calls", "input_tokens", "output_tokens")}
 
 
-def _judged(report):
+def judged(report):
     return {
         "verdict": report["verdict"],
         "accuracy": [round(report[side]["accuracy"]["value"], 6) for side in ("before", "after")],
@@ -122,12 +122,12 @@ def _judged(report):
     }
 
 
-def _reported(report):
+def reported(report):
     pairs = sorted([pair.question, pair.before.output, pair.after.output] for pair in report.pairs)
-    return {**_judged(report.model_dump()), "method": report.method, "pairs": pairs}
+    return {**judged(report.model_dump()), "method": report.method, "pairs": pairs}
 
 
-def _compared(results):
+def compared(results):
     return {
         "accuracy": [round(m["overall"]["accuracy"]["value"], 6) for m in results["methods"].values()],
         "verdicts": [comparison["verdict"] for comparison in results["comparisons"].values()],
@@ -143,27 +143,27 @@ def _train(user, calls, **options):
     options |= {"space": strategy_space(4), "embeddings": WordEmbeddings(), **user.options(calls)}
     run = train_policy(user.model, user.rows(24), **options)
     chosen = [run.learned.choose(example.text).action.name for example in topic_examples(6, start=500)]
-    return {**_reported(run.report), "chosen": chosen}
+    return {**reported(run.report), "chosen": chosen}
 
 
 def _optimize(user, calls, **options):
     run = optimize_prompt(user.model, user.rows(32), batch_size=4, **options, **user.options(calls))
     history = [[proposal.text, proposal.status] for proposal in run.learned.history]
     learned = {"prompt": _shown(run.learned), "strategy": run.learned.strategy, "history": history}
-    return {**_reported(run.report), **learned}
+    return {**reported(run.report), **learned}
 
 
 def _evaluate(user):
     methods = {"raw": user.program(user.model), "vote": user.program(self_consistency(user.model, samples=3))}
     results = evaluate(methods, user.rows(12, 20), **user.options(48))
     rows = sorted([row.example.id, *(row.outcomes[name].output for name in methods)] for row in results.rows)
-    return {**_compared(results.model_dump()), "rows": rows}
+    return {**compared(results.model_dump()), "rows": rows}
 
 
 def _evaluate_command(user):
     data = write_rows(user.folder.with_suffix(".jsonl"), user.rows(24))
     options = f"--model openai:{user.model_name} --method bare --method best_action --train-calls 48 --seed 1"
-    return _compared(
+    return compared(
         command_line(user.server, "evaluate", data, "--out", user.folder, "--max-calls", 80, *options.split())
     )
 
@@ -195,7 +195,7 @@ def _thread(user, calls, *, review=False, leaves_at_review=False):
                 return None
             state = graph.invoke(Command(resume="accept"), config, durability="sync")
     return {
-        **_judged(state["report"]),
+        **judged(state["report"]),
         "finished": state["finished"],
         "instruction": state["prompts"]["generator"]["instruction"],
     }
