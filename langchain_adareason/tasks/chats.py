@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from langchain_core.messages import BaseMessage
@@ -11,8 +12,8 @@ _ROLES = {
     for role, names in {
         "system": "system developer",
         "user": "user human",
-        "assistant": "assistant ai gpt model bot",
-        "tool": "tool function observation",
+        "assistant": "assistant ai gpt model bot function_call",
+        "tool": "tool function observation function_call_output",
     }.items()
     for name in names.split()
 }
@@ -20,6 +21,19 @@ _WRAPPERS = ("messages", "message", "choices", "generations")
 _MAX_WRAPPING = 5
 _TEXT_BLOCKS = {"text", "input_text", "output_text"}
 _THOUGHT_BLOCKS = {"thinking", "reasoning", "redacted_thinking"}
+_CONTENT = ("content", "value", "parts", "text", "output")
+# What holds a call or a result: a block's type for some providers, and a key for others.
+_CALLS = ("tool_use", "tool_call", "function", "function_call", "functionCall", "toolUse")
+_RESULTS = ("tool_result", "function_response", "functionResponse", "toolResult")
+_IDS = ("tool_call_id", "tool_use_id", "toolUseId", "call_id")
+
+
+class Call(NamedTuple):
+    """A tool call, whose arguments may still be JSON text."""
+
+    name: str
+    args: Any
+    id: str = ""
 
 
 class Turn(NamedTuple):
@@ -28,9 +42,13 @@ class Turn(NamedTuple):
     role: str
     """system, user, assistant or tool."""
     text: str
-    calls: tuple[Any, ...] = ()
-    """The arguments of each tool call."""
-    has_media: bool = False
+    calls: tuple[Call, ...] = ()
+    blocks: tuple[Mapping[str, Any], ...] = ()
+    """The content in its order, where it holds more than text."""
+    answers: str = ""
+    """The id or else the name of the call whose result this is."""
+    is_trained: bool = True
+    """False where a fine-tuning file says not to learn from it."""
 
 
 def turns_of(value: Any, depth: int = 0) -> list[Turn]:
@@ -40,8 +58,7 @@ def turns_of(value: Any, depth: int = 0) -> list[Turn]:
     if depth > _MAX_WRAPPING or not isinstance(value, Mapping | list | tuple):
         return []
     if isinstance(value, Mapping):
-        inner = next((value[name] for name in _WRAPPERS if name in value), None)
-        return [turn] if (turn := _turn(value)) else turns_of(inner, depth + 1)
+        return _turns(value) or turns_of(_first(value, _WRAPPERS), depth + 1)
     match value:
         case [str(role), str(text)] if depth and role in _ROLES:
             return [Turn(_ROLES[role], text.strip())]
@@ -49,40 +66,83 @@ def turns_of(value: Any, depth: int = 0) -> list[Turn]:
     return [turn for part in parts for turn in part] if all(parts) else []
 
 
-def _turn(message: Mapping[str, Any]) -> Turn | None:
+def call_of(given: Any) -> Call:
+    """A call in any provider's form. It has no name if it is none."""
+    if not isinstance(given, Mapping):
+        return Call("", given)
+    call = inner if isinstance(inner := _first(given, _CALLS), Mapping) else given
+    args = _first(call, ("args", "arguments", "input", "parameters"))
+    return Call(str(call.get("name") or ""), args, str(_first({**given, **call}, (*_IDS, "id")) or ""))
+
+
+def _turns(message: Mapping[str, Any]) -> list[Turn]:
+    """One turn, after one for each tool's result that the message holds."""
     name = message.get("role") or message.get("from") or message.get("type")
     if name == "constructor" and isinstance(path := message.get("id"), list) and path:
         name = path[-1]
     role = _ROLES.get(str(name).strip().lower().removesuffix("chunk").removesuffix("message"))
     fields = message.get("data") or message.get("kwargs") or message
     if role is None or not isinstance(fields, Mapping):
-        return None
-    names = ("content", "value", "parts", "text", "tool_calls", "function_call")
-    if not any(name in fields for name in names):
-        return None
-    content = next((fields[name] for name in names[:4] if fields.get(name) is not None), "")
-    calls = fields.get("tool_calls") or fields.get("function_call") or []
-    calls = list(calls) if isinstance(calls, list) else [calls]
-    texts, has_media = [], False
-    for block in content if isinstance(content, list) else [content]:
-        if not isinstance(block, Mapping):
-            texts.append(str(block))
-        elif block.get("type", "text") in _TEXT_BLOCKS and "text" in block:
-            texts.append(str(block["text"]))
-        elif block.get("type") == "tool_use" or "functionCall" in block:
-            calls = calls if fields.get("tool_calls") else [*calls, block]
-        elif block.get("type") == "tool_result" or "functionResponse" in block:
-            role = "tool"
-            texts.append(str(block.get("content", block.get("functionResponse"))))
-        elif block is content:
-            texts.append(json.dumps(block, ensure_ascii=False, default=str))
-        else:
-            has_media |= block.get("type") not in _THOUGHT_BLOCKS
-    return Turn(role, "\n".join(texts).strip(), tuple(map(_arguments, calls)), has_media)
+        return []
+    content, calls = _first(fields, _CONTENT), fields.get("tool_calls") or fields.get("function_call")
+    if name == "function_call":  # ShareGPT has the call as JSON text, and OpenAI's Responses as the item
+        content, calls = None, content or fields
+    elif not fields.keys() & {*_CONTENT, "tool_calls", "function_call"}:
+        return []
+    blocks = [
+        _block(each) for each in (content if isinstance(content, list) else [content]) if each is not None
+    ]
+    # An object that is the whole content is data, whatever its keys.
+    if isinstance(content, Mapping) and (
+        role == "tool" or "text" not in content or blocks[0].get("type") != "text"
+    ):
+        blocks = [_block(json.dumps(content, ensure_ascii=False, default=str))]
+    results = [_result(block) for block in blocks if _is(block, _RESULTS)]
+    calls = _listed(calls) or [block for block in blocks if _is(block, _CALLS)]
+    said = [b for b in blocks if not (_is(b, (*_CALLS, *_RESULTS, *_THOUGHT_BLOCKS)) or b.get("thought"))]
+    turn = Turn(
+        role,
+        "\n".join(block["text"] for block in said if block.get("type") == "text").strip(),
+        tuple(map(call_of, calls)),
+        tuple(said) if any(block.get("type") != "text" for block in said) else (),
+        str(_first(fields, (*_IDS, "name")) or ""),
+        all(
+            str(fields.get(mark)).lower() not in {"0", "0.0", "false"} for mark in ("weight", "train", "loss")
+        ),
+    )
+    return [*results, turn] if said or not results else results
 
 
-def _arguments(call: Any) -> Any:
-    if not isinstance(call, Mapping):
-        return call
-    call = call.get("function") or call.get("functionCall") or call
-    return next((call[name] for name in ("args", "arguments", "input") if name in call), {})
+def _result(block: Mapping[str, Any]) -> Turn:
+    result = inner if isinstance(inner := _first(block, _RESULTS), Mapping) else block
+    content = _first(result, ("content", "response"))
+    turn = _turns({"role": "tool", "content": content})[-1]
+    return turn._replace(answers=str(_first(result, (*_IDS, "id", "name")) or ""))
+
+
+def _block(given: Any) -> Mapping[str, Any]:
+    if not isinstance(given, Mapping):
+        return {"type": "text", "text": str(given)}
+    # Parquet, and the dumps of Gemini's client, fill in every key that any block has.
+    block = {name: value for name, value in given.items() if value is not None}
+    if "json" in block:
+        return _block(json.dumps(block["json"], ensure_ascii=False, default=str))
+    is_text = str(block.get("type", "text")) in _TEXT_BLOCKS and not block.get("thought")
+    if is_text and ("text" in block or "type" in block):
+        return _block(str(block.get("text", "")))
+    return block
+
+
+def _is(block: Mapping[str, Any], kinds: tuple[str, ...]) -> bool:
+    return block["type"] in kinds if "type" in block else any(kind in block for kind in kinds)
+
+
+def _first(fields: Mapping[str, Any], names: tuple[str, ...]) -> Any:
+    return next((fields[name] for name in names if fields.get(name) is not None), None)
+
+
+def _listed(calls: Any) -> list[Any]:
+    if isinstance(calls, str):
+        with suppress(ValueError, RecursionError):
+            calls = json.loads(calls)
+    return list(calls) if isinstance(calls, list | tuple) else [calls] if calls else []

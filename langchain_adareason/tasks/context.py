@@ -63,6 +63,7 @@ def system_prompt(example: Example) -> str:
 
 def with_context(example: Example, placed: Collection[str] = ()) -> str:
     """The question's text, after the passages that go with it. Those that are `placed` elsewhere are left out."""
+    placed = {*placed, *_held_elsewhere(example)}
     texts = {name: text for name, value in example.variables.items() if (text := variable_text(value))}
     own = [name for name, text in texts.items() if is_within(text, example.question)]
     parts = [example.question, *(texts[name] for name in own)]
@@ -88,7 +89,8 @@ def check_unsent(
     names: dict[str, None] = {}
     revealing: Counter[str] = Counter()
     for example in examples:
-        for name in unsent(example):
+        held = _held_elsewhere(example) - (set() if is_bare else {"history"})
+        for name in (name for name in unsent(example) if name not in held):
             if (text := variable_text(example.variables[name])) and not _BOOKKEEPING.fullmatch(name[-100:]):
                 names[name] = None
                 is_prose = (
@@ -133,6 +135,12 @@ def is_within(part: str, text: str) -> bool:
             return True
         start = text.find(part, end + 1)
     return False
+
+
+def _held_elsewhere(example: Example) -> set[str]:
+    """The variables that are sent as turns, or that go with tools. A result must not come before its call."""
+    of_tools = {"tool_results", "tools", "functions", "tool_choice", "parallel_tool_calls", "toolConfig"}
+    return ({"history"} if example.messages else set()) | (set() if example.tool_calls is None else of_tools)
 
 
 def _answers(text: str, parts: list[str], example: Example) -> bool:

@@ -50,8 +50,15 @@ def test_nothing_is_sent_twice():
 
 
 def test_a_conversation_reaches_a_model_and_an_agent():
-    assert sent({"messages": CHAT}) == ["Be brief.", f"history: user: Hello\nassistant: Ask away.\n\n{Q}"]
+    assert sent({"messages": CHAT}) == ["Be brief.", "Hello", "Ask away.", Q]
     assert sent({"messages": CHAT[1:]}, create_agent) == ["Hello", "Ask away.", Q]
+
+
+def test_a_result_is_not_sent_before_the_call_that_is_wanted():
+    call = {"role": "assistant", "tool_calls": [{"name": "find", "args": {}}]}
+    row = {"messages": [CHAT[3], call, ("tool", PASSAGE), CHAT[4]]}
+    assert sent(row | {"tools": [{"name": "find"}]}) == [Q]
+    assert sent(row, tool_calls=[]) == [f"tool_results: {PASSAGE}\n\n{Q}"]
 
 
 @pytest.mark.parametrize(

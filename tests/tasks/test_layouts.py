@@ -82,14 +82,10 @@ def test_the_rest_of_a_conversation_is_kept():
     earlier = [{"role": "user", "content": "Hello"}, {"role": "assistant", "content": "Ask away."}]
     example = one({"messages": [SystemMessage("Be brief."), *earlier, *CHAT]})
     assert example == Example(
-        question=Q, answer=A, variables={"system_prompt": "Be brief.", "history": earlier}
+        messages=[SystemMessage("Be brief."), *earlier, CHAT[0]],
+        answer=A,
+        variables={"system_prompt": "Be brief.", "history": earlier},
     )
-
-
-def test_a_tool_call_is_an_object():
-    call = {"id": "1", "type": "function", "function": {"name": "show", "arguments": '{"river": "Nile"}'}}
-    reply = {"role": "assistant", "content": None, "tool_calls": [call]}
-    assert one({"messages": [CHAT[0], reply]}).answer == {"river": A}
 
 
 def test_several_inputs_are_the_question_and_several_outputs_an_object():
@@ -223,9 +219,6 @@ def test_numbered_choices(given, options, letters):
     assert all(example.choices for example in examples)
 
 
-IMAGE = {"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:,"}}]}
-
-
 @pytest.mark.parametrize(
     ("row", "message"),
     [
@@ -234,7 +227,6 @@ IMAGE = {"role": "user", "content": [{"type": "image_url", "image_url": {"url": 
         ({"question": Q, "answer": A, "expected_intent": "ask"}, r"\['expected_intent', 'answer'\]"),
         ({"question": Q, "output": "Seine", "passed": False}, "'passed' marks some of 'output' as wrong"),
         ({"messages": CHAT, "category": "places"}, r"\['messages', 'category'\].*answer="),
-        ({"messages": [IMAGE, CHAT[1]]}, "has an image"),
         ({"messages": CHAT[:1]}, "no answer column"),
         ({"body": Q, "description": Q, "label": A}, r"\['body', 'description'\].*question="),
         ({"text": Q, "labels": ["water", "egypt"]}, r"alternatives='labels'.*alternatives=\[\]"),

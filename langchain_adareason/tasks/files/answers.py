@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from langchain_adareason.errors import UsageError
-from langchain_adareason.tasks.chats import turns_of
+from langchain_adareason.tasks.chats import Call, turns_of
 from langchain_adareason.tasks.context import column_key
 from langchain_adareason.tasks.files.cells import cell_text, structured
 from langchain_adareason.tasks.reading.expressions import is_expression
@@ -51,11 +51,13 @@ def listed_answers(value: Any, column: str, *, is_list: bool | None) -> list[Any
     )
 
 
-def reply_answer(text: str, calls: tuple[Any, ...], column: str) -> Any:
-    """What an assistant's turn gives as its answer: the arguments of its tool call, or else its text."""
+def reply_answer(text: str, calls: tuple[Call, ...], column: str) -> Any:
+    """A turn's answer where calls are not graded: the arguments of its tool call, or else its text."""
     if len(calls) > 1:
-        raise UsageError(f"ends in several tool calls in column {column!r}; keep one, or set answer=.")
-    return structured(calls[0]) if calls else text
+        raise UsageError(
+            f"ends in several tool calls in column {column!r}; keep one, or leave tool_calls= unset."
+        )
+    return structured(calls[0].args or {}) if calls else text
 
 
 def worked_out(value: Any, column: str) -> tuple[str, str]:

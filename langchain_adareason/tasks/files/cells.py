@@ -31,6 +31,8 @@ def cell_text(value: Any, column: str) -> str:
         return cell_text(value.value, column)
     if isinstance(value, bool):
         return str(value).lower()
+    if isinstance(value, float) and math.isinf(value):
+        return json.dumps(value)  # "Infinity", as the file has it
     return "" if is_blank(value) else str(value).strip()
 
 

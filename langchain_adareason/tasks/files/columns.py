@@ -20,6 +20,7 @@ _TRUTH = (
     r"(?:answer|output|response|label|result|category|class|intent)"
     r"|expected|groundtruths?|truth|gt|gold|ideal|answerkey"
 )
+_SAID = r"(?:actual|model|predicted|generated)?(?:output|response|completion)|prediction"
 # For each part, groups of names in order of preference. Two columns from one group are ambiguous.
 _USUAL_NAMES = {
     "question": [
@@ -39,6 +40,7 @@ _USUAL_NAMES = {
         "(?:final|short)answer|answer(?:text|index|idx)|correct(?:index|idx|option|choice)|cop|labels",
         "category|class|intent|response|completion|solution|(?:output|target)text|chosen|preferredoutput",
     ],
+    "tool_calls": ["(?:expected|reference|correct|gold)toolcalls", "toolcalls"],
     "alternatives": [
         (
             "alternatives|(?:answer)?aliases|answer[2-9]"
@@ -75,10 +77,16 @@ class Columns:
         """`answer=[]` reads questions alone."""
         return ("question",) if self._wanted("answer") == [] else ("question", "answer")
 
+    @property
+    def grades_calls(self) -> bool:
+        """`tool_calls=[]` reads answers alone."""
+        return self._wanted("tool_calls") != []
+
     def is_header(self, cells: Sequence[str]) -> bool:
         """Whether a row names both a question and an answer."""
         is_export = by_prefix(dict.fromkeys(cells)) or any(cell.startswith("__expected") for cell in cells)
-        return bool(is_export) or all(self.candidates(part, cells) for part in self.required)
+        required = ("question", "tool_calls") if self.candidates("tool_calls", cells) else self.required
+        return bool(is_export) or all(self.candidates(part, cells) for part in required)
 
     def candidates(self, part: str, names: Iterable[str]) -> list[str]:
         """The names that could play a part."""
@@ -91,28 +99,29 @@ class Columns:
         """The columns of each part, or `UsageError` where one is missing or ambiguous."""
         names = table.names
         shown = [name[:40] for name in names[:30]]
-        parts = {}
-        for part in _USUAL_NAMES:
-            parts[part] = found = self.candidates(part, names)
+        parts = {part: self.candidates(part, names) for part in _USUAL_NAMES}
+        for part, found in parts.items():
             for name in self._wanted(part) or []:
                 if column_key(name) not in map(column_key, found):
                     several = f" For several, give a list, or repeat --{part}." * ("," in name)
                     raise UsageError(f"there is no column {name!r}; set {part}= to one of {shown}.{several}")
+        parts["tool_calls"] = _one("tool_calls", self._tool_calls(table))
         if self.named["question"] is None:
             given = parts["answer"] if self.named["answer"] else []
             parts["question"] = self._question(table, given)
         if self.named["answer"] is None:
-            parts["answer"] = self._answer(table, parts["question"])
-        if not parts["answer"] and self.named["question"] is self.named["answer"] is None:
-            chats = [name for name in _matching(_CHAT, names) if _has_reply(table, name)]
+            parts["answer"] = self._answer(table, parts["question"], parts["tool_calls"])
+        if not parts["answer"] and self.named["answer"] is None:
+            offered = parts["question"] if self.named["question"] else _matching(_CHAT, names)
+            chats = [name for name in offered if _has_reply(table, name, ends=("assistant", "tool"))]
             parts["question"], parts["answer"] = chats[:1] or parts["question"], chats[:1]
         for part in self.required:
-            if not parts[part]:
+            if not (parts[part] or (part == "answer" and parts["tool_calls"])):
                 raise UsageError(
                     f"found no {part} column among {shown}; name it with {part}=, or add a header."
                 )
         both = [name for name in parts["answer"] if name in parts["question"]]
-        if both and not _has_reply(table, both[0]):
+        if both and not _has_reply(table, both[0], ends=("assistant", "tool")):
             raise UsageError(f"column {both[0]!r} is both question and answer; set answer= to another.")
         return self._with_optional_parts(parts, table)
 
@@ -144,9 +153,22 @@ class Columns:
         found = _one("question", found)
         return headings + found if found and found == bodies else found
 
-    def _answer(self, table: Table, questions: list[str]) -> list[str]:
+    def _tool_calls(self, table: Table) -> list[str]:
+        if self.named["tool_calls"] is not None:
+            return self.candidates("tool_calls", table.names)
+        names = list(table.outputs or table.names) if "answer" in self.required else []
+        found = self.candidates("tool_calls", names)
+        # Beside what a model said and what it should have said, plain `tool_calls` are the model's.
+        if _matching("toolcalls", found) and _matching(_TRUTH, names) and _matching(_SAID, names):
+            return []
+        # A log may count its calls under this name.
+        return [name for name in found if not any(re.fullmatch(r"[\d.]+", t) for t in table.texts(name))]
+
+    def _answer(self, table: Table, questions: list[str], calls: list[str]) -> list[str]:
         assertions = [name for name in table.names if ASSERTIONS.fullmatch(name)]
-        names = [name for name in table.outputs or table.names if name not in {*assertions, *questions}]
+        names = [
+            name for name in table.outputs or table.names if name not in {*assertions, *questions, *calls}
+        ]
         found = self.candidates("answer", names)
         if assertions and (not found or _asserts_answers(table, assertions[0])):
             return assertions[:1]
@@ -174,7 +196,7 @@ class Columns:
 
     def _with_optional_parts(self, parts: dict[str, list[str]], table: Table) -> dict[str, list[str]]:
         # A column plays one part, so `answer="task"` does not group the results by their answers.
-        taken = {*parts["question"], *parts["answer"]}
+        taken = {*parts["question"], *parts["answer"], *parts["tool_calls"]}
         for part in ("choices", "alternatives", "rationale", "task", "id"):
             if self.named[part] is None:
                 free = [name for name in table.names if name not in taken]
@@ -209,10 +231,10 @@ def _words(table: Table, name: str) -> float:
     return median(len(text.split()) for text in table.texts(name))
 
 
-def _has_reply(table: Table, name: str) -> bool:
-    """Whether a column holds conversations that end in the assistant's turn."""
+def _has_reply(table: Table, name: str, ends: tuple[str, ...] = ("assistant",)) -> bool:
+    """Whether a column holds conversations that go on after the user's last turn."""
     chats = (turns_of(structured(row.get(name))) for row in table.sample)
-    return any(len(turns) > 1 and turns[-1].role == "assistant" for turns in chats)
+    return any(len(turns) > 1 and turns[-1].role in ends for turns in chats)
 
 
 def _asserts_answers(table: Table, name: str) -> bool:

@@ -33,12 +33,14 @@ class Record(NamedTuple):
     values: dict[str, Any]
     inputs: Iterable[str] = ()
     outputs: Iterable[str] = ()
+    source: dict[str, Any] | None = None
+    """The sides under their own names, for `Example.source`."""
 
 
 def unpacked(record: Any) -> Record | None:
     """One flat row of a dict or of a LangSmith example. None for anything else."""
     if not isinstance(record, Mapping):
-        record = {name: getattr(record, name, None) for name in ("inputs", "outputs", "id")}
+        record = {name: getattr(record, name, None) for name in ("inputs", "outputs", "id", "metadata")}
         if not isinstance(record["inputs"], Mapping):
             return None
     if isinstance(record.get("testCase"), Mapping):  # a result of promptfoo holds its test
@@ -48,7 +50,7 @@ def unpacked(record: Any) -> Record | None:
         names = ("reference_outputs", "reference", "outputs")
         outputs = structured(next((record[name] for name in names if name in record), None))
         if outputs is not None or "outputs" in record or inputs is record["inputs"]:
-            return _two_sides(inputs, outputs, {"id": record.get("id")})
+            return two_sides(inputs, outputs, record)
     if isinstance(record.get("vars"), Mapping) or {"vars", "assert"} <= record.keys():
         if not isinstance(record["vars"], Mapping):
             raise UsageError(
@@ -73,7 +75,7 @@ def by_prefix(values: Mapping[str, Any]) -> Record | None:
             sides[match[1].lower()] |= inner if isinstance(inner, Mapping) else {match[2] or name: value}
     if not sides["input"] or not (outputs := sides["reference"] or sides["output"]):
         return None
-    return _two_sides(sides["input"], outputs, {"id": values.get("id")})
+    return two_sides(sides["input"], outputs, values)
 
 
 def asserted_answers(row: Mapping[str, Any], column: str) -> tuple[list[Any], set[str]]:
@@ -116,14 +118,24 @@ def _assertions(row: Mapping[str, Any]) -> Iterable[tuple[str, Any]]:
         yield kind, (value or "").split(",") if kind.endswith(("-any", "-all")) else value
 
 
-def _two_sides(inputs: Mapping[str, Any], outputs: Any, others: dict[str, Any]) -> Record:
+def two_sides(inputs: Mapping[str, Any], outputs: Any, record: Mapping[str, Any]) -> Record:
+    """One flat row of a record's inputs and references."""
+    metadata = structured(record.get("metadata"))
+    source = {
+        "inputs": inputs,
+        "outputs": outputs
+        if isinstance(outputs, Mapping)
+        else {}
+        if outputs is None
+        else {"output": outputs},
+        "metadata": metadata if isinstance(metadata, Mapping) else {},
+    }
     is_reply = isinstance(outputs, Mapping) and "answer" not in outputs and turns_of(outputs)
-    if is_reply or not isinstance(outputs, Mapping):
-        outputs = {} if outputs is None else {"output": outputs}
+    outputs = {"output": outputs} if is_reply else source["outputs"]
     # An output must not pass for an input of the same name, nor for a passage to send.
     taken = set(map(column_key, inputs))
     outputs = {
         f"outputs.{name}" if column_key(name) in taken or is_context(name) else name: value
         for name, value in outputs.items()
     }
-    return Record({**others, **inputs, **outputs}, inputs, outputs)
+    return Record({"id": record.get("id"), **inputs, **outputs}, inputs, outputs, source)

@@ -2,15 +2,20 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from pydantic_core import to_jsonable_python
+
+from langchain_adareason.digest import digest
 from langchain_adareason.errors import UsageError
-from langchain_adareason.tasks.example import Example
-from langchain_adareason.tasks.files.cells import structured
+from langchain_adareason.tasks.example import Example, calls_text
+from langchain_adareason.tasks.files.cells import is_blank, structured
 from langchain_adareason.tasks.files.choices import with_letters
 from langchain_adareason.tasks.files.columns import Columns
+from langchain_adareason.tasks.files.exchanges import Closings, reply_of
 from langchain_adareason.tasks.files.exports import by_prefix
 from langchain_adareason.tasks.files.formats import read_file
 from langchain_adareason.tasks.files.rows import RowReader
@@ -22,6 +27,7 @@ def load_examples(
     *,
     question: str | Sequence[str] | None = None,
     answer: str | Sequence[str] | None = None,
+    tool_calls: str | Sequence[str] | None = None,
     alternatives: str | Sequence[str] | None = None,
     choices: str | Sequence[str] | None = None,
     first_choice: int | None = None,
@@ -40,6 +46,7 @@ def load_examples(
         question: The question's column, or several, which are joined as "name: value" lines.
         answer: The reference answer's column, or several, which are the fields of one object. `[]` reads
             questions alone, for `tune`'s `unlabelled`.
+        tool_calls: The column of the calls that are wanted. `[]` grades no calls, not even a chat file's.
         alternatives: The columns of other right answers. The answer's own, where it lists them; `[]` for none.
         choices: A column that holds a list of choices, or one column for each choice.
         first_choice: The number of the first choice, 0 or 1, where answers are the choices' numbers.
@@ -58,6 +65,7 @@ def load_examples(
         {
             "question": question,
             "answer": answer,
+            "tool_calls": tool_calls,
             "alternatives": alternatives,
             "choices": choices,
             "rationale": rationale,
@@ -100,21 +108,41 @@ def _examples(table: Table, columns: Columns, first_choice: int | None, source: 
         raise UsageError("it holds no examples; give at least one row with a question and an answer.")
     table = _without_prefixes(table, columns)
     parts = columns.resolve(table) if table.names else {}
-    is_list = None
-    if parts.get("answer") and columns.named["alternatives"] is not None:
-        is_list = parts["answer"][0] in parts["alternatives"]
-    reader, examples = RowReader(parts, is_list), []
+    reader, examples = _reader(table, columns, parts), []
     for place, row in table.rows.items():
-        try:
+        with _naming(place):
             examples.append(row if isinstance(row, Example) else reader.example(row))
-        except UsageError as error:
-            raise UsageError(f"{place} {error}") from None
     if parts.get("answer"):
         examples = with_letters(examples, parts["answer"][0], parts["choices"], first_choice)
+    for (place, row), example in zip(table.rows.items(), examples, strict=True):
+        if not isinstance(row, Example):
+            with _naming(place):
+                sides = table.records[place].source if place in table.records else reader.source(row, example)
+            example.source.update(to_jsonable_python(sides, bytes_mode="base64", fallback=str))
     _check_conflicts(dict(zip(table.rows, examples, strict=True)))
     for guess in reader.guesses:
         warnings.warn(f"In {source}, {guess}", stacklevel=3)
     return examples
+
+
+@contextmanager
+def _naming(place: str) -> Iterator[None]:
+    try:
+        yield
+    except UsageError as error:
+        raise UsageError(f"{place} {error}") from None
+
+
+def _reader(table: Table, columns: Columns, parts: dict[str, list[str]]) -> RowReader:
+    rows = [row for row in table.rows.values() if isinstance(row, dict)]
+    is_list = None
+    if parts.get("answer") and columns.named["alternatives"] is not None:
+        is_list = parts["answer"][0] in parts["alternatives"]
+    closings = Closings(reply_of(row, parts) for row in rows)
+    are_offered = any(structured(row.get(name)) for row in rows for name in ("tools", "functions"))
+    has_calls = any(not is_blank(row.get(name)) for row in rows for name in parts["tool_calls"])
+    is_of_tools = columns.grades_calls and (closings.has_calls or are_offered)
+    return RowReader(parts, is_list, closings if is_of_tools else None, has_calls)
 
 
 def _without_prefixes(table: Table, columns: Columns) -> Table:
@@ -123,7 +151,8 @@ def _without_prefixes(table: Table, columns: Columns) -> Table:
     is_whole = all(
         isinstance(structured(row.get(name)), Mapping) for name in questions for row in table.sample
     )
-    if table.inputs or (questions and not is_whole and columns.candidates("answer", table.names)):
+    is_answered = any(columns.candidates(part, table.names) for part in ("answer", "tool_calls"))
+    if table.inputs or (questions and not is_whole and is_answered):
         return table
     sided = Table()
     for place, row in table.rows.items():
@@ -135,12 +164,37 @@ def _without_prefixes(table: Table, columns: Columns) -> Table:
 
 
 def _check_conflicts(examples: dict[str, Example]) -> None:
-    first_places: dict[tuple[str, str], str] = {}
+    first_places: dict[tuple[str, ...], str] = {}
     for place, example in examples.items():
-        first_place = first_places.setdefault((example.text, repr(sorted(example.variables.items()))), place)
+        first_place = first_places.setdefault(_all_asked(example), place)
         first = examples[first_place]
-        if first.answer != example.answer and first.answer_text.casefold() != example.answer_text.casefold():
+        if first is not example and (found := _disagreement(first, example)):
             raise UsageError(
                 f"{first_place} and {place} give the question {example.question[:60]!r} different answers, "
-                f"{first.answer_text[:60]!r} and {example.answer_text[:60]!r}; correct or remove one."
+                f"{found[0][:100]!r} and {found[1][:100]!r}; correct or remove one."
             )
+
+
+def _all_asked(example: Example) -> tuple[str, ...]:
+    # What the tools returned is part of the reply, and a call's id is new each time.
+    variables = {
+        n: v for n, v in example.variables.items() if n != "tool_results" or example.tool_calls is None
+    }
+    turns = [
+        (each.type, each.content, [(call["name"], call["args"]) for call in getattr(each, "tool_calls", ())])
+        for each in example.messages
+    ]
+    return example.text, repr(sorted(variables.items())), digest(turns) if turns else ""
+
+
+def _disagreement(one: Example, other: Example) -> tuple[str, str] | None:
+    """The parts of two references that cannot both be right."""
+    if one.tool_calls is not None and other.tool_calls is not None:
+        if sorted(map(digest, one.tool_calls)) != sorted(map(digest, other.tool_calls)):
+            return calls_text(one.tool_calls), calls_text(other.tool_calls)
+        if one.variables.get("tool_results") != other.variables.get("tool_results"):
+            return None
+    is_same = one.answer == other.answer or one.answer_text.casefold() == other.answer_text.casefold()
+    return (
+        (one.answer_text, other.answer_text) if one.has_answer and other.has_answer and not is_same else None
+    )

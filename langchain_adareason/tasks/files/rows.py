@@ -8,12 +8,21 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from langchain_adareason.errors import UsageError
-from langchain_adareason.tasks.chats import Turn, turns_of
+from langchain_adareason.tasks.chats import turns_of
 from langchain_adareason.tasks.context import column_key, variable_text
-from langchain_adareason.tasks.example import Example, Unlabelled
+from langchain_adareason.tasks.example import Example, ToolCall, Unlabelled
 from langchain_adareason.tasks.files.answers import PLURAL, listed_answers, worked_out
 from langchain_adareason.tasks.files.cells import cell_text, is_blank, structured
 from langchain_adareason.tasks.files.choices import labelled_choices
+from langchain_adareason.tasks.files.exchanges import (
+    Closings,
+    as_dicts,
+    asked_in,
+    listed_calls,
+    parted,
+    reply_of,
+    wanted_calls,
+)
 from langchain_adareason.tasks.files.exports import ASSERTIONS, asserted_answers
 
 _MAX_ANSWERS = 500
@@ -26,6 +35,10 @@ class RowReader:
     parts: dict[str, list[str]]
     is_list: bool | None
     """Whether a list in the answer's column is of accepted answers. None where the caller has not said."""
+    closings: Closings | None
+    """Where the file's replies are graded by their tool calls."""
+    has_calls: bool
+    """Whether any row fills the column of tool calls, so that a blank there means none."""
     guesses: dict[str, None] = field(default_factory=dict)
     """What the user should be warned of."""
 
@@ -35,30 +48,25 @@ class RowReader:
         cells = {
             part: {name: by_key.get(column_key(name)) for name in names} for part, names in self.parts.items()
         }
-        variables = self._variables(row)
-        [(column, value), *others] = cells["question"].items()
-        if not others and (turns := turns_of(structured(value))):
-            question, around = _conversation(turns, column, keeps_reply=column not in cells["answer"])
-            variables = {name: each for name, each in variables.items() if name != column} | around
-        else:
-            question = _joined(cells["question"])
-        if not question:
-            raise UsageError(f"has no question in column {column!r}; fill it in or remove the row.")
         choices = labelled_choices(cells["choices"])
-        asked: dict[str, Any] = {
-            "question": question,
+        asked = self._asked(row, cells) | {
             "choices": list(choices.values()),
-            "variables": variables,
             "task": _joined(cells["task"]) or None,
             "id": _joined(cells["id"]) or None,
         }
-        if not cells["answer"]:
+        if not (columns := [*cells["answer"], *cells["tool_calls"]]):
             return Unlabelled(**asked)
-        answers, working = self._answers(row, cells)
+        asked["tool_calls"] = self._tool_calls(row, cells)
+        answers, working = self._answers(row, cells) if cells["answer"] else ([], "")
         if not answers:
-            raise UsageError(
-                f"has no answer in column {self.parts['answer'][0]!r}; fill it in or remove the row."
-            )
+            if asked["tool_calls"] is None or all(
+                map(is_blank, (cells["answer"] | cells["tool_calls"]).values())
+            ):
+                none = ", with [] for no tool call," * bool(cells["tool_calls"])
+                raise UsageError(
+                    f"has no answer in column {columns[0]!r}; fill it in{none} or remove the row."
+                )
+            return Example(**asked, rationale=_joined(cells["rationale"]) or None)
         if choices and len(answers) > 1 and self.is_list is None and not cells["alternatives"]:
             raise UsageError(
                 f"names several choices in column {self.parts['answer'][0]!r}; if any one of them is right, "
@@ -73,6 +81,45 @@ class RowReader:
         )
         rationale = _joined(cells["rationale"]) or working or None
         return Example(**asked, answer=answer, alternatives=alternatives, rationale=rationale)
+
+    def source(self, row: dict[str, Any], example: Example) -> dict[str, Any]:
+        """The sides of a flat row, under the names of its columns."""
+        inputs = {name: row.get(name) for name in self.parts["question"]}
+        outputs = {name: row.get(name) for name in self.parts["answer"]}
+        for name in outputs if len(outputs) == 1 else ():
+            if reply := reply_of(row, self.parts):
+                outputs[name] = as_dicts(reply, name)
+            elif example.has_answer:
+                outputs[name] = example.answer
+            if name in inputs:
+                inputs[name] = as_dicts(parted(turns_of(structured(row.get(name))))[0], name)
+        return {
+            "inputs": inputs,
+            "outputs": outputs | dict.fromkeys(self.parts["tool_calls"], example.tool_calls),
+        }
+
+    def _asked(self, row: dict[str, Any], cells: dict[str, dict[str, Any]]) -> dict[str, Any]:
+        variables = self._variables(row)
+        [(column, value), *others] = cells["question"].items()
+        if not others and (turns := turns_of(structured(value))):
+            asked = asked_in(turns, column, keeps_reply=column not in cells["answer"])
+            variables = {name: each for name, each in variables.items() if name != column} | asked[
+                "variables"
+            ]
+            is_picture = bool(asked.get("messages") and isinstance(asked["messages"][-1].content, list))
+        else:
+            asked, is_picture = {"question": _joined(cells["question"])}, False
+        if not (asked["question"] or is_picture):
+            raise UsageError(f"has no question in column {column!r}; fill it in or remove the row.")
+        return asked | {"variables": variables}
+
+    def _tool_calls(self, row: dict[str, Any], cells: dict[str, dict[str, Any]]) -> list[ToolCall] | None:
+        for column, value in cells["tool_calls"].items():
+            is_ungraded = value is None and column in row  # as in an Example
+            return listed_calls(value, column) if self.has_calls and not is_ungraded else None
+        if self.closings and (reply := reply_of(row, self.parts)):
+            return wanted_calls((call for turn in reply for call in turn.calls), self.parts["answer"][0])
+        return None
 
     def _variables(self, row: dict[str, Any]) -> dict[str, Any]:
         # The question's own columns stay, for a prompt that has {subject} and {body}. So do numbered choices.
@@ -93,9 +140,9 @@ class RowReader:
             found = [{name: each for name, each in cells["answer"].items() if not is_blank(each)}]
         elif ASSERTIONS.fullmatch(column):
             found = self._asserted(row, column)
-        elif column in cells["question"] and [t.role for t in turns_of(structured(value))][-1:] != [
-            "assistant"
-        ]:
+        elif self.closings and (reply := reply_of(row, self.parts)):
+            found = [self.closings.answer(reply)]
+        elif column in cells["question"] and _last_role(value) != "assistant":
             found = []
         else:
             found = listed_answers(value, column, is_list=self.is_list)
@@ -128,6 +175,10 @@ class RowReader:
         self.guesses[text] = None
 
 
+def _last_role(value: Any) -> str | None:
+    return next((turn.role for turn in reversed(turns_of(structured(value)))), None)
+
+
 def _joined(cells: dict[str, Any]) -> str:
     if len(cells) <= 1:
         return "".join(cell_text(value, name) for name, value in cells.items())
@@ -136,22 +187,3 @@ def _joined(cells: dict[str, Any]) -> str:
         for name, value in cells.items()
     }
     return "\n".join(f"{name}: {text}" for name, text in texts.items() if text)
-
-
-def _conversation(turns: list[Turn], column: str, *, keeps_reply: bool) -> tuple[str, dict[str, Any]]:
-    """The user's last turn, and the other turns as variables."""
-    if any(turn.has_media for turn in turns):
-        raise UsageError(f"has an image, audio or a file in column {column!r}; only text can be a question.")
-    last = max((index for index, turn in enumerate(turns) if turn.role == "user"), default=None)
-    if last is None:
-        return "", {}
-    earlier = [turn for turn in turns[:last] if turn.role != "system" and turn.text]
-    later = turns[last + 1 :]
-    around = {
-        "system_prompt": "\n\n".join(turn.text for turn in turns if turn.role == "system"),
-        # A tool's result cannot be sent without its call's id.
-        "history": [{"role": turn.role.replace("tool", "user"), "content": turn.text} for turn in earlier],
-        "tool_results": "\n".join(turn.text for turn in later if turn.role == "tool"),
-        "response": later[-1].text if keeps_reply and later and later[-1].role == "assistant" else "",
-    }
-    return turns[last].text, {name: value for name, value in around.items() if value}

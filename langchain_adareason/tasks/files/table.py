@@ -3,10 +3,13 @@
 import re
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain, islice
 from typing import Any
+
+from pydantic import ValidationError
 
 from langchain_adareason.errors import UsageError
 from langchain_adareason.tasks.context import column_key
@@ -30,6 +33,8 @@ class Table:
     inputs: dict[str, None] = field(default_factory=dict)
     outputs: dict[str, None] = field(default_factory=dict)
     """The columns on each side, where the source tells them apart."""
+    records: dict[str, Record] = field(default_factory=dict)
+    """Of the rows that have such sides."""
 
     def add(self, place: str, record: Record) -> None:
         """Add a row, unless it is empty."""
@@ -37,6 +42,8 @@ class Table:
             self.rows[place] = record.values
             self.inputs |= dict.fromkeys(record.inputs)
             self.outputs |= dict.fromkeys(record.outputs)
+            if record.source:
+                self.records[place] = record
 
     @cached_property
     def names(self) -> list[str]:
@@ -72,8 +79,8 @@ def from_records(records: Iterable[tuple[str, Any]], class_names: Mapping[str, S
     table = Table()
     for count, (place, given) in enumerate(records, start=1):
         check_size(rows=count)
-        if isinstance(given, Example):
-            table.rows[place] = given
+        if example := _example(given):
+            table.rows[place] = example
             continue
         if (record := unpacked(given)) is None:
             raise UsageError(
@@ -84,6 +91,18 @@ def from_records(records: Iterable[tuple[str, Any]], class_names: Mapping[str, S
                 record.values[column] = names[index] if 0 <= index < len(names) else None
         table.add(place, record)
     return table
+
+
+def _example(given: Any) -> Example | None:
+    """An example, or the one that a dict is the dump of."""
+    if isinstance(given, Mapping) and given.keys() <= Example.model_fields.keys():
+        source = given.get("source")
+        is_dump = {"question", "messages"} <= given.keys() or (
+            isinstance(source, dict) and "inputs" in source
+        )
+        with suppress(ValidationError):
+            return Example.model_validate(given) if is_dump else None
+    return given if isinstance(given, Example) else None
 
 
 def from_grid(
