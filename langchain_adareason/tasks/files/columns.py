@@ -10,17 +10,12 @@ from langchain_adareason.tasks.chats import turns_of
 from langchain_adareason.tasks.context import HEADING, column_key
 from langchain_adareason.tasks.files.cells import structured
 from langchain_adareason.tasks.files.choices import choice_columns
-from langchain_adareason.tasks.files.exports import ASSERTIONS, asserted_answers, by_prefix
+from langchain_adareason.tasks.files.exports import ASSERTIONS, CRITERIA, TRUTH, asserted_answers, by_prefix
 from langchain_adareason.tasks.files.table import Table
 
 _BODY = r"(?:ticket|email|issue|message|customer|user)?(?:body|description|message|content|text)"
 _CHAT = r"messages|conversations?|contents|chat|dialog(?:ue)?"
-_TRUTH = (
-    r"(?:expected|correct|corrected|gold|golden|true|ideal|best|right|verified|groundtruth|gt|reference|target)"
-    r"(?:answer|output|response|label|result|category|class|intent)"
-    r"|expected|groundtruths?|truth|gt|gold|ideal|answerkey"
-)
-_SAID = r"(?:actual|model|predicted|generated)?(?:output|response|completion)|prediction"
+SAID = r"(?:actual|model|predicted|generated)?(?:output|response|completion)|prediction"
 # For each part, groups of names in order of preference. Two columns from one group are ambiguous.
 _USUAL_NAMES = {
     "question": [
@@ -33,7 +28,7 @@ _USUAL_NAMES = {
         "review(?:text)?|comment(?:text)?|tweet|post|request",
     ],
     "answer": [
-        _TRUTH,
+        TRUTH,
         "answer",
         "output|target|label|reference",
         "(?:accepted|acceptable|correct|gold|golden|expected|reference|valid|possible)?answers|references|targets",
@@ -61,7 +56,7 @@ _CITATION = re.compile(
     r"://|\.[a-z]{2,4}\b|§|\b(?:pp?\.|page|section|chapter|doc|faq|kb)\W*\d", re.IGNORECASE
 )
 _VERDICTS = {"true", "false", "0", "1", "yes", "no", "correct", "incorrect", "pass", "fail", "right", "wrong"}
-_FAILED = {"false", "0", "no", "incorrect", "fail", "wrong"}
+FAILED = r"false|0(?:\.0)?|no|incorrect|fail(?:ed)?|wrong|bad|negative|rejected|dislike|(?:thumbs.?)?down|👎"
 _LABEL_WORDS = 3
 _FIELD_WORDS = 12
 
@@ -93,7 +88,7 @@ class Columns:
         by_key = {column_key(name): name for name in names}
         if (wanted := self._wanted(part)) is not None:
             return [by_key[key] for key in map(column_key, wanted) if key in by_key]
-        return next(filter(None, (_matching(group, by_key.values()) for group in _USUAL_NAMES[part])), [])
+        return next(filter(None, (matching(group, by_key.values()) for group in _USUAL_NAMES[part])), [])
 
     def resolve(self, table: Table) -> dict[str, list[str]]:
         """The columns of each part, or `UsageError` where one is missing or ambiguous."""
@@ -112,7 +107,7 @@ class Columns:
         if self.named["answer"] is None:
             parts["answer"] = self._answer(table, parts["question"], parts["tool_calls"])
         if not parts["answer"] and self.named["answer"] is None:
-            offered = parts["question"] if self.named["question"] else _matching(_CHAT, names)
+            offered = parts["question"] if self.named["question"] else matching(_CHAT, names)
             chats = [name for name in offered if _has_reply(table, name, ends=("assistant", "tool"))]
             parts["question"], parts["answer"] = chats[:1] or parts["question"], chats[:1]
         for part in self.required:
@@ -133,7 +128,7 @@ class Columns:
         names = [
             name for name in table.inputs or table.names if name not in answers or _has_reply(table, name)
         ]
-        found, bodies = self.candidates("question", names), _matching(_BODY, names)
+        found, bodies = self.candidates("question", names), matching(_BODY, names)
         keys = sorted(map(column_key, found))
         if keys == ["input", "instruction"]:
             return sorted(found, key=column_key, reverse=True)
@@ -146,7 +141,7 @@ class Columns:
             found = bodies
         elif keys in (["text"], ["sentence"]):
             return found
-        headings = _matching(f"{HEADING}|summary", names)
+        headings = matching(f"{HEADING}|summary", names)
         if not found and table.inputs:
             others = {*choice_columns(names), *self.candidates("choices", names)}
             return [name for name in names if name not in others]
@@ -159,7 +154,7 @@ class Columns:
         names = list(table.outputs or table.names) if "answer" in self.required else []
         found = self.candidates("tool_calls", names)
         # Beside what a model said and what it should have said, plain `tool_calls` are the model's.
-        if _matching("toolcalls", found) and _matching(_TRUTH, names) and _matching(_SAID, names):
+        if matching("toolcalls", found) and matching(TRUTH, names) and matching(SAID, names):
             return []
         # A log may count its calls under this name.
         return [name for name in found if not any(re.fullmatch(r"[\d.]+", t) for t in table.texts(name))]
@@ -173,25 +168,23 @@ class Columns:
         if assertions and (not found or _asserts_answers(table, assertions[0])):
             return assertions[:1]
         if table.outputs:
+            names = [name for name in names if name.removeprefix("outputs.") not in CRITERIA]
             return _one("answer", found) or _fields(table, names)
+        # In KTO's files, the label says whether the completion is good.
+        if matching("prompt", questions) and matching("label", found) and table.is_boolean(found[0]):
+            found = matching("completion", names) or found
         chats = [name for name in questions if _has_reply(table, name)]
-        if chats and not _matching(f"{_TRUTH}|answer", found):
+        if chats and not matching(f"{TRUTH}|answer", found):
             found = chats + found
         if not found:
-            return _matching("answer1", names)
-        if _matching(".+(?:label|category|class|intent)", found):
-            found += _matching("answer", names)
+            return matching("answer1", names)
+        if matching(".+(?:label|category|class|intent)", found):
+            found += matching("answer", names)
         # Beside a text to classify, an output may be a bot's. Beside an instruction, a category is a topic.
-        if _matching("output", found) and _matching(f"sentence|{_BODY}", questions):
-            found += _matching("category|class|intent", names)
+        if matching("output", found) and matching(f"sentence|{_BODY}", questions):
+            found += matching("category|class|intent", names)
         if len(found) == 1 and re.fullmatch("answer|output|response", column_key(found[0])):
-            found += [name for name in _matching(_RIVALS, names) if _is_rival(table, found[0], name)]
-            for name in _matching("(?:is)?correct|pass(?:ed)?", names):
-                if _FAILED & set(table.texts(name)) and set(table.texts(name)) <= {*_VERDICTS, ""}:
-                    raise UsageError(
-                        f"column {name!r} marks some of {found[0]!r} as wrong, so those are no references; "
-                        "name the column of right answers with answer=."
-                    )
+            found += _rivals(table, found[0], names)
         return _one("answer", found)
 
     def _with_optional_parts(self, parts: dict[str, list[str]], table: Table) -> dict[str, list[str]]:
@@ -202,12 +195,10 @@ class Columns:
                 free = [name for name in table.names if name not in taken]
                 found = self.candidates(part, free)
                 parts[part] = found if part == "alternatives" else _one(part, found)
-                if part == "choices" and not found and not _matching("answer1", parts["answer"]):
+                if part == "choices" and not found and not matching("answer1", parts["answer"]):
                     parts[part] = choice_columns(free)
             taken |= {*parts[part]}
-        for name in _matching(
-            "alternatives", parts["alternatives"] if not self.named["alternatives"] else []
-        ):
+        for name in matching("alternatives", parts["alternatives"] if not self.named["alternatives"] else []):
             if parts["answer"] and not parts["choices"] and _offers_answer(table, name, parts["answer"][0]):
                 raise UsageError(
                     f"column {name!r} could hold choices or other right answers; name it with choices= or "
@@ -216,7 +207,8 @@ class Columns:
         return parts
 
 
-def _matching(pattern: str, names: Iterable[str]) -> list[str]:
+def matching(pattern: str, names: Iterable[str]) -> list[str]:
+    """The names whose keys match."""
     matches = re.compile(pattern).fullmatch
     return [name for name in names if matches(column_key(name))]
 
@@ -249,6 +241,17 @@ def _fields(table: Table, outputs: list[str]) -> list[str]:
     names = [name for name in outputs if not re.match("reason|rationale|explanation", column_key(name))]
     are_fields = all(_words(table, name) <= _FIELD_WORDS for name in names)
     return names if names and are_fields else _one("answer", names or outputs)
+
+
+def _rivals(table: Table, answer: str, names: list[str]) -> list[str]:
+    """The columns that may hold the truth, where the answer may be a model's."""
+    for name in matching("(?:is)?correct|pass(?:ed)?", names):
+        if set(table.texts(name)) <= {*_VERDICTS, ""} and matching(FAILED, table.texts(name)):
+            raise UsageError(
+                f"column {name!r} marks some of {answer!r} as wrong, so those are no references; "
+                "name the column of right answers with answer=."
+            )
+    return [name for name in matching(_RIVALS, names) if _is_rival(table, answer, name)]
 
 
 def _is_rival(table: Table, answer: str, other: str) -> bool:

@@ -1,4 +1,4 @@
-"""The records of LangSmith and promptfoo, which say what is input and what is reference."""
+"""The records of LangSmith, MLflow and promptfoo, which say what is input and what is reference."""
 
 import re
 from collections.abc import Iterable, Mapping
@@ -12,7 +12,21 @@ from langchain_adareason.tasks.files.cells import cell_text, is_blank, structure
 ASSERTIONS = re.compile(r"__expected\d*|assert")
 """The names of the columns that hold promptfoo's assertions."""
 
-_SIDE = re.compile(r"(input|reference|output)(?:[ _]?output)?s?(?:_json|[._](.+))?", re.IGNORECASE)
+TRUTH = (
+    r"(?:expected|correct|corrected|gold|golden|true|ideal|best|right|verified|groundtruth|gt|reference|target)"
+    r"(?:answer|output|response|label|result|category|class|intent)"
+    r"|expected|groundtruths?|truth|gt|gold|ideal|answerkey"
+)
+"""The names that only a reference has."""
+CRITERIA = {"expected_facts", "guidelines", "expected_retrieved_context"}
+"""MLflow's expectations that are for a judge, and are no answer."""
+
+_REFERENCES = ("expectations", "reference_outputs", "reference")
+_RUN_MARKS = ("run_type", "feedback_stats")
+_LOG_MARKS = (*_RUN_MARKS, "trace_id", "dataset_record_id", "error")
+_SIDE = re.compile(
+    r"(input|reference|expectation|output)(?:[ _]?output)?s?(?:_json|[._](.+))?", re.IGNORECASE
+)
 _ASSERTION = re.compile(r"([a-z][a-z-]*)(?:\([\d.]+\))?(?::(.*))?", re.DOTALL)
 _WITH_REFERENCE = re.compile(
     r"equals|i?contains(?:-any|-all)?|starts-with|similar|factuality|model-graded-factuality|levenshtein"
@@ -35,22 +49,23 @@ class Record(NamedTuple):
     outputs: Iterable[str] = ()
     source: dict[str, Any] | None = None
     """The sides under their own names, for `Example.source`."""
+    has_reference: bool | None = None
+    """None where the source has no place for references apart from its outputs."""
+    run: Mapping[str, Any] | None = None
+    """What is known of the run, where the outputs are a model's."""
 
 
 def unpacked(record: Any) -> Record | None:
     """One flat row of a dict or of a LangSmith example. None for anything else."""
     if not isinstance(record, Mapping):
-        record = {name: getattr(record, name, None) for name in ("inputs", "outputs", "id", "metadata")}
-        if not isinstance(record["inputs"], Mapping):
+        names = ("inputs", "outputs", "id", "metadata", *_REFERENCES, *_LOG_MARKS)
+        record = {name: getattr(record, name) for name in names if hasattr(record, name)}
+        if not isinstance(record.get("inputs"), Mapping):
             return None
     if isinstance(record.get("testCase"), Mapping):  # a result of promptfoo holds its test
         record = record["testCase"]
-    if isinstance(inputs := structured(record.get("inputs")), Mapping):
-        # Beside a reference, `outputs` are those of an earlier run.
-        names = ("reference_outputs", "reference", "outputs")
-        outputs = structured(next((record[name] for name in names if name in record), None))
-        if outputs is not None or "outputs" in record or inputs is record["inputs"]:
-            return two_sides(inputs, outputs, record)
+    if sided := _by_keys(record):
+        return sided
     if isinstance(record.get("vars"), Mapping) or {"vars", "assert"} <= record.keys():
         if not isinstance(record["vars"], Mapping):
             raise UsageError(
@@ -66,16 +81,48 @@ def unpacked(record: Any) -> Record | None:
     )
 
 
+def _by_keys(record: Mapping[str, Any]) -> Record | None:
+    """A record with `inputs`. Beside a reference, its `outputs` are those of an earlier run."""
+    inputs, outputs = structured(record.get("inputs")), structured(record.get("outputs"))
+    if "inputs" in record and "expectations" in record and not isinstance(inputs, Mapping):
+        inputs = {"inputs": record["inputs"]}
+    if not isinstance(inputs, Mapping):
+        return None
+    names = [name for name in record if name in _REFERENCES or re.fullmatch(TRUTH, column_key(str(name)))]
+    for name in names:
+        if is_blank(given := structured(record[name])) or given == {}:
+            continue
+        if not isinstance(given, Mapping):
+            given = {"output" if name in _REFERENCES else name: record[name]}
+        has_answer = any(key not in CRITERIA and not is_blank(value) for key, value in given.items())
+        return two_sides(inputs, given, record)._replace(has_reference=has_answer)
+    if not (names or "outputs" in record or inputs is record["inputs"]):
+        return None
+    # LangSmith's references are always a dict.
+    is_logged = names or not (is_blank(outputs) or isinstance(outputs, Mapping))
+    run = run_marks(record) or ({"error": record.get("error")} if is_logged else None)
+    return two_sides(inputs, outputs, record)._replace(has_reference=False if names else None, run=run)
+
+
+def run_marks(record: Mapping[str, Any], *, is_flat: bool = False) -> dict[str, Any]:
+    """The fields that show a record to be a run's. In a flat row, an `error` or an id may be anything."""
+    is_run = any(name in record for name in (_RUN_MARKS if is_flat else _LOG_MARKS))
+    return {name: record.get(name) for name in ("error", "status", "feedback_stats")} if is_run else {}
+
+
 def by_prefix(values: Mapping[str, Any]) -> Record | None:
     """A row of a table that LangSmith wrote, with columns such as input_question or outputs.answer."""
     sides: dict[str, dict[str, Any]] = {"input": {}, "reference": {}, "output": {}}
     for name, value in values.items():
         if match := _SIDE.fullmatch(name):
             inner = structured(value) if match[2] is None else None
-            sides[match[1].lower()] |= inner if isinstance(inner, Mapping) else {match[2] or name: value}
+            side = match[1].lower().replace("expectation", "reference")
+            sides[side] |= inner if isinstance(inner, Mapping) else {match[2] or name: value}
     if not sides["input"] or not (outputs := sides["reference"] or sides["output"]):
         return None
-    return two_sides(sides["input"], outputs, values)
+    return two_sides(sides["input"], outputs, values)._replace(
+        run=None if sides["reference"] else run_marks(values)
+    )
 
 
 def asserted_answers(row: Mapping[str, Any], column: str) -> tuple[list[Any], set[str]]:

@@ -18,6 +18,7 @@ from pydantic_core import to_jsonable_python
 from langchain_adareason.errors import UsageError
 from langchain_adareason.tasks.chats import turns_of
 from langchain_adareason.tasks.files.columns import Columns
+from langchain_adareason.tasks.files.label_studio import is_task
 from langchain_adareason.tasks.files.table import MAX_BYTES, Table, check_size, from_grid, from_records
 
 # Unicode, and the code pages that Excel saves in. Among all encodings, a short file is often misjudged.
@@ -158,7 +159,7 @@ def _read_document(records: Any) -> Table:
     match records:
         case {"results": {"results": list(tests)}} | {"tests": [{"vars": _}, *_] as tests}:  # of promptfoo
             records = tests
-    if isinstance(records, dict) and not turns_of(records):
+    if isinstance(records, dict) and not (turns_of(records) or is_task(records)):
         lists = [
             name
             for name, value in records.items()

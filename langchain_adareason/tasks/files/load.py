@@ -14,12 +14,19 @@ from langchain_adareason.errors import UsageError
 from langchain_adareason.tasks.example import Example, calls_text
 from langchain_adareason.tasks.files.cells import is_blank, structured
 from langchain_adareason.tasks.files.choices import with_letters
-from langchain_adareason.tasks.files.columns import Columns
+from langchain_adareason.tasks.files.columns import Columns, matching
 from langchain_adareason.tasks.files.exchanges import Closings, reply_of
 from langchain_adareason.tasks.files.exports import by_prefix
 from langchain_adareason.tasks.files.formats import read_file
+from langchain_adareason.tasks.files.old_outputs import left_out, unreferenced, untrusted, without
 from langchain_adareason.tasks.files.rows import RowReader
 from langchain_adareason.tasks.files.table import Table, from_records
+
+_ANNOTATOR = r"(?:annotator|rater|labell?er|worker)(?:id|name|email)?|(?:completed|labell?ed|annotated)by"
+_OF_ANNOTATOR = (
+    rf"{_ANNOTATOR}|(?:annotation|assignment)id|(?:created|updated|annotated)at|timestamp|leadtime"
+    r"|agreement|confidence|notes?"
+)
 
 
 def load_examples(
@@ -107,7 +114,11 @@ def _examples(table: Table, columns: Columns, first_choice: int | None, source: 
     if not table.rows:
         raise UsageError("it holds no examples; give at least one row with a question and an answer.")
     table = _without_prefixes(table, columns)
-    parts = columns.resolve(table) if table.names else {}
+    faults = unreferenced(table, columns)
+    referenced = without(table, faults)
+    parts = columns.resolve(referenced) if referenced.names else {}
+    faults |= untrusted(referenced, columns, parts)
+    table = without(table, faults)
     reader, examples = _reader(table, columns, parts), []
     for place, row in table.rows.items():
         with _naming(place):
@@ -120,6 +131,8 @@ def _examples(table: Table, columns: Columns, first_choice: int | None, source: 
                 sides = table.records[place].source if place in table.records else reader.source(row, example)
             example.source.update(to_jsonable_python(sides, bytes_mode="base64", fallback=str))
     _check_conflicts(dict(zip(table.rows, examples, strict=True)))
+    if faults:
+        warnings.warn(f"In {source}, left out {left_out(faults)}.", stacklevel=3)
     for guess in reader.guesses:
         warnings.warn(f"In {source}, {guess}", stacklevel=3)
     return examples
@@ -141,7 +154,7 @@ def _reader(table: Table, columns: Columns, parts: dict[str, list[str]]) -> RowR
     closings = Closings(reply_of(row, parts) for row in rows)
     are_offered = any(structured(row.get(name)) for row in rows for name in ("tools", "functions"))
     has_calls = any(not is_blank(row.get(name)) for row in rows for name in parts["tool_calls"])
-    is_of_tools = columns.grades_calls and (closings.has_calls or are_offered)
+    is_of_tools = columns.grades_calls and (closings.has_calls or has_calls or are_offered)
     return RowReader(parts, is_list, closings if is_of_tools else None, has_calls)
 
 
@@ -180,6 +193,9 @@ def _all_asked(example: Example) -> tuple[str, ...]:
     variables = {
         n: v for n, v in example.variables.items() if n != "tool_results" or example.tool_calls is None
     }
+    # Each annotator's row has its own ids, times and remarks.
+    if matching(_ANNOTATOR, variables):
+        variables = {name: value for name, value in variables.items() if not matching(_OF_ANNOTATOR, [name])}
     turns = [
         (each.type, each.content, [(call["name"], call["args"]) for call in getattr(each, "tool_calls", ())])
         for each in example.messages

@@ -16,6 +16,7 @@ from langchain_adareason.tasks.context import column_key
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.files.cells import is_blank
 from langchain_adareason.tasks.files.exports import Record, unpacked
+from langchain_adareason.tasks.files.label_studio import annotated, is_task
 
 MAX_ROWS = 200_000
 MAX_CELLS = 5_000_000
@@ -56,6 +57,10 @@ class Table:
         """The rows by which a column is judged."""
         return list(islice((row for row in self.rows.values() if isinstance(row, dict)), _SAMPLE_ROWS))
 
+    def is_boolean(self, name: str) -> bool:
+        """Whether a column holds only true and false."""
+        return set(self.texts(name)) <= {"true", "false"}
+
     def texts(self, name: str) -> list[str]:
         """A column of the sample, in lower case."""
         return ["" if is_blank(row.get(name)) else str(row[name]).strip().casefold() for row in self.sample]
@@ -76,11 +81,14 @@ def check_size(*, rows: int = 0, cells: int = 0, size: int = 0) -> None:
 
 def from_records(records: Iterable[tuple[str, Any]], class_names: Mapping[str, Sequence[str]]) -> Table:
     """A table of dicts, examples or exported records. Class numbers become their names."""
-    table = Table()
+    table, tasks = Table(), {}
     for count, (place, given) in enumerate(records, start=1):
         check_size(rows=count)
         if example := _example(given):
             table.rows[place] = example
+            continue
+        if is_task(given):
+            tasks[place] = given
             continue
         if (record := unpacked(given)) is None:
             raise UsageError(
@@ -89,6 +97,8 @@ def from_records(records: Iterable[tuple[str, Any]], class_names: Mapping[str, S
         for column, names in class_names.items():
             if isinstance(index := record.values.get(column), int):  # -1 marks an unlabelled row
                 record.values[column] = names[index] if 0 <= index < len(names) else None
+        table.add(place, record)
+    for place, record in annotated(tasks).items():
         table.add(place, record)
     return table
 
