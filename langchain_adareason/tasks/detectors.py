@@ -36,14 +36,15 @@ _RANDOM = re.compile(r"(?<![a-zA-Z\d+])[a-zA-Z\d]{32,128}(?![a-zA-Z\d+])")
 _PRIVATE_KEY = re.compile(r"PRIVATE KEY(?: BLOCK)?-----((?:[^-]|-(?!-))+)")
 _PASSWORD = r"pass(?:word|wd|wort|phrase|code)|pwd"  # noqa: S105
 _MIXED = r"(?=[^\s\"']{0,64}\d)(?=[^\s\"']{0,64}[a-z])"
+_TOKEN = r"([\w.~+/=-]{7,}[\w=])"  # noqa: S105
 _NAMED = [
     re.compile(each, re.IGNORECASE)
     for each in (
         r"://[^\s:/@]{0,64}:([^\s/]{3,128})@",
-        r"(?:\bbearer|authorization\W{1,4}(?:basic|token)) +(?![a-z]{1,19}\b)([\w.~+/=-]{7,}[\w=])",
+        r"(?:\bbearer|authorization\W{1,4}(?:basic|token)) +(?![a-z]{1,19}\b)" + _TOKEN,
         rf"(?:{_PASSWORD})[\"']? ?[:=] ?[\"']?([^\s\"'&;]{{4,128}})(?<![.?])(?=[\"'&;\n]|$)",
         rf"(?:{_PASSWORD})(?: is| was| to)?[\"'`:= ]{{1,5}}{_MIXED}([^\s\"'`]{{5,128}}[^\s\"'`.,;?)])",
-        rf"(?:(?:api|access|secret|private)[ _-]?key|secret|token)(?: is)?[\"'`:= ]{{1,5}}{_MIXED}([\w.~+/=-]{{7,}}[\w=])",
+        rf"(?:(?:api|access|secret|private)[ _-]?key|secret|token)(?: is)?[\"'`:= ]{{1,5}}{_MIXED}{_TOKEN}",
         rf"\bkey(?: is)?[\"'`:= ]{{1,5}}{_MIXED}([\w+/=-]{{20,}})",
         r"(?:iban|account)(?:[ _]?(?:number|no|id))?(?: is)?[\"'#:=. ]{1,5}(?=\w{8})([a-z]*\d+[a-z]+\d[a-z\d]*)",
     )

@@ -2,21 +2,24 @@
 
 import re
 import zlib
-from collections.abc import Callable, Collection
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
 from functools import lru_cache
-
-from pydantic import JsonValue
+from typing import Any, TypeVar, cast
 
 from langchain_adareason.digest import digest
 from langchain_adareason.tasks.detectors import Kind, find
+from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.stand_ins import StandIns, identity
 
 Redact = Callable[[str], str] | bool
+_Json = TypeVar("_Json")
 
 _DATA_URL = re.compile(r"(data:[\w/+.;=-]{0,100};base64,[\w+/=-]*)")
 _NAMES_A_MEDIUM = {"mime_type", "mimeType", "media_type", "source_type", "format"}
 _ENCODED = re.compile(r"[\w+/\n-]*=*")
 _SHORTEST_UNGUESSABLE = 16
+_EXAMPLES_A_LABEL = 4
 
 
 def private_values(text: str) -> list[str]:
@@ -24,7 +27,20 @@ def private_values(text: str) -> list[str]:
     return list(dict.fromkeys(text[each.start : each.end] for each in find(text)))
 
 
-def redacted(value: JsonValue, redact: Redact = True, *, keep: Collection[str] = ()) -> JsonValue:  # noqa: FBT002
+def labels_of(examples: Sequence[Example]) -> frozenset[str]:
+    """The answers, where they are a few that keep coming back. One that is always copied is no label."""
+    counts = Counter(each.answer_text for each in examples)
+    if _EXAMPLES_A_LABEL * len(counts) > len(examples):
+        return frozenset()
+    return frozenset(
+        each.answer_text
+        for each in examples
+        if counts[each.answer_text] > 1
+        and each.answer_text not in f"{each.text} {each.variables} {each.history}"
+    )
+
+
+def redacted(value: _Json, redact: Redact = True, *, keep: Collection[str] = ()) -> _Json:  # noqa: FBT002
     """One whole example, in which each private value but those in `keep` has one stand-in throughout."""
     if redact is False:
         return value
@@ -80,20 +96,22 @@ def _applied(redact: Callable[[str], str], text: str) -> str:
     return "".join(pieces)
 
 
-def _mapped(
-    value: JsonValue, change: Callable[[str, str], str], name: str = "", *, numbers: bool = True
-) -> JsonValue:
+def _mapped(value: _Json, change: Callable[[str, str], str], *, numbers: bool = True) -> _Json:
     """`change` gets each text, and the name of its field."""
+    return cast("_Json", _walked(value, change, "", numbers=numbers))
+
+
+def _walked(value: Any, change: Callable[[str, str], str], name: str, *, numbers: bool) -> Any:
     if isinstance(value, str):
         return change(value, name)
     if isinstance(value, list):
-        return [_mapped(each, change, name, numbers=numbers) for each in value]
+        return [_walked(each, change, name, numbers=numbers) for each in value]
     if isinstance(value, dict):
         return {
             # In {"account": {"number": ...}}, it is the outer name that tells.
             key: each
             if _is_encoded(value, key)
-            else _mapped(each, change, f"{name} {key}" if key in {"number", "id"} else key, numbers=numbers)
+            else _walked(each, change, f"{name} {key}" if key in {"number", "id"} else key, numbers=numbers)
             for key, each in value.items()
         }
     if numbers and isinstance(value, int | float) and not isinstance(value, bool) and value % 1 == 0:
@@ -102,7 +120,7 @@ def _mapped(
     return value
 
 
-def _is_encoded(block: dict[str, JsonValue], key: str) -> bool:
+def _is_encoded(block: dict[str, Any], key: str) -> bool:
     """Whether a field holds a picture, a sound, a file or a provider's signature."""
     has_data = bool(_NAMES_A_MEDIUM & block.keys()) or block.get("type") in ("base64", "redacted_thinking")
     is_named = key in {"base64", "bytes", "signature", "encrypted_content"} or (key == "data" and has_data)

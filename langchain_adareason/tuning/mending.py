@@ -12,9 +12,10 @@ from langchain_adareason.models.budget import Spend
 from langchain_adareason.models.messages import system_text
 from langchain_adareason.policy.features.pool import Vectors
 from langchain_adareason.prompting.edit import Edit, Rule
-from langchain_adareason.prompting.sites import sentences, words
+from langchain_adareason.prompting.sites import words
 from langchain_adareason.prompting.turns import value_of
 from langchain_adareason.runs.program import Exchange
+from langchain_adareason.tasks.privacy import labels_of
 from langchain_adareason.tasks.rewards.fields import wrong_fields
 from langchain_adareason.tuning.bench import Bench
 from langchain_adareason.tuning.duel import Group, Move, Standing
@@ -176,26 +177,22 @@ class Mender:
             )
         system = next(iter(cases.values())).asked.system
         instructions = system_text(Edit(system=tuple(held)).rewrite([SystemMessage(system)])).strip()
-        [written] = self._bench.session.ask(
-            {"proposer": ask_for_rules(self._setup.proposer, instructions, failures)}
+        examples, redact = self._setup.task.examples, self._setup.task.options.get("redact", True)
+        learned, keep = [rule.text for rule in held], labels_of(examples)
+        plan = ask_for_rules(
+            self._setup.proposer, instructions, failures, held=learned, redact=redact, keep=keep
         )
+        [written] = self._bench.session.ask({"proposer": plan})
         if written is None:
             self.rejected += 1
             self._bench.spent += Spend(calls=1)
             return []
         (call, reply), budget = written, self._setup.task.budget
         self._bench.spent += Spend.of_reply(call.messages, reply, budget, call.role)
-        fixed = [
-            text
-            for text in self._material.sites[index].layout.site.system
-            if _is_a_sentence_of(text, instructions)
-        ]
-        return read_rules(reply, instructions, [*fixed, *(rule.text for rule in held)])
-
-
-def _is_a_sentence_of(text: str, instructions: str) -> bool:
-    """Part of a sentence stands beside a variable, and a heading before one."""
-    return bool(words(text)) and not text.endswith(":") and text in map(str.strip, sentences(instructions))
+        # The system message as it was sent may hold an example's variables.
+        own = "\n".join([*self._material.sites[index].layout.site.system, *learned])
+        texts = [text for each in examples for text in (each.text, *map(str, each.variables.values()))]
+        return read_rules(reply, own, learned, texts, keep=keep)
 
 
 def _merged(held: Sequence[Rule], new: Sequence[Rule]) -> tuple[Rule, ...]:
