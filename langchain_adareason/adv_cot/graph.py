@@ -1,6 +1,6 @@
 """adv-CoT as a LangGraph. The edges are the arrows of the paper's Figure 2."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -38,6 +38,8 @@ def create_adv_cot_graph(
     inputs: Inputs | None = None,
     reward: RewardLike = None,
     allow_tools: bool = False,
+    tool_results: Mapping[str, Any] | None = None,
+    redact: Callable[[str], str] | bool = True,
     stop_when: Callable[[Prompts], bool] | None = None,
     folder: str | Path | None = None,
 ) -> Graph:
@@ -54,6 +56,8 @@ def create_adv_cot_graph(
         inputs: Makes the program's input from an example, where that cannot be inferred.
         reward: Grades the program's output. By rule, unless given.
         allow_tools: Consent to running the program's tools many times.
+        tool_results: By a tool's name, a value or a function of the call's arguments. That tool does not run.
+        redact: Rewrites each text of an example that is stored. By default private values get stand-ins.
         stop_when: Asked after each candidate. True ends the rounds.
         folder: Refuse any path outside this one. Give it wherever others can call the graph.
     """
@@ -65,6 +69,8 @@ def create_adv_cot_graph(
         inputs=inputs,
         reward=reward,
         allow_tools=allow_tools,
+        tool_results=tool_results,
+        redact=redact,
         stop_when=stop_when,
     )
     return build_graph(Steps(model, options, checkpointer, folder=Folder(folder)), store)

@@ -16,7 +16,7 @@ from langchain_adareason.cli.options import (
     with_run_options,
 )
 from langchain_adareason.cli.output import errors, progress, show
-from langchain_adareason.cli.program import ChatProgram
+from langchain_adareason.cli.program import ChatProgram, fitted
 from langchain_adareason.cli.use import serving, tuned_in
 from langchain_adareason.cli.views import evaluation_view
 from langchain_adareason.digest import digest
@@ -84,15 +84,18 @@ def evaluate(
     tuned = {name: found for name, each in saved.items() if (found := tuned_in(each))}
     if factory is None and (factory := ChatProgram.recorded_in(tuned)):
         errors.print(f"Every method gets the prompt that {next(iter(tuned))} was tuned on.")
+    learns = bool(set(names) & set(LEARNING))
+    offered = options.examples(train_data) if train_data and learns else None
+    factory = fitted(factory, [*examples, *(offered or ())])
     program = Program.around(chat, factory)
     training: list[Example] = []
-    if set(names) & set(LEARNING):
-        offered = options.examples(train_data) if train_data else None
+    if learns:
         training, examples = _split(examples, offered, question_key(program.inputs), options.seed)
     grader = options.grader()
     reward = prepare_reward(grader, examples)
     # Every mistake must show before learning is paid for.
-    task = Task(program, [], examples, reward, {"budget": budget, "allow_tools": options.allow_tools})
+    tools = options.tools()
+    task = Task(program, [], examples, reward, {**tools, "budget": budget})
     Preview.of(task, 1)
     models: dict[str, AnyRunnable] = {
         name: serving(each, chat, models=routed) for name, each in saved.items()
@@ -102,8 +105,8 @@ def evaluate(
         for name in names
         if name not in {*PAYING, *saved}
     }
-    shared: GradingOptions = {"reward": grader, "max_concurrency": options.max_concurrency}
-    arguments = {**shared, "program": factory, "seed": options.seed, "allow_tools": options.allow_tools}
+    shared: GradingOptions = {**tools, "reward": grader, "max_concurrency": options.max_concurrency}
+    arguments = {**shared, "program": factory, "seed": options.seed, "redact": not options.no_redact}
     paying = [name for name in names if name in PAYING]
     learning = Learning(paying, train_calls, chat, training, budget, folder, arguments)
     plan = Comparing([models.get(name, chat) for name in names], factory, task, learning)

@@ -18,6 +18,7 @@ from langchain_adareason.cli.options import (
     with_run_options,
 )
 from langchain_adareason.cli.output import errors, progress, show
+from langchain_adareason.cli.program import fitted
 from langchain_adareason.cli.views import report_view
 from langchain_adareason.models.introspect import model_label
 from langchain_adareason.policy.actions.space import ActionSpace
@@ -176,15 +177,17 @@ def _run(
     examples = options.examples() if examples is None else examples
     budget, folder = own.get("budget") or options.budget(), options.folder(command)
     model = options.chat_model()
+    tests = options.examples(test_data) if test_data else None
     arguments = {
         **own,
         "seed": options.seed,
         "max_concurrency": options.max_concurrency,
-        "allow_tools": options.allow_tools,
+        **options.tools(),
+        "redact": not options.no_redact,
         "budget": budget,
-        "program": options.program_factory(),
+        "program": fitted(options.program_factory(), [*examples, *(tests or ())]),
         "reward": options.grader(),
-        "test_examples": options.examples(test_data) if test_data else None,
+        "test_examples": tests,
     }
     if options.dry_run:
         forecast = estimate(model, examples, **arguments)

@@ -14,14 +14,16 @@ from typer import Argument, Option
 
 from langchain_adareason.cli.first_example import first_example
 from langchain_adareason.cli.output import errors
-from langchain_adareason.cli.program import ChatProgram
+from langchain_adareason.cli.program import ChatProgram, assigned
 from langchain_adareason.errors import UsageError
 from langchain_adareason.models.budget import Budget, Prices
 from langchain_adareason.models.faults import describe
 from langchain_adareason.models.gate import DEFAULT_CONCURRENCY
 from langchain_adareason.models.names import default_model_name, load_model
 from langchain_adareason.runs.inputs import ProgramFactory
+from langchain_adareason.runs.options import GradingOptions
 from langchain_adareason.runs.task import DEFAULT_BUDGET
+from langchain_adareason.runs.tools.rules import ToolRules
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.files import load_examples
 from langchain_adareason.tasks.rewards.judge import JudgeReward
@@ -73,6 +75,16 @@ class RunOptions:
     allow_tools: Annotated[
         bool, Option("--allow-tools", help="Consent to running the program's tools many times.")
     ] = False
+    tool_result: Annotated[
+        list[str] | None,
+        Option(metavar="TOOL=TEXT", help="Stands in for that tool, which does not run. May be repeated."),
+    ] = None
+    tool_results: Annotated[
+        str | None, Option(metavar="MODULE:NAME", help="A dict of such results or functions, by tool.")
+    ] = None
+    no_redact: Annotated[
+        bool, Option("--no-redact", help="Store examples as they are, with any private values.")
+    ] = False
     reward: Annotated[str | None, Option(help="rule, entailment, deberta, judge, or MODULE:NAME.")] = None
     judge_model: Annotated[str | None, Option(help="The model for --reward judge. By default --model.")] = (
         None
@@ -117,6 +129,14 @@ class RunOptions:
 
     def program_factory(self) -> ProgramFactory | None:
         return program_from(self.program, self.system, self.system_file)
+
+    def tools(self) -> GradingOptions:
+        """Consent to the program's tools, and the results that stand in for them."""
+        results = ToolRules.of(
+            {"tool_results": _imported(self.tool_results) if self.tool_results else None}
+        ).results
+        texts = assigned(self.tool_result, "--tool-result as TOOL=TEXT")
+        return {"allow_tools": self.allow_tools, "tool_results": {**results, **texts}}
 
     def budget(self, default: Budget = DEFAULT_BUDGET) -> Budget:
         """The caps that were given, or else the default's."""

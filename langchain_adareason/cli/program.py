@@ -1,12 +1,12 @@
 """The user's own prompt on the command line: as code, as a system message, or as a tuned policy recorded it."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from langchain_core.messages import SystemMessage
-from langchain_core.prompts import ChatPromptTemplate
+from langchain_core.prompts import ChatPromptTemplate, MessagesPlaceholder
 
 from langchain_adareason import stored
 from langchain_adareason.errors import UsageError
@@ -14,7 +14,8 @@ from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.policy.serving.description import unknown_parts
 from langchain_adareason.policy.serving.tuned import Tuned
 from langchain_adareason.prompting.template import BARE
-from langchain_adareason.runs.inputs import WITH_CONTEXT
+from langchain_adareason.runs.inputs import WITH_CONTEXT, ProgramFactory
+from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.files.formats import decoded
 
 
@@ -24,11 +25,15 @@ class ChatProgram:
 
     system: str
     template: str = BARE
+    takes_turns: bool = False
 
     def __call__(self, llm: AnyRunnable) -> AnyRunnable:
         system = [SystemMessage(self.system)] if self.system else []
         tags = [WITH_CONTEXT] if self.template == BARE else None
-        return ChatPromptTemplate([*system, ("human", self.template)], tags=tags) | llm
+        turns: list[Any] = [("human", self.template)]
+        if self.takes_turns:
+            turns = [MessagesPlaceholder("messages")] if tags else [MessagesPlaceholder("history"), *turns]
+        return ChatPromptTemplate([*system, *turns], tags=tags) | llm
 
     @classmethod
     def read(cls, path: Path) -> Self:
@@ -58,8 +63,15 @@ class ChatProgram:
         return next(iter(programs - {cls("")}), None)
 
 
-def variables_from(assignments: Sequence[str] | None) -> dict[str, str]:
-    """The values of --variable."""
+def fitted(program: ProgramFactory | None, examples: Iterable[Example]) -> ProgramFactory | None:
+    """A `ChatProgram` that takes whole conversations, if the examples are such. Any other program as it is."""
+    if isinstance(program, ChatProgram) and any(each.history or each.has_media for each in examples):
+        return replace(program, takes_turns=True)
+    return program
+
+
+def assigned(assignments: Sequence[str] | None, usage: str) -> dict[str, str]:
+    """The values of an option that is given as NAME=VALUE."""
     if malformed := [each for each in assignments or () if "=" not in each]:
-        raise UsageError(f"Give --variable as NAME=VALUE, not {malformed[0]!r:.60}.")
+        raise UsageError(f"Give {usage}, not {malformed[0]!r:.60}.")
     return dict(each.split("=", 1) for each in assignments or ())

@@ -14,7 +14,7 @@ from langchain_adareason.adv_cot.prompts import Prompts
 from langchain_adareason.adv_cot.runnable import AdvCoT
 from langchain_adareason.cli import options as o
 from langchain_adareason.cli.output import errors, show
-from langchain_adareason.cli.program import ChatProgram, variables_from
+from langchain_adareason.cli.program import ChatProgram, assigned
 from langchain_adareason.errors import AdaReasonError, UsageError
 from langchain_adareason.models.faults import describe
 from langchain_adareason.models.structure import AnyRunnable
@@ -113,7 +113,9 @@ def tuned_in(learned: Policy | Prompts) -> Tuned | None:
 
 def as_example(question: str, variables: list[str] | None) -> Example:
     """Programs are fed examples. This one's answer is never read."""
-    return Example(question=question, answer="unknown", variables=variables_from(variables))
+    return Example(
+        question=question, answer="unknown", variables=assigned(variables, "--variable as NAME=VALUE")
+    )
 
 
 class _Decisions(BaseCallbackHandler):

@@ -13,7 +13,10 @@ from langchain_core.outputs import LLMResult
 from langchain_adareason.models.faults import Fault, WithheldReplyError, classify, require_finished
 from langchain_adareason.models.gate import gated_call, note_failure
 from langchain_adareason.models.messages import was_cut_off
-from langchain_adareason.models.scope import CallScope, SeenEnough, billed, describing, request_digest
+from langchain_adareason.models.scope import CallScope, billed, describing, request_digest
+
+STAND_IN = "adareason:stand_in"
+"""Tags a tool that only gives a chosen result, so that a rehearsal can go on through it."""
 
 
 class Meter(BaseCallbackHandler):
@@ -42,7 +45,7 @@ class Meter(BaseCallbackHandler):
         }
         arguments = {**traced, **(given.get("invocation_params") or {}), **(given.get("options") or {})}
         scope.requests.add(request_digest("program", describing(arguments), messages[0]))
-        self._end_any_rehearsal()
+        scope.end_any_rehearsal()
         scope.check_not_looping()
         with scope.watching():
             scope.gate.admit(str(run_id))
@@ -74,8 +77,9 @@ class Meter(BaseCallbackHandler):
             self._note(error, run_id)
             self._scope.add(self._scope.gate.fail(str(run_id), "program", messages, error))
 
-    def on_tool_start(self, *_: Any, **__: Any) -> None:
-        self._end_any_rehearsal()
+    def on_tool_start(self, *_: Any, tags: list[str] | None = None, **__: Any) -> None:
+        if STAND_IN not in (tags or ()):
+            self._scope.end_any_rehearsal()
 
     def on_tool_error(self, error: BaseException, **_: Any) -> None:
         self._scope.tool_error = error
@@ -88,18 +92,13 @@ class Meter(BaseCallbackHandler):
             self._scope.is_unanswered = classify(error) is not Fault.UNPARSABLE
             note_failure(error, self._max_retries[run_id])
 
-    def _end_any_rehearsal(self) -> None:
-        if self._scope.is_rehearsal:
-            self._scope.met_live_step = True
-            raise SeenEnough
-
 
 @contextmanager
 def meters_unlogged() -> Iterator[None]:
-    """LangChain logs whatever a callback raises, and a meter raises on purpose."""
+    """LangChain logs whatever a callback raises, and a meter or a guard raises on purpose."""
 
     def is_worth_logging(record: logging.LogRecord) -> bool:
-        return not record.getMessage().startswith("Error in Meter.on_")
+        return not record.getMessage().startswith(("Error in Meter.on_", "Error in ToolGuard.on_"))
 
     logger = logging.getLogger("langchain_core.callbacks.manager")
     logger.addFilter(is_worth_logging)

@@ -104,6 +104,12 @@ class CallScope:
         self.was_cut_off |= role.startswith("program") and was_cut_off(reply)
         return reply
 
+    def end_any_rehearsal(self) -> None:
+        """Before a step that would be live."""
+        if self.is_rehearsal:
+            self.met_live_step = True
+            raise SeenEnough
+
     def check_not_looping(self) -> None:
         if self.spend.calls >= MAX_CALLS_PER_SCOPE:
             raise OutputParserException(f"No answer after {MAX_CALLS_PER_SCOPE} model calls.")

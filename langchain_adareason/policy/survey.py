@@ -68,7 +68,7 @@ def survey(setup: Setup, session: Session) -> Survey:
 def _record(setup: Setup, session: Session) -> _Record:
     examples = session.task.examples
     requests = list(session.first_requests(examples).values())
-    preview = Preview.seen(session.task, requests)
+    preview = Preview.seen(requests)
     for warning in estimate_run(setup, preview).warnings:
         warnings.warn(warning, stacklevel=6)
     messages = [question_text(request.messages) for request in requests]

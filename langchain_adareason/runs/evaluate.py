@@ -64,7 +64,10 @@ def evaluate_learned(
         program.check_columns(given)
     # Stratified, so that a run that the budget cuts short still covers every task.
     ordered, reward = stratified_order(given, seed=0), prepare_reward(options.get("reward"), given)
+    # A finished chain is run as it would be anywhere, unless the caller is keeping its tools from running.
+    options = {"allow_tools": not options.get("tool_results"), **options}
     task = Task(next(iter(programs.values())), [], ordered, reward, cast("JudgedOptions", options))
+    task.tools.check([program.parts for program in programs.values()])
     identity = {
         "optimiser": "evaluate",
         **task.identity,

@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 import re
+import sys
 import sysconfig
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
@@ -54,7 +55,7 @@ def value_digest(value: Any, depth: int = _DEEPEST_VALUE) -> str:
     elif isinstance(value, list | tuple | set | frozenset):
         parts = list(value)
     elif inspect.isroutine(value) or isinstance(value, partial):
-        parts = _captured(value)
+        parts = captured(value)
     elif hasattr(value, "__dict__") and not (inspect.ismodule(value) or inspect.isclass(value)):
         parts = [*vars(value).values(), type(value).__call__, getattr(type(value), "grade", None)]
     else:
@@ -115,7 +116,7 @@ def _inside(part: Any) -> Iterable[Any]:
 def _held(part: Any) -> Iterable[Any]:
     """Data in containers is passed over, since it is as often a log or a cache."""
     if inspect.isroutine(part) or isinstance(part, partial):
-        return [held for held in _captured(part) if _is_users(part) or not isinstance(held, str)]
+        return [held for held in captured(part) if is_users(part) or not isinstance(held, str)]
     if isinstance(part, Pregel):
         return _inside(part)
     if isinstance(part, Runnable | AgentMiddleware):
@@ -124,7 +125,8 @@ def _held(part: Any) -> Iterable[Any]:
     return [each for each in members if callable(each) or isinstance(each, Runnable | list | tuple | dict)]
 
 
-def _captured(function: Any) -> list[Any]:
+def captured(function: Any) -> list[Any]:
+    """What a function holds: its defaults, its closure and, if it is the user's, the globals that it names."""
     if isinstance(function, partial):
         return [function.func, *function.args, *function.keywords.values()]
     if inspect.ismethod(function):
@@ -136,19 +138,28 @@ def _captured(function: Any) -> list[Any]:
         with contextlib.suppress(ValueError):  # a variable that is not bound yet
             held.append(cell.cell_contents)
     names = (
-        [name for code in _codes(function.__code__) for name in code.co_names] if _is_users(function) else []
+        [name for code in codes(function.__code__) for name in code.co_names] if is_users(function) else []
     )
     return [*held, *(function.__globals__[name] for name in names if name in function.__globals__)]
 
 
-def _is_users(function: Any) -> bool:
+def is_users_object(value: Any) -> bool:
+    """Whether it has attributes, and a class of the user's own."""
+    module = type(value).__module__
+    file = getattr(sys.modules.get(module), "__file__", None)
+    return hasattr(value, "__dict__") and (not file.startswith(_LIBRARIES) if file else module == "__main__")
+
+
+def is_users(function: Any) -> bool:
+    """False for a library's function."""
     return not inspect.isfunction(function) or not function.__code__.co_filename.startswith(_LIBRARIES)
 
 
-def _codes(code: CodeType) -> list[CodeType]:
+def codes(code: CodeType) -> list[CodeType]:
+    """With those of its inner functions."""
     return [
         code,
-        *(each for inner in code.co_consts if isinstance(inner, CodeType) for each in _codes(inner)),
+        *(each for inner in code.co_consts if isinstance(inner, CodeType) for each in codes(inner)),
     ]
 
 
@@ -157,9 +168,9 @@ def _described(part: Any) -> Any:
         return [model_identity(part), bound_kwargs(part)]
     if _is_leaf(part):
         return part.content if isinstance(part, SystemMessage) else _without_addresses(part)
-    if not (inspect.isfunction(part) and _is_users(part)):
+    if not (inspect.isfunction(part) and is_users(part)):
         return None
-    return [[code.co_code, code.co_names, _constants(code)] for code in _codes(part.__code__)]
+    return [[code.co_code, code.co_names, _constants(code)] for code in codes(part.__code__)]
 
 
 def _constants(code: CodeType) -> list[Any]:

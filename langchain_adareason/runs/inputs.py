@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, convert_to_messages
-from langchain_core.prompts import BasePromptTemplate
+from langchain_core.messages import AIMessage, BaseMessage, SystemMessage
+from langchain_core.prompts import BasePromptTemplate, MessagesPlaceholder
 from langchain_core.retrievers import BaseRetriever
 from langchain_core.runnables import (
     Runnable,
@@ -22,8 +22,10 @@ from pydantic import PydanticUserError
 
 from langchain_adareason.errors import AdaReasonError, UsageError
 from langchain_adareason.models.faults import describe
+from langchain_adareason.models.messages import leading_system, surround_question
 from langchain_adareason.models.structure import AnyRunnable, bare_model
-from langchain_adareason.tasks.chats import turns_of
+from langchain_adareason.runs.conversation import QUESTION_NAMES, Slots, is_history_name, require_text_alone
+from langchain_adareason.runs.parts import Parts
 from langchain_adareason.tasks.context import is_within, system_prompt, variable_text, with_context
 from langchain_adareason.tasks.example import Example
 
@@ -34,8 +36,6 @@ Inputs = Callable[[Example], Any]
 
 WITH_CONTEXT = "adareason:with_context"
 """Tags a prompt whose {question} takes the passages that go with it, as a bare model does."""
-
-_QUESTION_NAMES = ("question", "input", "query")
 
 
 def build_program(program: ProgramFactory | None, llm: AnyRunnable) -> AnyRunnable:
@@ -69,20 +69,21 @@ def infer_inputs(runnable: AnyRunnable, placed: Collection[str] = ()) -> Inputs:
     """How examples enter `runnable`, judged by its first step. An instruction holds the `placed` variables."""
     first, placed = _first_step(runnable), {*placed, *own_variables(runnable)}
     if isinstance(first, BaseChatModel):
-        return lambda example: _messages(system_prompt(example), with_context(example, placed))
+        return lambda example: _messages(example, placed)
+    slots = _slots(runnable)
+    if is_bare(runnable) and slots.names == ["messages"]:
+        return lambda example: {"messages": _turns(example, placed)}
     if is_bare(runnable):
-        return lambda example: {"question": with_context(example, placed)}
+        return lambda example: {"question": with_context(_alone(example), placed)}
     if _takes_text(first):
-        return lambda example: example.text
-    names = _input_names(runnable)
-    if not names and isinstance(first, RunnableAssign):
+        return lambda example: _alone(example).text
+    if not slots.names and isinstance(first, RunnableAssign):
         # Its functions may tidy the question under the very key that they assign.
         assigned = list(first.mapper.steps__)
-        return lambda example: dict.fromkeys(assigned, example.text) | _named_inputs(example, [])
-    if names:
-        required = isinstance(first, BasePromptTemplate)
-        return lambda example: _named_inputs(example, names, required=required)
-    return lambda example: _named_inputs(example, []) if example.variables else example.text
+        return lambda example: dict.fromkeys(assigned, example.text) | slots.filled(example)
+    if slots.names or slots.optional:
+        return slots.filled
+    return lambda example: slots.filled(example) if example.variables else _alone(example).text
 
 
 def is_bare(runnable: AnyRunnable) -> bool:
@@ -102,6 +103,7 @@ def own_variables(runnable: AnyRunnable) -> list[str]:
 def unsent_variables(example: Example, given: Any) -> list[str]:
     """The variables of an example that are not in the program's input."""
     keys = {str(name).casefold() for name in given} if isinstance(given, dict) else set()
+    keys |= {"history"} if example.history else set()  # It goes under any name, or the run is refused.
     text = variable_text(list(given.values()) if isinstance(given, dict) else given)
     return [
         name
@@ -130,14 +132,40 @@ def answer_of(output: Any, example: Example) -> Any:
     return str(output) if isinstance(output, str) else output
 
 
-def _messages(system: str, question: str) -> str | list[BaseMessage]:
-    return [SystemMessage(system), HumanMessage(question)] if system else question
+def _alone(example: Example) -> Example:
+    require_text_alone(example)
+    return example
 
 
-def _conversation(example: Example) -> list[BaseMessage]:
-    history = example.variables.get("history")
-    earlier = [(turn.role, turn.text) for turn in turns_of(history) if turn.role != "tool" and turn.text]
-    return [*convert_to_messages(earlier), HumanMessage(example.text)]
+def _messages(example: Example, placed: Collection[str]) -> str | list[BaseMessage]:
+    """For a bare model."""
+    system = system_prompt(example)
+    messages = leading_system(example.messages) or ([SystemMessage(system)] if system else [])
+    messages += _turns(example, placed)
+    return messages if len(messages) > 1 or example.has_media else str(messages[0].text)
+
+
+def _turns(example: Example, placed: Collection[str]) -> list[BaseMessage]:
+    """The conversation, with the passages that go with its question."""
+    text = with_context(example, {*placed, "history"} if example.history else placed)
+    return surround_question(example.conversation, text.removesuffix(example.text), "")
+
+
+def _slots(runnable: AnyRunnable) -> Slots:
+    first, names = _first_step(runnable), _input_names(runnable)
+    if isinstance(first, Pregel):
+        texts = {name for name in names if getattr(first.channels.get(name), "ValueType", None) is str}
+        lists = {name for name in names if is_history_name(name)} - texts
+        return Slots(names, [], frozenset(lists), frozenset(texts))
+    is_prompt = isinstance(first, BasePromptTemplate)
+    prompts = [first] if is_prompt else Parts.of(runnable).of_type(BasePromptTemplate)  # type: ignore[type-abstract]
+    messages = [message for prompt in prompts for message in getattr(prompt, "messages", ())]
+    lists = {each.variable_name for each in messages if isinstance(each, MessagesPlaceholder)}
+    texts = {name for prompt in prompts for name in prompt.input_variables} - lists
+    optional = sorted(lists - {*names}) if is_prompt or isinstance(first, RunnableAssign) else []
+    if not is_prompt and not lists and any(map(is_history_name, texts)):
+        texts |= set(filter(is_history_name, names))  # An earlier step may know it by another name.
+    return Slots(names, optional, frozenset(lists), frozenset(texts), are_required=is_prompt)
 
 
 def _first_step(runnable: AnyRunnable) -> Any:
@@ -170,7 +198,7 @@ def _input_names(runnable: AnyRunnable) -> list[str]:
         return [getter[1]] if getter else get_function_first_arg_dict_keys(function) or []
     if isinstance(step, Pregel):
         names = _state_keys(step)
-        return ["messages"] if "messages" in names and not set(names) & set(_QUESTION_NAMES) else names
+        return ["messages"] if "messages" in names and not set(names) & set(QUESTION_NAMES) else names
     return []
 
 
@@ -180,27 +208,3 @@ def _state_keys(graph: Any) -> list[str]:
     except PydanticUserError:  # Before Python 3.12, pydantic refuses a `typing.TypedDict`.
         builder = getattr(graph, "builder", None)
         return list(builder.schemas[builder.input_schema]) if builder else []
-
-
-def _named_inputs(example: Example, names: list[str], *, required: bool = False) -> dict[str, Any]:
-    values = dict(example.variables)
-    by_case = {name.casefold(): value for name, value in values.items()}
-    values |= {
-        name: by_case[name.casefold()] for name in names if name not in values and name.casefold() in by_case
-    }
-    missing = [name for name in names if name not in values]
-    named = [name for name in missing if name in _QUESTION_NAMES]
-    # The one input that no variable supplies is the question, whatever the prompt calls it.
-    target = next(iter(named or (missing if len(missing) == 1 else [])), "question")
-    values[target] = _conversation(example) if target == "messages" else example.text
-    if required and (absent := [name for name in names if name not in values]):
-        if braces := [name for name in absent if name.strip().startswith(('"', "'"))]:
-            raise UsageError(
-                f"The prompt takes {braces[0]} for a variable. Write braces that are text as {{{{ }}}}."
-            )
-        raise UsageError(
-            f"The program needs {absent}, which example {example.label} lacks; it has {list(example.variables)}. "
-            "Add them to the example's "
-            "`variables` (as columns of its file), or pass inputs=lambda example: {...}."
-        )
-    return {name: values[name] for name in names} if required or names == ["messages"] else values

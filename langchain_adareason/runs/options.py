@@ -1,8 +1,8 @@
 """The options that runs share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from langchain_adareason.models.budget import Budget, Spend
 from langchain_adareason.runs.inputs import Inputs, ProgramFactory
@@ -20,6 +20,10 @@ class RunOptions(TypedDict, total=False):
     max_concurrency: int
     inputs: Inputs | None
     """Makes the program's input from an example, where that cannot be inferred."""
+    allow_tools: bool
+    """Consent to running the program's tools many times. `evaluate` assumes it, unless given `tool_results`."""
+    tool_results: Mapping[str, Any] | None
+    """By a tool's name, a value or a function of the call's arguments. That tool does not run."""
     on_progress: Callable[[Spend], None] | None
     """Called after each model call, from a worker thread."""
 
@@ -36,8 +40,6 @@ class LearningOptions(RunOptions, total=False):
 
     program: ProgramFactory | None
     """Builds your chain or agent around a chat model. Without it, the question goes straight to the model."""
-    allow_tools: bool
-    """Consent to running the program's tools many times."""
     redact: Callable[[str], str] | bool
     """Rewrites each text of an example that is stored to be shown. By default private values get stand-ins."""
     seed: int

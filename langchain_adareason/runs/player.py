@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from langchain_core.runnables.config import var_child_runnable_config
+from langchain_core.tools import ToolException
 from pydantic import BaseModel
 
 from langchain_adareason.digest import digest
@@ -16,8 +17,10 @@ from langchain_adareason.errors import (
     CallFailedError,
     RewardError,
     RunStoppedError,
+    UsageError,
 )
 from langchain_adareason.models.budget import Spend
+from langchain_adareason.models.complaint import Complaint
 from langchain_adareason.models.faults import Fault, classify, describe
 from langchain_adareason.models.gate import Gate
 from langchain_adareason.models.messages import question_text
@@ -25,11 +28,17 @@ from langchain_adareason.models.meter import Meter
 from langchain_adareason.models.prices import Tokens
 from langchain_adareason.models.request import Request
 from langchain_adareason.models.scope import CallScope, SeenEnough
+from langchain_adareason.runs.inputs import answer_of
 from langchain_adareason.runs.outcome import Outcome
 from langchain_adareason.runs.program import Exchange, Trial, TrialScope
-from langchain_adareason.tasks.example import Example, Unlabelled
+from langchain_adareason.runs.tools.rules import ToolRules
+from langchain_adareason.tasks.example import Example, Unlabelled, calls_text
 from langchain_adareason.tasks.rewards.base import Grade, Reward
+from langchain_adareason.tasks.rewards.calls import calls_in, final_answer
 from langchain_adareason.tasks.rewards.output import graded_text
+
+_BAD_ARGUMENTS = ValueError | LookupError | TypeError | ArithmeticError | ToolException
+_BAD_ARGUMENT_STATUSES = {400, 404, 422}
 
 
 class Fact(BaseModel):
@@ -55,11 +64,12 @@ class Player:
     gate: Gate
     reward: Reward
     reward_digest: str
+    tools: ToolRules
 
     def play(self, trial: Trial, known: Sequence[Fact] = ()) -> Fact:
         """The trial's result, paid for only as far as no `known` fact holds."""
         if (found := self._rehearse(trial, known)) is None:
-            fact, output = self._run(TrialScope(self.gate, trial.key, trial=trial))
+            fact, output = self._run(TrialScope(self.gate, trial.key, trial=trial, tools=self.tools))
             return self._graded(trial, fact, output)
         fact, output = found
         outcome, is_graded = fact.outcome, self._is_graded(fact)
@@ -80,29 +90,34 @@ class Player:
 
     def first_request(self, trial: Trial) -> Request | None:
         """What the program first asks of its model, unsent. Its steps before that, such as a retriever, do run."""
-        scope = TrialScope(self.gate, "probe", trial=trial, is_probe=True)
+        scope = TrialScope(self.gate, "probe", trial=trial, tools=self.tools, is_probe=True)
         try:
             self.gate.retrying(scope.run, scope.key)
         except AdaReasonError:
             raise
         except Exception as error:
-            if not scope.asked:
+            if not (scope.asked or scope.errors):
                 raise _program_error(trial.example, error) from error
+        _raise_any_refusal(scope)
         return next(iter(scope.asked), None)
+
+    def _code(self, trial: Trial) -> str:
+        return trial.program.code + self.tools.digest
 
     def _is_graded(self, fact: Fact) -> bool:
         return fact.reward in {self.reward_digest, self.reward.name} or fact.outcome.error is not None
 
     def _rehearse(self, trial: Trial, known: Sequence[Fact]) -> tuple[Fact, Any] | None:
         """The fact that the program still bears out when it is run on known replies, and its output."""
-        scope = TrialScope(self.gate, trial.key, is_rehearsal=True, trial=trial)
+        scope = TrialScope(self.gate, trial.key, is_rehearsal=True, trial=trial, tools=self.tools)
         # A program that was seen to call no model may call one unseen, so it is not run again.
         if any(fact.outcome.spend.calls for fact in known) or (known and trial.reply is not None):
             try:
                 now, output = self._run(scope)
             except SeenEnough:
                 if scope.lacks_reply:
-                    return None
+                    # Only a trial that ended on a rejected request has one without a reply.
+                    known = [f for f in known if f.outcome.error and f.requests == sorted(scope.requests)]
             else:
                 same = (
                     fact for fact in known if fact.requests in (None, now.requests) and _is_alike(fact, now)
@@ -111,7 +126,7 @@ class Player:
         for fact in known:
             sent = set(fact.requests or ())
             is_vouched_for = (scope.requests == sent and bool(sent)) or fact.text == _text_of(trial)
-            is_same = scope.requests <= sent and fact.code == trial.program.code and is_vouched_for
+            is_same = scope.requests <= sent and fact.code == self._code(trial) and is_vouched_for
             if (is_same or fact.requests is None) and (fact.is_text or self._is_graded(fact)):
                 return _priced(fact, self._by_totals(fact.outcome.spend)), fact.outcome.output
         return None
@@ -129,21 +144,28 @@ class Player:
     def _run(self, scope: TrialScope) -> tuple[Fact, Any]:
         """What happened, not yet graded, and the output."""
         started = time.perf_counter()
-        output, error = None, None
+        example, output, error = scope.trial.example, None, None
         try:
             output = scope.run()
+            output = answer_of(output, example) if example.tool_calls is None else output
         except Exception as raised:  # noqa: BLE001
             error = raised
+        _raise_any_refusal(scope)
         if scope.lacks_reply or scope.met_live_step:
             raise SeenEnough
         if scope.is_unanswered:
             # What the program made of a provider's failure is no answer of the model's, and may quote a key.
             output, error = None, scope.model_error
         trouble = _status_after(error, scope)
+        cause = describe(error or scope.errors[0]) if trouble else None
+        recorded = "" if scope.errors else _recorded(output, example)
+        if is_bad_call := trouble == "failed" and _is_bad_call(error, scope):
+            recorded = calls_text(calls_in(scope.replies) or scope.guard.failed_calls)
         outcome = Outcome(
-            status=trouble or "graded",
-            output="" if scope.errors else _recorded(output, scope.trial.example),
-            error=describe(error or scope.errors[0]) if trouble else None,
+            status="graded" if is_bad_call else trouble or "graded",
+            output=recorded,
+            feedback=f"The call could not be carried out. {cause}" if is_bad_call else "",
+            error=cause,
             spend=scope.spend,
             seconds=time.perf_counter() - started,
             was_cut_off=scope.was_cut_off,
@@ -158,7 +180,7 @@ class Player:
             outcome=outcome,
             reward="",
             requests=sorted(scope.requests),
-            code=scope.trial.program.code,
+            code=self._code(scope.trial),
             text=_text_of(scope.trial),
             exchanges=[
                 Exchange(asked=asked, turns=turns, opinion=scope.opinions.get(asked))
@@ -230,7 +252,16 @@ def _raise_any_fault(scope: CallScope) -> None:
         raise CallFailedError(describe(error)) if classify(error) is Fault.REJECTED else error
 
 
+def _raise_any_refusal(scope: CallScope) -> None:
+    """Which the program may have swallowed."""
+    if refusal := next((error for error in scope.errors if isinstance(error, UsageError)), None):
+        raise refusal
+
+
 def _recorded(output: Any, example: Example) -> str:
+    if example.tool_calls is not None and output is not None:
+        text, said = graded_text(output, example), final_answer(output)
+        return f"{text}\n{said}" if isinstance(said, str) and not text.endswith(said) else text
     is_dumped = isinstance(output, BaseModel) and isinstance(example.answer, str)
     return output.model_dump_json() if is_dumped else graded_text(output, example)
 
@@ -265,6 +296,19 @@ def _status_after(error: Exception | None, scope: TrialScope) -> Literal["unread
     if scope.spend.calls or scope.exchange or fault is Fault.UNPARSABLE:
         return "unreadable"
     raise _program_error(scope.trial.example, error) from error
+
+
+def _is_bad_call(error: Exception | None, scope: TrialScope) -> bool:
+    """Whether a failure is the doing of the model's own tool call, and so a wrong answer."""
+    if scope.errors:
+        # Groq rejects a call that does not fit its schema, and any provider a history with a malformed one.
+        is_malformed = any(reply.invalid_tool_calls for reply in scope.replies)
+        return is_malformed or "tool_use_failed" in Complaint.of(scope.errors[0]).codes
+    if error is None or error is not scope.tool_error or not (calls := scope.guard.failed_calls):
+        return False
+    if (wanted := scope.trial.example.tool_calls) is not None:
+        return calls[-1] not in wanted
+    return isinstance(error, _BAD_ARGUMENTS) or Complaint.of(error).status in _BAD_ARGUMENT_STATUSES
 
 
 def _program_error(example: Example, error: BaseException) -> RunStoppedError:

@@ -7,11 +7,9 @@ from typing import Self
 
 from langchain_core.messages import HumanMessage
 from langchain_core.messages.utils import count_tokens_approximately
-from langgraph.pregel import Pregel
 
-from langchain_adareason.errors import BudgetExceededError, UsageError
+from langchain_adareason.errors import BudgetExceededError
 from langchain_adareason.models.request import Request
-from langchain_adareason.models.structure import bare_model
 from langchain_adareason.runs.session import dry_session
 from langchain_adareason.runs.task import Task
 
@@ -30,31 +28,20 @@ class Preview:
     @classmethod
     def of(cls, task: Task, count: int = _SAMPLE) -> Self:
         """From the first `count` examples. Raises for a broken program, or tools that may not be run."""
-        graph = bare_model(task.program.runnable)
-        _require_consent(task, has_tools=isinstance(graph, Pregel) and "tools" in graph.nodes)
+        task.tools.check([task.program.parts])
         examples = task.examples[:count]
         try:
             requests = dry_session(task).first_requests(examples, may_skip=True)
-            return cls.seen(task, list(requests.values()))
+            return cls.seen(list(requests.values()))
         except BudgetExceededError:
             tokens = fmean(count_tokens_approximately([HumanMessage(example.text)]) for example in examples)
             return cls(tokens, calls_ahead=True)
 
     @classmethod
-    def seen(cls, task: Task, requests: Sequence[Request]) -> Self:
-        _require_consent(task, has_tools=any(request.has_tools for request in requests))
+    def seen(cls, requests: Sequence[Request]) -> Self:
         return cls(fmean(count_tokens_approximately(r.messages) + text_tokens(r.schemas) for r in requests))
 
 
 def text_tokens(text: str) -> float:
     """At the rate that LangChain's own estimate assumes."""
     return len(text) / 4
-
-
-def _require_consent(task: Task, *, has_tools: bool) -> None:
-    if has_tools and not task.options.get("allow_tools"):
-        raise UsageError(
-            "This program has tools, and training runs it several times on each example, so its tools run "
-            "again and again. If that is safe, pass allow_tools=True (--allow-tools); if not, give it "
-            "harmless stand-ins."
-        )

@@ -1,12 +1,17 @@
 """The user's chain or agent, built around a stand-in that applies each trial's edit."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
+from uuid import uuid4
 
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import BaseCheckpointSaver
+from langgraph.pregel import Pregel
+from langgraph.types import Command
 from pydantic import BaseModel, SkipValidation
 
 from langchain_adareason.digest import digest
@@ -18,7 +23,7 @@ from langchain_adareason.models.messages import reply_text
 from langchain_adareason.models.meter import Meter
 from langchain_adareason.models.request import Request
 from langchain_adareason.models.scope import CallScope, SeenEnough, current_scope
-from langchain_adareason.models.structure import AnyRunnable
+from langchain_adareason.models.structure import AnyRunnable, bare_model
 from langchain_adareason.models.switchboard import Switchboard
 from langchain_adareason.models.wrapper import require_chat_model
 from langchain_adareason.prompting.apply import apply
@@ -29,7 +34,6 @@ from langchain_adareason.runs.identity import code_digest, outline, text_digest
 from langchain_adareason.runs.inputs import (
     Inputs,
     ProgramFactory,
-    answer_of,
     as_runnable,
     build_program,
     infer_inputs,
@@ -37,6 +41,11 @@ from langchain_adareason.runs.inputs import (
     own_variables,
     unsent_variables,
 )
+from langchain_adareason.runs.parts import Parts
+from langchain_adareason.runs.threads import blank_checkpointers
+from langchain_adareason.runs.tools.guard import ToolGuard
+from langchain_adareason.runs.tools.hosted import hosted_tools, hosted_tools_of
+from langchain_adareason.runs.tools.rules import ToolRules
 from langchain_adareason.tasks.context import check_unsent
 from langchain_adareason.tasks.example import Example
 
@@ -76,13 +85,23 @@ class Program:
         return cls(runnable, inputs or infer_inputs(runnable), digest([name, *outline(runnable)]))
 
     def check_columns(self, examples: Sequence[Example]) -> None:
-        """Say so if the inferred inputs leave out a column that the questions may need."""
+        """Say so if the inferred inputs leave out a history, a picture or a column that the questions may need."""
         placed = {*self.placed, *own_variables(self.runnable)}
 
         def unsent(example: Example) -> list[str]:
             return [name for name in unsent_variables(example, self.inputs(example)) if name not in placed]
 
+        for example in examples:
+            self.inputs(example)
         check_unsent([each for each in examples if each.variables], unsent, is_bare=is_bare(self.runnable))
+
+    @cached_property
+    def parts(self) -> Parts:
+        return Parts.of(self.runnable)
+
+    @cached_property
+    def has_checkpointer(self) -> bool:
+        return bool(self.parts.of_type(BaseCheckpointSaver))
 
     @cached_property
     def code(self) -> str:
@@ -127,22 +146,40 @@ class TrialScope(CallScope):
     """What a trial's stand-in is told, and what it saw."""
 
     trial: Trial
+    tools: ToolRules
     is_probe: bool = False
     """End the program at its first request to the stand-in."""
     asked: list[Request] = field(default_factory=list)
+    replies: list[AIMessage] = field(default_factory=list)
     exchange: tuple[str, str] | None = None
     exchanges: dict[Asked, Shown] = field(default_factory=dict)
     """Kept for a trial with an editor. An agent's later turn takes the place of its earlier ones."""
     opinions: dict[Asked, Opinion] = field(default_factory=dict)
 
+    @cached_property
+    def guard(self) -> ToolGuard:
+        return ToolGuard(self.tools, self)
+
     def run(self) -> Any:
-        """The program's answer, from the caller's event loop if there is one."""
-        program, config = self.trial.program, RunnableConfig(callbacks=[Meter(self)])
-        given = program.inputs(self.trial.example)
-        with self.entered():
-            if async_caller.get():
-                return answer_of(wait_for(program.runnable.ainvoke(given, config)), self.trial.example)
-            return answer_of(program.runnable.invoke(given, config), self.trial.example)
+        """The program's whole output, on a thread that has no past."""
+        program, given = self.trial.program, self.trial.program.inputs(self.trial.example)
+        config = RunnableConfig(callbacks=[self.guard, Meter(self)], configurable={"thread_id": str(uuid4())})
+        memory = blank_checkpointers() if program.has_checkpointer else nullcontext()
+        with self.entered(), self.guard.active(), memory:
+            output, graph = self._invoke(given, config), bare_model(program.runnable)
+            while (
+                isinstance(graph, Pregel) and graph.checkpointer and (answers := self.tools.approvals(output))
+            ):
+                output = self._invoke(Command(resume=answers), config)
+        return output
+
+    def _invoke(self, given: Any, config: RunnableConfig) -> Any:
+        runnable = self.trial.program.runnable
+        return (
+            wait_for(runnable.ainvoke(given, config))
+            if async_caller.get()
+            else runnable.invoke(given, config)
+        )
 
 
 def current_trial() -> TrialScope | None:
@@ -159,6 +196,9 @@ class _StandIn(Switchboard):
                 "The program called its model outside a run's trial: while it was being built, or from a thread "
                 "of its own. Use LangChain's ContextThreadPoolExecutor, so that the call can be counted."
             )
+        scope.guard.stop_on(
+            scope.tools.refusal((), hosted_tools_of(request.model) | hosted_tools(request.kwargs))
+        )
         scope.asked.append(request)
         if scope.is_probe:
             raise SeenEnough
@@ -174,5 +214,6 @@ class _StandIn(Switchboard):
                 scope.opinions[asked] = edit.route.reading.opinion(asked.message, reply)
         if trial.editor:
             scope.exchanges[asked] = Shown.of([*request.messages, reply])
+        scope.replies.append(reply)
         scope.exchange = (asked.message, reply_text(reply))
         return reply

@@ -51,6 +51,7 @@ class Session:
         self._shared = journal.shared_by(run_id)
         self._trials = self.journal.section("trials")
         self._reward_digest = task.reward_digest
+        self._tools = task.tools
         self.reopen()
 
     @classmethod
@@ -218,7 +219,7 @@ class Session:
             already_spent=already_spent,
             on_spend=self.task.options.get("on_progress"),
         )
-        self._player = Player(self.gate, self.task.reward, self._reward_digest)
+        self._player = Player(self.gate, self.task.reward, self._reward_digest, self._tools)
 
     def _fact(self, trial: Trial) -> Fact:
         if record := self._trials.get(trial.key):

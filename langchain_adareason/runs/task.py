@@ -12,6 +12,7 @@ from langchain_adareason.plural import counted
 from langchain_adareason.runs.identity import value_digest
 from langchain_adareason.runs.options import JudgedOptions
 from langchain_adareason.runs.program import Program
+from langchain_adareason.runs.tools.rules import ToolRules
 from langchain_adareason.runs.verdict import DEFAULT_MARGIN
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.rewards.base import Reward
@@ -71,6 +72,10 @@ class Task:
     @cached_property
     def examples(self) -> list[Example]:
         return [*self.training, *self.held_out, *self.unlabelled]
+
+    @cached_property
+    def tools(self) -> ToolRules:
+        return ToolRules.of(self.options)
 
     @property
     def budget(self) -> Budget:

@@ -64,8 +64,15 @@ def _whole(value: Any) -> Any:
 
 
 def question_key(inputs: Callable[[Example], Any] | None = None) -> Callable[[Example], str]:
-    """Tells questions apart by what the program is given, whatever its case and spacing."""
-    return lambda example: digest(_words(inputs(example) if inputs else example.text))
+    """Tells questions apart by their conversation and what the program is given, whatever the case and spacing."""
+
+    def key(example: Example) -> str:
+        words = _words(inputs(example) if inputs else example.text)
+        return digest(
+            [words, _words(example.conversation)] if example.history or example.has_media else words
+        )
+
+    return key
 
 
 def _words(given: Any) -> list[Any]:
@@ -73,8 +80,11 @@ def _words(given: Any) -> list[Any]:
         return [[str(name), _words(part)] for name, part in given.items()]
     if isinstance(given, list | tuple):
         return list(map(_words, given))
-    # A message's id is new each time.
-    return _words(given.content) if isinstance(given, BaseMessage) else str(given).casefold().split()
+    if isinstance(given, BaseMessage):
+        # Its id and those of its calls are new each time.
+        calls = [[call["name"], call["args"]] for call in getattr(given, "tool_calls", ())]
+        return _words([given.content, calls] if calls else given.content)
+    return str(given).casefold().split()
 
 
 def without_repeats(
@@ -96,6 +106,8 @@ def stratified_order(examples: Sequence[Example], seed: int) -> list[Example]:
     strata: defaultdict[tuple[str, ...], list[Example]] = defaultdict(list)
     for example, form in zip(examples, infer_forms(examples), strict=True):
         label = example.answer_text.strip().casefold() if form.kind in {"label", "yes_no"} else ""
+        if example.tool_calls is not None:
+            label = " ".join(sorted(call["name"] for call in example.tool_calls))
         strata[example.task or "", form.kind, label].append(example)
     placed = []
     for members in strata.values():

@@ -35,6 +35,8 @@ def create_tuning_graph(
     reward: RewardLike = None,
     embeddings: Embeddings | None = None,
     allow_tools: bool = False,
+    tool_results: Mapping[str, Any] | None = None,
+    redact: Callable[[str], str] | bool = True,
     folder: str | Path | None = None,
 ) -> Graph:
     """A graph that does what `tune` does. Its input is `examples`, `budget` and the rest of `TuningInput`.
@@ -50,6 +52,8 @@ def create_tuning_graph(
         reward: Grades the program's output. By rule, unless given.
         embeddings: Finds the nearest examples. all-MiniLM-L6-v2 by default.
         allow_tools: Consent to running the program's tools many times.
+        tool_results: By a tool's name, a value or a function of the call's arguments. That tool does not run.
+        redact: Rewrites each text of an example that is stored. By default private values get stand-ins.
         folder: Refuse any path outside this one. Give it wherever others can call the graph.
     """
     options = {
@@ -60,6 +64,8 @@ def create_tuning_graph(
         "reward": reward,
         "embeddings": embeddings,
         "allow_tools": allow_tools,
+        "tool_results": tool_results,
+        "redact": redact,
     }
     nodes = Nodes(model, options, Folder(folder), GraphRuns(checkpointer))
     context = TuningModels if isinstance(model, str) else None

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.messages import SystemMessage
-from langchain_core.prompts import ChatPromptTemplate
+from langchain_core.prompts import ChatPromptTemplate, MessagesPlaceholder
 from langgraph.config import get_stream_writer
 from langgraph.runtime import get_runtime
 
@@ -22,7 +22,7 @@ from langchain_adareason.runs.graphs.steps import (
     resumed_session,
     thread_name,
 )
-from langchain_adareason.tasks.example import Unlabelled
+from langchain_adareason.tasks.example import Example, Unlabelled
 from langchain_adareason.tasks.rewards.judge import JudgeReward
 from langchain_adareason.tasks.splits import as_examples
 from langchain_adareason.tuning.estimate import estimate_run
@@ -133,8 +133,10 @@ class Nodes:
         if form.system and given["program"]:
             raise UsageError("This graph has a program of its own, so leave `system` empty.")
         if form.system:
-            prompt = ChatPromptTemplate([SystemMessage(form.system), ("human", "{question}")])
-            given["program"] = prompt.pipe
+            rows = [*record["training"], *record["held_out"], *record["unlabelled"]]
+            is_chat = any(each.history or each.has_media for each in map(Example.model_validate, rows))
+            turns: Any = MessagesPlaceholder("messages") if is_chat else ("human", "{question}")
+            given["program"] = ChatPromptTemplate([SystemMessage(form.system), turns]).pipe
         given |= {
             name: value
             for name, value in form
