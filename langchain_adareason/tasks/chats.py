@@ -13,7 +13,7 @@ _ROLES = {
         "system": "system developer",
         "user": "user human",
         "assistant": "assistant ai gpt model bot function_call",
-        "tool": "tool function observation function_call_output",
+        "tool": "tool function observation ipython function_call_output",
     }.items()
     for name in names.split()
 }
@@ -25,6 +25,8 @@ _CONTENT = ("content", "value", "parts", "text", "output")
 # What holds a call or a result: a block's type for some providers, and a key for others.
 _CALLS = ("tool_use", "tool_call", "function", "function_call", "functionCall", "toolUse")
 _RESULTS = ("tool_result", "function_response", "functionResponse", "toolResult")
+_SHOWN = ("text", "image", "image_url", "input_image", "audio", "file", "document")
+_WEIGHTS = ("weight", "train", "loss")
 _IDS = ("tool_call_id", "tool_use_id", "toolUseId", "call_id")
 
 
@@ -66,6 +68,13 @@ def turns_of(value: Any, depth: int = 0) -> list[Turn]:
     return [turn for part in parts for turn in part] if all(parts) else []
 
 
+def unknown_role(value: Any) -> str:
+    """The first role in a list of messages that is none of the known ones, if there is one."""
+    messages = [each for each in value if isinstance(each, Mapping)] if isinstance(value, list) else []
+    roles = (str(each.get("role") or each.get("from") or "") for each in messages)
+    return next((role for role in roles if role and not _role(role)), "")
+
+
 def call_of(given: Any) -> Call:
     """A call in any provider's form. It has no name if it is none."""
     if not isinstance(given, Mapping):
@@ -80,7 +89,7 @@ def _turns(message: Mapping[str, Any]) -> list[Turn]:
     name = message.get("role") or message.get("from") or message.get("type")
     if name == "constructor" and isinstance(path := message.get("id"), list) and path:
         name = path[-1]
-    role = _ROLES.get(str(name).strip().lower().removesuffix("chunk").removesuffix("message"))
+    role = _role(name)
     fields = message.get("data") or message.get("kwargs") or message
     if role is None or not isinstance(fields, Mapping):
         return []
@@ -89,14 +98,7 @@ def _turns(message: Mapping[str, Any]) -> list[Turn]:
         content, calls = None, content or fields
     elif not fields.keys() & {*_CONTENT, "tool_calls", "function_call"}:
         return []
-    blocks = [
-        _block(each) for each in (content if isinstance(content, list) else [content]) if each is not None
-    ]
-    # An object that is the whole content is data, whatever its keys.
-    if isinstance(content, Mapping) and (
-        role == "tool" or "text" not in content or blocks[0].get("type") != "text"
-    ):
-        blocks = [_block(json.dumps(content, ensure_ascii=False, default=str))]
+    blocks = _blocks(content, role)
     results = [_result(block) for block in blocks if _is(block, _RESULTS)]
     calls = _listed(calls) or [block for block in blocks if _is(block, _CALLS)]
     said = [b for b in blocks if not (_is(b, (*_CALLS, *_RESULTS, *_THOUGHT_BLOCKS)) or b.get("thought"))]
@@ -106,11 +108,13 @@ def _turns(message: Mapping[str, Any]) -> list[Turn]:
         tuple(map(call_of, calls)),
         tuple(said) if any(block.get("type") != "text" for block in said) else (),
         str(_first(fields, (*_IDS, "name")) or ""),
-        all(
-            str(fields.get(mark)).lower() not in {"0", "0.0", "false"} for mark in ("weight", "train", "loss")
-        ),
+        not any(str(fields.get(mark)).lower() in {"0", "0.0", "false"} for mark in _WEIGHTS),
     )
     return [*results, turn] if said or not results else results
+
+
+def _role(name: Any) -> str | None:
+    return _ROLES.get(str(name).strip().lower().removesuffix("chunk").removesuffix("message"))
 
 
 def _result(block: Mapping[str, Any]) -> Turn:
@@ -120,14 +124,27 @@ def _result(block: Mapping[str, Any]) -> Turn:
     return turn._replace(answers=str(_first(result, (*_IDS, "id", "name")) or ""))
 
 
+def _blocks(content: Any, role: str) -> list[Mapping[str, Any]]:
+    """The parts of a message's content. Data, such as the rows that a tool found, is one text of JSON."""
+    given = content if isinstance(content, list) else [content]
+    blocks = [_block(each) for each in given if each is not None]
+    if isinstance(content, Mapping):
+        is_data = role == "tool" or blocks[0].get("type") != "text"
+    else:
+        is_data = role == "tool" and not all(_is(b, _SHOWN) or _is(b, _RESULTS) for b in blocks)
+    return [_block(json.dumps(content, ensure_ascii=False, default=str))] if is_data else blocks
+
+
 def _block(given: Any) -> Mapping[str, Any]:
     if not isinstance(given, Mapping):
         return {"type": "text", "text": str(given)}
     # Parquet, and the dumps of Gemini's client, fill in every key that any block has.
     block = {name: value for name, value in given.items() if value is not None}
+    if "type" in block:
+        block["type"] = str(block["type"])
     if "json" in block:
         return _block(json.dumps(block["json"], ensure_ascii=False, default=str))
-    is_text = str(block.get("type", "text")) in _TEXT_BLOCKS and not block.get("thought")
+    is_text = block.get("type", "text") in _TEXT_BLOCKS and not block.get("thought")
     if is_text and ("text" in block or "type" in block):
         return _block(str(block.get("text", "")))
     return block

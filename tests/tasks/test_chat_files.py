@@ -10,6 +10,7 @@ from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, Tool
 from langchain_adareason import Example, load_examples
 from langchain_adareason.digest import digest
 from langchain_adareason.errors import UsageError
+from langchain_adareason.rewards import RuleReward
 
 pytestmark = pytest.mark.filterwarnings("error::UserWarning")
 
@@ -123,6 +124,15 @@ def test_calls_in_several_rounds_are_all_wanted():
         {"inputs": {"ask": Q}, "outputs": {"messages": CHATS["openai"]}},
     ):
         assert (one(row).question, one(row).tool_calls) == (Q, CALLS)
+
+
+def test_rows_that_a_tool_found_and_a_providers_own_blocks_are_no_pictures():
+    found = [{"id": 7, "type": "order"}]
+    searched = said([{"type": "server_tool_use", "name": "web_search"}, {"type": "text", "text": "Yes"}])
+    example = one(
+        {"messages": [user(Q), calling(CALLS[0]), returned(found), searched, user("Sure?"), searched]}
+    )
+    assert [each.content for each in example.messages[2:]] == [json.dumps(found), "Yes", "Sure?"]
 
 
 def test_results_find_their_calls_in_any_order():
@@ -243,6 +253,21 @@ def test_a_picture_is_kept(given, kept):
 def test_a_picture_that_is_kept_elsewhere_is_an_error():
     with pytest.raises(UsageError, match="holds no text, picture or file"):
         one({"messages": [user([{"type": "image"}, {"type": "text", "text": Q}]), said("cat")]})
+
+
+def test_an_unknown_role_is_named():
+    with pytest.raises(UsageError, match="item 1 has a message with the role 'agent' in column 'messages'"):
+        one({"messages": [user(Q), {"role": "agent", "content": "swap"}]})
+
+
+def test_the_default_reward_passes_a_right_agent_in_its_own_words():
+    examples = load_examples(
+        [{"messages": CHATS["openai"]}, {"messages": [user("Hi"), said("Hello there!")]}]
+    )
+    reward = RuleReward().prepare(examples)
+    runs = [[*MESSAGES[:-1], AIMessage("All swapped.")], [HumanMessage("Hi"), AIMessage("Good morning.")]]
+    scores = [[reward.grade({"messages": run}, example).score for example in examples] for run in runs]
+    assert scores == [[1, 0], [0, 1]]
 
 
 def test_a_plain_row_is_the_example_that_runs_have_stored():

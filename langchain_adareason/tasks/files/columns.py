@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from statistics import median
 
 from langchain_adareason.errors import UsageError
-from langchain_adareason.tasks.chats import turns_of
+from langchain_adareason.tasks.chats import turns_of, unknown_role
 from langchain_adareason.tasks.context import HEADING, column_key
 from langchain_adareason.tasks.files.cells import structured
 from langchain_adareason.tasks.files.choices import choice_columns
@@ -110,6 +110,7 @@ class Columns:
             offered = parts["question"] if self.named["question"] else matching(_CHAT, names)
             chats = [name for name in offered if _has_reply(table, name, ends=("assistant", "tool"))]
             parts["question"], parts["answer"] = chats[:1] or parts["question"], chats[:1]
+        _check_roles(table, parts["question"])
         for part in self.required:
             if not (parts[part] or (part == "answer" and parts["tool_calls"])):
                 raise UsageError(
@@ -227,6 +228,16 @@ def _has_reply(table: Table, name: str, ends: tuple[str, ...] = ("assistant",)) 
     """Whether a column holds conversations that go on after the user's last turn."""
     chats = (turns_of(structured(row.get(name))) for row in table.sample)
     return any(len(turns) > 1 and turns[-1].role in ends for turns in chats)
+
+
+def _check_roles(table: Table, questions: list[str]) -> None:
+    name = questions[0] if len(questions) == 1 else ""
+    for place, row in table.rows.items():
+        if isinstance(row, dict) and (role := unknown_role(row.get(name))):
+            raise UsageError(
+                f"{place} has a message with the role {role[:40]!r} in column {name!r}; "
+                "use system, user, assistant or tool."
+            )
 
 
 def _asserts_answers(table: Table, name: str) -> bool:

@@ -30,7 +30,7 @@ def parted(turns: Sequence[Turn]) -> tuple[list[Turn], list[Turn]]:
 
 def reply_of(row: Mapping[str, Any], parts: Mapping[str, list[str]]) -> list[Turn]:
     """All that follows the user's last turn, where the answer's column holds an assistant's turns."""
-    if len(parts["answer"]) != 1:
+    if len(parts.get("answer", ())) != 1:
         return []
     [column] = parts["answer"]
     asked, reply = parted(turns_of(structured(row.get(column))))
@@ -141,24 +141,23 @@ def _messages(turns: Sequence[Turn], column: str) -> list[BaseMessage]:
     waiting: list[tuple[str, str]] = []
     ids = (f"call{number:05}" for number in count(1))  # Mistral takes nine letters or digits
     for turn in turns:
+        if turn.role == "assistant":
+            wanted = zip(turn.calls, wanted_calls(turn.calls, column), strict=True)
+            calls: list[Any] = [{**each, "id": call.id or next(ids)} for call, each in wanted]
+            waiting += [(call["id"], call["name"]) for call in calls]
+            # Some files give each of several parallel calls a turn of its own.
+            if calls and not turn.text and messages and isinstance(before := messages[-1], AIMessage):
+                messages[-1] = AIMessage(before.content, tool_calls=[*before.tool_calls, *calls])
+            elif calls or turn.text:
+                messages.append(AIMessage(turn.text, tool_calls=calls))
+            continue
         content: Any = [_block(block, column) for block in turn.blocks] or turn.text
-        if turn.role == "system":
-            messages.append(SystemMessage(content))
-        elif turn.role == "tool" and waiting:
+        if turn.role == "tool" and waiting:
             waiting.remove(call := next((each for each in waiting if turn.answers in each), waiting[0]))
             messages.append(ToolMessage(content, tool_call_id=call[0]))
-        elif turn.role != "assistant":
-            messages.append(HumanMessage(content))
-        elif turn.calls or turn.text:
-            calls = [
-                {**wanted, "id": call.id or next(ids)}
-                for call, wanted in zip(turn.calls, wanted_calls(turn.calls, column), strict=True)
-            ]
-            # Some files give each of several parallel calls a turn of its own.
-            if waiting and calls and not turn.text and isinstance(before := messages[-1], AIMessage):
-                calls, turn = [*before.tool_calls, *calls], turn._replace(text=messages.pop().text)  # noqa: PLW2901
-            waiting = [(str(call["id"]), str(call["name"])) for call in calls]
-            messages.append(AIMessage(turn.text, tool_calls=calls))
+        else:
+            waiting.clear()
+            messages.append(SystemMessage(content) if turn.role == "system" else HumanMessage(content))
     return messages
 
 

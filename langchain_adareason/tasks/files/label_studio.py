@@ -77,4 +77,4 @@ def _results(annotation: Mapping[str, Any]) -> _Results:
                 found[result["from_name"]].append({"text": value.get("text"), "label": each})
             else:
                 found[result["from_name"]].append(" > ".join(each) if kind == "taxonomy" else each)
-    return {control: sorted(values, key=str) for control, values in found.items()}
+    return {str(control): sorted(values, key=str) for control, values in found.items()}

@@ -11,6 +11,7 @@ from pydantic_core import to_jsonable_python
 
 from langchain_adareason.digest import digest
 from langchain_adareason.errors import UsageError
+from langchain_adareason.tasks.chats import Turn
 from langchain_adareason.tasks.example import Example, calls_text
 from langchain_adareason.tasks.files.cells import is_blank, structured
 from langchain_adareason.tasks.files.choices import with_letters
@@ -117,18 +118,20 @@ def _examples(table: Table, columns: Columns, first_choice: int | None, source: 
     faults = unreferenced(table, columns)
     referenced = without(table, faults)
     parts = columns.resolve(referenced) if referenced.names else {}
-    faults |= untrusted(referenced, columns, parts)
+    replies = {place: reply_of(row, parts) for place, row in referenced.rows.items() if isinstance(row, dict)}
+    faults |= untrusted(referenced, columns, parts, replies)
     table = without(table, faults)
-    reader, examples = _reader(table, columns, parts), []
+    reader, examples = _reader(table, columns, parts, replies), []
     for place, row in table.rows.items():
         with _naming(place):
-            examples.append(row if isinstance(row, Example) else reader.example(row))
+            examples.append(row if isinstance(row, Example) else reader.example(row, replies[place]))
     if parts.get("answer"):
         examples = with_letters(examples, parts["answer"][0], parts["choices"], first_choice)
     for (place, row), example in zip(table.rows.items(), examples, strict=True):
         if not isinstance(row, Example):
             with _naming(place):
-                sides = table.records[place].source if place in table.records else reader.source(row, example)
+                record = table.records.get(place)
+                sides = record.source if record else reader.source(row, replies[place], example)
             example.source.update(to_jsonable_python(sides, bytes_mode="base64", fallback=str))
     _check_conflicts(dict(zip(table.rows, examples, strict=True)))
     if faults:
@@ -146,12 +149,14 @@ def _naming(place: str) -> Iterator[None]:
         raise UsageError(f"{place} {error}") from None
 
 
-def _reader(table: Table, columns: Columns, parts: dict[str, list[str]]) -> RowReader:
+def _reader(
+    table: Table, columns: Columns, parts: dict[str, list[str]], replies: dict[str, list[Turn]]
+) -> RowReader:
     rows = [row for row in table.rows.values() if isinstance(row, dict)]
     is_list = None
     if parts.get("answer") and columns.named["alternatives"] is not None:
         is_list = parts["answer"][0] in parts["alternatives"]
-    closings = Closings(reply_of(row, parts) for row in rows)
+    closings = Closings(replies.get(place, []) for place in table.rows)
     are_offered = any(structured(row.get(name)) for row in rows for name in ("tools", "functions"))
     has_calls = any(not is_blank(row.get(name)) for row in rows for name in parts["tool_calls"])
     is_of_tools = columns.grades_calls and (closings.has_calls or has_calls or are_offered)

@@ -7,9 +7,9 @@ from typing import Any
 
 from langchain_adareason.errors import UsageError
 from langchain_adareason.plural import counted
+from langchain_adareason.tasks.chats import Turn
 from langchain_adareason.tasks.files.cells import is_blank, structured
 from langchain_adareason.tasks.files.columns import FAILED, SAID, Columns, matching
-from langchain_adareason.tasks.files.exchanges import reply_of
 from langchain_adareason.tasks.files.exports import run_marks
 from langchain_adareason.tasks.files.table import Table
 
@@ -29,12 +29,14 @@ def unreferenced(table: Table, columns: Columns) -> dict[str, str]:
     return {place: "without a reference" for place, mark in marks.items() if mark in lacking}
 
 
-def untrusted(table: Table, columns: Columns, parts: Mapping[str, list[str]]) -> dict[str, str]:
+def untrusted(
+    table: Table, columns: Columns, parts: Mapping[str, list[str]], replies: Mapping[str, list[Turn]]
+) -> dict[str, str]:
     """Why a row is left out, by its place, where its answer is a model's that is bad or was never checked."""
     if not (wanted := [*parts.get("answer", ()), *parts.get("tool_calls", ())]):
         return {}
     rows = {place: row for place, row in table.rows.items() if isinstance(row, dict)}
-    is_chat = any(reply_of(row, parts) for row in table.sample)
+    is_chat = any(replies.values())
     is_said = is_chat or bool(matching(SAID, wanted))
     # Beside a model's `output`, an `answer` is the truth, and the verdicts are on the output.
     is_judged = is_said or bool(matching("answer", wanted) and not matching(SAID, table.names))
@@ -44,8 +46,7 @@ def untrusted(table: Table, columns: Columns, parts: Mapping[str, list[str]]) ->
     names = [name for name in matching("|".join(map(str.lower, verdicts)), table.names) if name not in wanted]
     faults = {}
     for place, row in rows.items():
-        reply = reply_of(row, parts) if is_chat else []
-        if not all(turn.is_trained for turn in reply if turn.role == "assistant"):
+        if not all(turn.is_trained for turn in replies[place] if turn.role == "assistant"):
             faults[place] = "whose reply has weight 0"
         for name in names:
             if _is_bad(row.get(name)):

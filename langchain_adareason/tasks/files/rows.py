@@ -8,7 +8,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from langchain_adareason.errors import UsageError
-from langchain_adareason.tasks.chats import turns_of
+from langchain_adareason.tasks.chats import Turn, turns_of
 from langchain_adareason.tasks.context import column_key, variable_text
 from langchain_adareason.tasks.example import Example, ToolCall, Unlabelled
 from langchain_adareason.tasks.files.answers import PLURAL, listed_answers, worked_out
@@ -20,12 +20,13 @@ from langchain_adareason.tasks.files.exchanges import (
     asked_in,
     listed_calls,
     parted,
-    reply_of,
     wanted_calls,
 )
 from langchain_adareason.tasks.files.exports import ASSERTIONS, asserted_answers
 
 _MAX_ANSWERS = 500
+_Cells = dict[str, dict[str, Any]]
+"""A row's values by part, and then by column."""
 
 
 @dataclass
@@ -42,7 +43,7 @@ class RowReader:
     guesses: dict[str, None] = field(default_factory=dict)
     """What the user should be warned of."""
 
-    def example(self, row: dict[str, Any]) -> Example:
+    def example(self, row: dict[str, Any], reply: list[Turn]) -> Example:
         """Raises `UsageError` with the rest of a sentence that starts with the row's place."""
         by_key = {column_key(name): value for name, value in row.items()}
         cells = {
@@ -56,12 +57,11 @@ class RowReader:
         }
         if not (columns := [*cells["answer"], *cells["tool_calls"]]):
             return Unlabelled(**asked)
-        asked["tool_calls"] = self._tool_calls(row, cells)
-        answers, working = self._answers(row, cells) if cells["answer"] else ([], "")
+        asked["tool_calls"] = self._tool_calls(row, cells, reply)
+        answers, working = self._answers(row, cells, reply) if cells["answer"] else ([], "")
         if not answers:
-            if asked["tool_calls"] is None or all(
-                map(is_blank, (cells["answer"] | cells["tool_calls"]).values())
-            ):
+            is_empty = all(map(is_blank, (cells["answer"] | cells["tool_calls"]).values()))
+            if is_empty or asked["tool_calls"] is None:
                 none = ", with [] for no tool call," * bool(cells["tool_calls"])
                 raise UsageError(
                     f"has no answer in column {columns[0]!r}; fill it in{none} or remove the row."
@@ -82,12 +82,12 @@ class RowReader:
         rationale = _joined(cells["rationale"]) or working or None
         return Example(**asked, answer=answer, alternatives=alternatives, rationale=rationale)
 
-    def source(self, row: dict[str, Any], example: Example) -> dict[str, Any]:
+    def source(self, row: dict[str, Any], reply: list[Turn], example: Example) -> dict[str, Any]:
         """The sides of a flat row, under the names of its columns."""
         inputs = {name: row.get(name) for name in self.parts["question"]}
         outputs = {name: row.get(name) for name in self.parts["answer"]}
         for name in outputs if len(outputs) == 1 else ():
-            if reply := reply_of(row, self.parts):
+            if reply and (self.closings or not any(turn.calls for turn in reply)):
                 outputs[name] = as_dicts(reply, name)
             elif example.has_answer:
                 outputs[name] = example.answer
@@ -98,14 +98,13 @@ class RowReader:
             "outputs": outputs | dict.fromkeys(self.parts["tool_calls"], example.tool_calls),
         }
 
-    def _asked(self, row: dict[str, Any], cells: dict[str, dict[str, Any]]) -> dict[str, Any]:
+    def _asked(self, row: dict[str, Any], cells: _Cells) -> dict[str, Any]:
         variables = self._variables(row)
         [(column, value), *others] = cells["question"].items()
         if not others and (turns := turns_of(structured(value))):
             asked = asked_in(turns, column, keeps_reply=column not in cells["answer"])
-            variables = {name: each for name, each in variables.items() if name != column} | asked[
-                "variables"
-            ]
+            variables.pop(column, None)
+            variables |= asked["variables"]
             is_picture = bool(asked.get("messages") and isinstance(asked["messages"][-1].content, list))
         else:
             asked, is_picture = {"question": _joined(cells["question"])}, False
@@ -113,11 +112,11 @@ class RowReader:
             raise UsageError(f"has no question in column {column!r}; fill it in or remove the row.")
         return asked | {"variables": variables}
 
-    def _tool_calls(self, row: dict[str, Any], cells: dict[str, dict[str, Any]]) -> list[ToolCall] | None:
+    def _tool_calls(self, row: dict[str, Any], cells: _Cells, reply: list[Turn]) -> list[ToolCall] | None:
         for column, value in cells["tool_calls"].items():
             is_ungraded = value is None and column in row  # as in an Example
             return listed_calls(value, column) if self.has_calls and not is_ungraded else None
-        if self.closings and (reply := reply_of(row, self.parts)):
+        if self.closings and reply:
             return wanted_calls((call for turn in reply for call in turn.calls), self.parts["answer"][0])
         return None
 
@@ -133,16 +132,17 @@ class RowReader:
             variables.update(variables.pop("variables"))
         return variables
 
-    def _answers(self, row: dict[str, Any], cells: dict[str, dict[str, Any]]) -> tuple[list[Any], str]:
+    def _answers(self, row: dict[str, Any], cells: _Cells, reply: list[Turn]) -> tuple[list[Any], str]:
         """The accepted answers, and the working that led to the first."""
         [(column, value), *others] = cells["answer"].items()
+        found: list[Any]
         if others:
             found = [{name: each for name, each in cells["answer"].items() if not is_blank(each)}]
         elif ASSERTIONS.fullmatch(column):
             found = self._asserted(row, column)
-        elif self.closings and (reply := reply_of(row, self.parts)):
+        elif self.closings and reply:
             found = [self.closings.answer(reply)]
-        elif column in cells["question"] and _last_role(value) != "assistant":
+        elif column in cells["question"] and not (reply and reply[-1].role == "assistant"):
             found = []
         else:
             found = listed_answers(value, column, is_list=self.is_list)
@@ -173,10 +173,6 @@ class RowReader:
 
     def _guess(self, text: str) -> None:
         self.guesses[text] = None
-
-
-def _last_role(value: Any) -> str | None:
-    return next((turn.role for turn in reversed(turns_of(structured(value)))), None)
 
 
 def _joined(cells: dict[str, Any]) -> str:
