@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 from langchain_core.messages import AIMessage
 
 from langchain_adareason.models.messages import was_cut_off
+from langchain_adareason.prompting.sites import sentences
 from langchain_adareason.prompting.template import NAME_IN_BRACES
 from langchain_adareason.stored import whole_characters
 from langchain_adareason.tasks.reading.reply import without_thinking
 
-_QUOTED_WORDS = 6
 _FEWEST_WORDS = 3
 _ROOM_FOR_CHATTER = 500
 _LEAD_IN = re.compile(
@@ -43,8 +43,10 @@ def whole_text(reply: AIMessage | None) -> str:
     return text
 
 
-def checked_instruction(text: str, *, original: str, frozen: Sequence[str], max_length: int) -> str:
-    """The instruction in `text`, with any frozen part that it lost put back at its end."""
+def checked_instruction(
+    text: str, *, original: str, frozen: Sequence[str], max_length: int, only_adds: bool = False
+) -> str:
+    """The instruction in `text`, with any frozen part that it lost put back, or all of `original` if it only adds."""
     if lead_in := _LEAD_IN.match(text):
         text = text[lead_in.end() :]
     text = _SIGN_OFF.split(text[: 2 * max_length + _ROOM_FOR_CHATTER], maxsplit=1)[0].strip()
@@ -59,6 +61,7 @@ def checked_instruction(text: str, *, original: str, frozen: Sequence[str], max_
         raise MalformedError("it is talk about the task, not an instruction")
     text = " ".join([text, *(part for part in frozen if part not in text)])
     check_placeholders(text, original)
+    text = _with_sentences_of(original, text) if only_adds else text
     if len(text) > max_length:
         raise MalformedError(f"it is longer than {max_length} characters")
     return text
@@ -77,17 +80,6 @@ def check_placeholders(text: str, original: str) -> None:
         raise MalformedError(f"it {'lost' if name in had else 'invented'} the placeholder {{{name}}}")
 
 
-def check_quotes_nothing(text: str, original: str, questions: Iterable[str]) -> None:
-    """Raise if `text` repeats a run of words from a question, unless the first instruction did."""
-    new, old = (f" {' '.join(_words(each))} " for each in (text, original))
-    for question in questions:
-        words = _words(question)
-        length = min(_QUOTED_WORDS, len(words))
-        runs = (f" {' '.join(words[at : at + length])} " for at in range(len(words) - length + 1))
-        if length >= _FEWEST_WORDS and any(run in new and run not in old for run in runs):
-            raise MalformedError("it quotes a training question")
-
-
 def tag_suffix(texts: Iterable[str]) -> str:
     """Makes tags that none of `texts` contains, so that an echo of them cannot end a tag early."""
     joined, suffix = "".join(texts), ""
@@ -104,13 +96,17 @@ def tagged(text: str, tag: str) -> str:
     return inside.strip()
 
 
+def _with_sentences_of(original: str, text: str) -> str:
+    """`text` if it has every sentence of `original`, and otherwise `original` followed by what it adds."""
+    if all(each.strip() in text for each in sentences(original)):
+        return text
+    added = (each for each in sentences(text) if each.strip() not in original and not placeholders(each))
+    return f"{original.rstrip()}\n{''.join(added).strip()}".rstrip()
+
+
 def _unfenced(text: str) -> str:
     first, _, rest = text.partition("\n")
     body, _, last = rest.rpartition("\n")
     return (
         body.strip() if first.startswith("```") and last.startswith("```") and "\n```" not in body else text
     )
-
-
-def _words(text: str) -> list[str]:
-    return re.findall(r"\w+", text.casefold())

@@ -11,6 +11,7 @@ from langchain_adareason.adv_cot.workspace import Workspace
 from langchain_adareason.models.messages import fenced
 from langchain_adareason.prompting.judging import verdict_offset
 from langchain_adareason.stored import whole_characters
+from langchain_adareason.tasks.privacy import private_values
 from langchain_adareason.tasks.rewards.base import RIGHT
 
 _LONGEST_DEMONSTRATION = 2500
@@ -38,7 +39,7 @@ class Draft:
                 return self._changed("(no instruction)", instruction="")
             candidate = self._instruction() if self._part == "instruction" else self._demonstrations()
         except MalformedError as error:
-            excerpt, candidate = self._reply[:_LONGEST_EXCERPT], None
+            excerpt, candidate = work.run.screened(self._reply)[:_LONGEST_EXCERPT], None
             work.record(self._proposal(text=excerpt, status="malformed", reason=str(error)))
         is_seeding = self._part == "demonstrations" and not self._incumbent.demonstrations
         progress.attempts = work.settings.candidates if is_seeding else progress.attempts + 1
@@ -63,10 +64,13 @@ class Draft:
         if self._work.settings.frozen and is_generator:
             sections["Parts to keep"] = "\n".join(frozen)
             task += f" {wording.KEEP_FROZEN}"
+        if only_adds := is_generator and run.only_adds:
+            task += f" {wording.KEEP_SENTENCES}"
         text = checks.checked_instruction(
-            self._ask(sections, task), original=original, frozen=frozen, max_length=limit
+            self._ask(sections, task), original=original, frozen=frozen, max_length=limit, only_adds=only_adds
         )
         self._work.objective.check_instruction(self._work, text, original)
+        text = run.screened(text)
         return self._changed(text, instruction=text)
 
     def _demonstrations(self) -> Candidate | None:
@@ -91,7 +95,7 @@ class Draft:
         answers = work.answers(work.progress.prompts, work.progress.batch)
         wrong = [case for case in answers if not case.is_real]
         cases = [case for case in answers if case.is_real] + work.rationales(wrong)
-        return list(filter(_fits, (case.demonstration() for case in cases)))[: work.run.demonstrations]
+        return list(filter(_fits, map(work.demonstration, cases)))[: work.run.demonstrations]
 
     def new_example(self, old: Demonstration) -> Demonstration:
         """A whole new example, whose answer no one checks."""
@@ -118,11 +122,21 @@ class Draft:
             if _letter(text) != _letter(old.decision):
                 raise MalformedError("its verdict is missing or wrong")
             return old.model_copy(update={"decision": text})
-        # The user's own parser and reward decide, as if the model had given this reply.
-        trial = self._work.trial(self._work.baseline, old.source or 0, reply=text)
-        if self._work.session.play([trial])[0].score < RIGHT:
+        if not self._is_right(text, old):
             raise MalformedError("its answer is wrong")
         return old.model_copy(update={"output": text})
+
+    def _is_right(self, reply: str, shown: Demonstration) -> bool:
+        """The user's own parser and reward decide, as if the model had given this reply."""
+        work = self._work
+        trial = partial(work.trial, work.baseline, shown.source or 0)
+        [outcome] = work.session.play([trial(reply=reply)])
+        if outcome.score < RIGHT and outcome.exchange and outcome.exchange[0] != shown.input:
+            # The reply speaks of stand-ins, and the reference of the values that they stand for.
+            for values in zip(private_values(shown.input), private_values(outcome.exchange[0]), strict=False):
+                reply = reply.replace(*values)
+            [outcome] = work.session.play([trial(reply=reply)])
+        return outcome.score >= RIGHT
 
     def _ask(self, sections: dict[str, str], task: str) -> str:
         progress = self._work.progress

@@ -58,11 +58,11 @@ def proposer(work: Workspace) -> Node:
     sections = {"Instruction": getattr(progress.prompts, side).instruction or "(none)"}
     hard = work.objective.hard_cases(work)
     for number, (case, told) in enumerate(hard, 1):
-        facts = {"question": case.question, "answer given": case.answer, **told}
+        facts = work.run.redacted({"question": case.question, "answer given": case.answer, **told})
         sections |= {f"Case {number}, {title}": text for title, text in facts.items()}
     reply = work.write("proposer", f"{fenced(sections)}\n\n{wording.PROPOSER[side, part]}")
     with contextlib.suppress(MalformedError):
-        progress.feedback = whole_text(reply)[:_LONGEST_FEEDBACK]
+        progress.feedback = work.run.screened(whole_text(reply))[:_LONGEST_FEEDBACK]
     if side == "generator":
         progress.shown = sorted({*progress.shown, *(case.example for case, _ in hard)})
     return "modifier"

@@ -1,11 +1,12 @@
 """Telling whether a written instruction quotes an example, whose text is one user's and may be hostile."""
 
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
 
 from langchain_adareason.prompting.sites import sentences
 from langchain_adareason.tasks.detectors import DATE_OR_AMOUNT
+from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.privacy import private_values, redacted
 from langchain_adareason.tasks.reading.words import words
 
@@ -16,6 +17,15 @@ _REWORDED = 0.8
 _FIRST_UNSPACED_LETTER = "\u0e00"
 _LINK = re.compile(r"(?i)(?:https?://|www\.)[^\s\"'<>)]*\w|[\w-]+\.(?:example|test)\b")
 _LONG_NUMBER = re.compile(r"(?<![\d.])\d(?:-?\d){5,}(?<!00)(?!\d)")
+
+
+def texts_of(examples: Iterable[Example]) -> list[str]:
+    """All that the people behind the examples wrote, or that was filled in about them."""
+    return [
+        text
+        for each in examples
+        for text in (each.text, *(turn.text for turn in each.history), *map(str, each.variables.values()))
+    ]
 
 
 class Quotes:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from langchain_adareason.adv_cot import wording
 from langchain_adareason.adv_cot.checks import placeholders
@@ -17,6 +17,7 @@ from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.prompting.template import NAME_IN_BRACES
 from langchain_adareason.prompting.vote import Strategy
 from langchain_adareason.runs.estimate import PROMPT_TOKENS, Estimate, typical_call
+from langchain_adareason.runs.identity import value_digest
 from langchain_adareason.runs.journal import Journal
 from langchain_adareason.runs.preview import Preview
 from langchain_adareason.runs.program import Trial
@@ -25,6 +26,7 @@ from langchain_adareason.runs.task import Task
 from langchain_adareason.runs.verdict import FEWEST_PAIRS
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.forms import infer_forms
+from langchain_adareason.tasks.privacy import labels_of, private_values, redacted
 
 if TYPE_CHECKING:
     from langchain_adareason.adv_cot.objectives.base import Objective
@@ -35,6 +37,7 @@ _VERDICT_BUDGET = 0.3
 _STUDY_BUDGET = 0.18
 _FEWEST_STUDIED = 4
 _ROOM_TO_GROW = 600
+_Texts = TypeVar("_Texts")
 
 
 @dataclass(frozen=True)
@@ -139,6 +142,24 @@ class Run:
         return [wording.ANSWER_LINE] if ours else self.settings.frozen
 
     @property
+    def only_adds(self) -> bool:
+        """Whether every sentence of the user's instruction must stay."""
+        return self.objective.keeps_sentences and bool(self.settings.instruction) and not self.settings.frozen
+
+    @cached_property
+    def kept(self) -> frozenset[str]:
+        """What is no example's own: the labels, and the values in the user's instruction."""
+        return labels_of(self.examples).union(private_values(self.baseline.instruction))
+
+    def redacted(self, texts: _Texts) -> _Texts:
+        """Those of one example, as they may be stored and shown."""
+        return redacted(texts, self.options.get("redact", True), keep=self.kept)
+
+    def screened(self, written: str) -> str:
+        """What the proposer or the modifier wrote. It is no example's text, which a user's function expects."""
+        return written if callable(self.options.get("redact")) else self.redacted(written)
+
+    @property
     def max_length(self) -> int:
         return self.settings.max_length or len(self.baseline.instruction) + _ROOM_TO_GROW
 
@@ -146,6 +167,7 @@ class Run:
     def identity(self) -> dict[str, Any]:
         """What must stay the same for the run to be resumed."""
         models = {f"{role}'s model": model_identity(model) for role, model in self.models.items()}
+        redact = self.options.get("redact", True)
         return {
             "optimiser": "optimize_prompt",
             "model": models.pop("generator's model"),
@@ -153,6 +175,7 @@ class Run:
             **self.task.identity,
             "budget": self.task.budget_identity,
             **self.settings.model_dump(exclude={"budget", "max_concurrency", "review"}),
+            **({} if redact is True else {"redact": value_digest(redact)}),
         }
 
     @cached_property

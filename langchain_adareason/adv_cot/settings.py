@@ -58,7 +58,8 @@ class Settings(RunSettings):
         default=False, description="Pause before a change is kept, to accept, edit or reject it."
     )
     frozen: list[str] = Field(
-        default_factory=list, description="Parts of the instruction to keep word for word."
+        default_factory=list,
+        description="Parts of the instruction to keep word for word. With none, the default objective keeps all.",
     )
     max_length: int | None = Field(
         default=None,

@@ -76,4 +76,5 @@ REWORK: dict[Side, str] = {
     ),
 }
 KEEP_PLACEHOLDERS = "It must contain these placeholders, and no others: {names}."
+KEEP_SENTENCES = "Keep each of its sentences word for word, and add to them."
 KEEP_FROZEN = "The parts to keep must stay word for word."

@@ -32,9 +32,6 @@ class Case:
     is_real: bool
     score: float = 0.0
 
-    def demonstration(self, decision: str | None = None) -> Demonstration:
-        return Demonstration(input=self.question, output=self.answer, decision=decision, source=self.example)
-
 
 def ratings(cases: Sequence[Case], judgements: Sequence[Judgement | None]) -> tuple[list[float], list[float]]:
     """D on the real cases and on the fake ones. A case with no readable verdict is left out."""
@@ -101,6 +98,11 @@ class Workspace:
         """The labelled answers to the same questions, where they come with their reasoning."""
         return [self.reference(case) for case in beside if self.run.examples[case.example].rationale]
 
+    def demonstration(self, case: Case, decision: str | None = None) -> Demonstration:
+        """With stand-ins from the start, so that what is tried is what is served."""
+        texts = self.run.redacted({"input": case.question, "output": case.answer, "decision": decision})
+        return Demonstration.model_validate({**texts, "source": case.example})
+
     def judge(self, prompts: Prompts, cases: Sequence[Case]) -> list[Judgement | None]:
         """The discriminator's judgement of each case, or None where it gave none."""
         kept = self.session.journal.section("judgements")
@@ -123,7 +125,7 @@ class Workspace:
         shown: dict[bool, Demonstration] = {}
         for case, judgement in zip(cases, self.judge(self.progress.prompts, cases), strict=True):
             if judgement and (judgement.probability > 0.5) == case.is_real:  # noqa: PLR2004
-                shown.setdefault(case.is_real, case.demonstration(judgement.text))
+                shown.setdefault(case.is_real, self.demonstration(case, judgement.text))
         return list(shown.values())
 
     def write(self, role: Role, prompt: str) -> AIMessage | None:

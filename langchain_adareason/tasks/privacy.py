@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Any, TypeVar, cast
 
 from langchain_adareason.digest import digest
+from langchain_adareason.errors import UsageError
 from langchain_adareason.tasks.detectors import Kind, find
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.stand_ins import StandIns, identity
@@ -25,6 +26,13 @@ _EXAMPLES_A_LABEL = 4
 def private_values(text: str) -> list[str]:
     """The keys and tokens, e-mail and IP addresses, and phone, card and account numbers in `text`."""
     return list(dict.fromkeys(text[each.start : each.end] for each in find(text)))
+
+
+def checked_redact(redact: object) -> Redact:
+    """The option `redact`, if it is one."""
+    if not (isinstance(redact, bool) or callable(redact)):
+        raise UsageError(f"`redact` must be True, False or a function from text to text, not {redact!r:.60}.")
+    return redact
 
 
 def labels_of(examples: Sequence[Example]) -> frozenset[str]:
@@ -92,7 +100,7 @@ def _applied(redact: Callable[[str], str], text: str) -> str:
     pieces = _DATA_URL.split(text)
     pieces[::2] = [redact(each) if each else each for each in pieces[::2]]
     if not all(isinstance(each, str) for each in pieces):
-        raise TypeError("The function given as `redact` must return a string for each string.")
+        raise UsageError("The function given as `redact` must return a string for each string.")
     return "".join(pieces)
 
 

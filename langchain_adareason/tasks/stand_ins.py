@@ -16,6 +16,7 @@ _TRIES = 2000
 _TAIL = 4
 _SHORTEST_GROUPED = 6
 _SHORTEST_LOCAL_PHONE = 7
+_CHECKSUMS: dict[Kind, Callable[[str], bool]] = {"card": luhn.is_valid, "iban": iban.is_valid}
 _WORD = re.compile(r"[a-zA-Z]+|\d+")
 _START = re.compile(r"(?<![a-zA-Z\d])\S|(?<=%\d[\dA-F])\w")
 _BEFORE_A_QUANTITY = re.compile(r"(?:\d[.,:/]|(?<!\d{4})\d-|\$ ?)$")
@@ -161,7 +162,7 @@ class StandIns:
         def is_valid(new: str) -> bool:
             if is_american:
                 return new[:3] != number[:3] and phonenumbers.is_valid_number(phonenumbers.parse(new, "US"))
-            check = {"card": luhn.is_valid, "iban": iban.is_valid}.get(kind, bool)
+            check = _CHECKSUMS.get(kind, bool)
             return check(new) or not check(number)
 
         new = self._new(draw, lambda new: (bool(end) or new[-_TAIL:] != tail) and is_valid(new))

@@ -185,7 +185,7 @@ def test_a_proposers_cut_off_or_empty_reply_is_no_feedback_and_is_paid_for():
 def test_the_modifiers_chatter_is_not_part_of_the_instruction(wrapping):
     instruction = rf"{ADVICE} End with \boxed{{answer}}."
     run, _ = with_modifier(wrapping.replace("@", instruction), instruction="Count with care.")
-    assert run.prompts.instruction == instruction
+    assert run.prompts.instruction == f"Count with care.\n{instruction}"
 
 
 def test_the_report_says_whose_answers_were_cut_off():
@@ -328,6 +328,7 @@ def test_only_a_shorter_instruction_races_on_after_a_tie():
         discriminator=FunctionModel(reply=lambda *_: "Who knows?"),
         modifier=FunctionModel(reply=lambda *_: next(script, "")),
         instruction="Count them all with care.",
+        frozen=["Count"],
         parts="instruction",
         feedback=False,
         rounds=1,

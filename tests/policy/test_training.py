@@ -1,6 +1,7 @@
 import asyncio
 import itertools
 import random
+import re
 import threading
 import time
 import warnings
@@ -353,3 +354,31 @@ def test_the_report_says_whose_answers_were_cut_off():
 
     report = train(FunctionModel(reply=reply), test_examples=UNSEEN).report
     assert "cut a reply off on 40 of 40 examples for the baseline. A higher" in str(report)
+
+
+def senders(count=20):
+    return [
+        Example(
+            question=f"Who wrote of {'pears ' * n}? It is from buyer{n}@corp.example",
+            answer=f"buyer{n}@corp.example",
+        )
+        for n in range(count)
+    ]
+
+
+def with_worked_examples(**options):
+    def reply(messages, _):
+        text = messages[-1].text
+        return f"Answer: {text.split()[-1] if 'Worked examples' in text else 'nobody'}"
+
+    space = ActionSpace(template="{question}", axes={"worked_examples": [0, 2]})
+    options = {"space": space, "budget": Budget(calls=40), "measure": False, **options}
+    return train(FunctionModel(reply=reply), senders(), **options)
+
+
+def test_worked_examples_get_stand_ins_and_stay_right(tmp_path):
+    policy = with_worked_examples().policy
+    policy.save(tmp_path)
+    assert "corp.example" not in (tmp_path / "policy.json").read_text()
+    shown = policy.choose(senders(21)[-1].text).worked_examples
+    assert len(set(re.findall(r"from (\S+@\S+)\nAnswer: \1\n", shown))) == 2

@@ -13,6 +13,7 @@ import phonenumbers
 import pytest
 from stdnum import iban, luhn
 
+from langchain_adareason.errors import UsageError
 from langchain_adareason.tasks.privacy import private_values, redacted
 
 KEY = "sk-" + "proj-Ab3dEf6hIj9kLm2nOp5qRs8tUv"
@@ -193,7 +194,7 @@ def test_a_function_or_false_replaces_the_detectors():
     example = {"question": [f"card {CARD}"], "answer": 7}
     assert redacted(example, redact=False) is example
     assert redacted(example, str.upper) == {"question": [f"CARD {CARD}"], "answer": 7}
-    with pytest.raises(TypeError, match="must return a string"):
+    with pytest.raises(UsageError, match="must return a string"):
         redacted(example, lambda text: None)
 
 

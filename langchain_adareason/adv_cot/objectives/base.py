@@ -33,6 +33,8 @@ class Objective(ABC):
     """How answers are picked where the verifier is on, unless its study says otherwise."""
     clear_rise: float
     """Of J, which a discriminator's candidate must pass."""
+    keeps_sentences: bool
+    """Whether the user's own instruction is only added to, unless `frozen` says which parts must stay."""
 
     @abstractmethod
     def first_prompts(self, *, has_program: bool) -> Prompts:
@@ -94,9 +96,15 @@ class Objective(ABC):
         """The discriminator's candidate must raise J, and the generator's lower it."""
         if candidate.proposal.side == "generator":
             return self.screen(work, candidate, work.progress.batch)
-        # A case that the candidate's demonstrations show would be given away.
-        shown = {(each.input, each.output) for each in candidate.prompt.demonstrations}
-        cases = [case for case in self.cases(work) if (case.question, case.answer) not in shown]
+        # A case that the candidate's demonstrations show would be given away, with stand-ins or without.
+        shown = [[each.input, each.output] for each in candidate.prompt.demonstrations]
+        sources = {each.source for each in candidate.prompt.demonstrations}
+        cases = [
+            case
+            for case in self.cases(work)
+            if (texts := [case.question, case.answer]) not in shown
+            and (case.example not in sources or work.run.redacted(texts) == texts)
+        ]
         sides = (work.progress.prompts, work.progress.with_candidate())
         return self._by_loss(candidate, cases, *(work.judge(prompts, cases) for prompts in sides))
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 
-from langchain_adareason.adv_cot import checks, race, wording
+from langchain_adareason.adv_cot import race, wording
+from langchain_adareason.adv_cot.checks import MalformedError
 from langchain_adareason.adv_cot.drafts import Draft
 from langchain_adareason.adv_cot.loss import beats_chance
 from langchain_adareason.adv_cot.objectives.base import MOST_HARD_CASES, Assessment, Objective
 from langchain_adareason.adv_cot.prompts import Demonstration, Prompt, Prompts
+from langchain_adareason.adv_cot.quoting import Quotes, texts_of
 from langchain_adareason.adv_cot.state import Candidate, Turn
 from langchain_adareason.adv_cot.workspace import Case, Workspace
 from langchain_adareason.prompting.vote import Strategy
@@ -24,6 +26,7 @@ class Default(Objective):
     batch_size, demonstrations = 10, 3
     strategy = "single"
     clear_rise = 0.1
+    keeps_sentences = True
 
     def first_prompts(self, *, has_program: bool) -> Prompts:
         instruction = "" if has_program else f"{wording.STEP_BY_STEP} {wording.ANSWER_LINE}"
@@ -62,7 +65,9 @@ class Default(Objective):
 
     def check_instruction(self, work: Workspace, text: str, original: str) -> None:
         seen = {*work.progress.batch, *work.progress.shown}
-        checks.check_quotes_nothing(text, original, (work.run.examples[index].text for index in seen))
+        texts = texts_of(work.run.examples[index] for index in sorted(seen))
+        if fault := Quotes(texts, [original, *work.run.kept]).fault(text):
+            raise MalformedError(fault)
 
     def rewrite(self, draft: Draft, old: Demonstration) -> Demonstration:
         return draft.new_reasoning(old)

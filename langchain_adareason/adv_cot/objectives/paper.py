@@ -19,6 +19,7 @@ class Paper(Objective):
     batch_size = demonstrations = 5
     strategy = "best_of_n"
     clear_rise = 0.0
+    keeps_sentences = False
 
     def first_prompts(self, *, has_program: bool) -> Prompts:
         return Prompts(
@@ -37,7 +38,7 @@ class Paper(Objective):
             case if case.is_real and not run.examples[case.example].rationale else work.reference(case)
             for case in work.answers(work.progress.prompts, sources)
         ]
-        _show(work, "generator", [case.demonstration() for case in cases])
+        _show(work, "generator", list(map(work.demonstration, cases)))
 
     def seed_discriminator(self, work: Workspace) -> None:
         """Section 5.5: its first demonstrations are written zero-shot, on the generator's."""

@@ -2,12 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from langchain_adareason.policy.features.questions import Floats, unit_rows
 from langchain_adareason.tasks.example import Example
+from langchain_adareason.tasks.privacy import Redact, labels_of, redacted
 
 _TOKEN_CAP = 600
 _CHARACTERS_PER_TOKEN = 4
@@ -22,8 +23,14 @@ class WorkedExamples:
     directions: Floats
 
     @classmethod
-    def of(cls, examples: Sequence[Example], embeddings: Floats) -> Self:
-        pairs = tuple((example.text, example.worked_answer) for example in examples[:_MOST_KEPT])
+    def of(cls, examples: Sequence[Example], embeddings: Floats, *, redact: Redact = True) -> Self:
+        labels = labels_of(examples)
+        # The variables are not shown, but their names may tell that a number in the answer is private.
+        wholes = (
+            [each.text, each.worked_answer, each.variables, each.answer] for each in examples[:_MOST_KEPT]
+        )
+        shown: list[list[Any]] = [redacted(whole, redact, keep=labels) for whole in wholes]
+        pairs = tuple((question, answer) for question, answer, *_ in shown)
         return cls(pairs, unit_rows(embeddings[:_MOST_KEPT]))
 
     def nearest(self, message: str, embedding: Floats, count: int) -> str:
