@@ -12,8 +12,9 @@ from langchain_adareason import stored
 from langchain_adareason.adv_cot import wording
 from langchain_adareason.adv_cot.wording import Part, Side
 from langchain_adareason.errors import UsageError
-from langchain_adareason.prompting.edit import Edit, Procedure, Shown
+from langchain_adareason.prompting.edit import Edit, Procedure
 from langchain_adareason.prompting.judging import Judge
+from langchain_adareason.prompting.shown import Shown
 from langchain_adareason.prompting.template import QUESTION, filled, followed_by, placeholders, quoted
 from langchain_adareason.prompting.vote import Strategy
 from langchain_adareason.tasks.forms import AnswerForm

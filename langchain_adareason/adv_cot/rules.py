@@ -12,13 +12,14 @@ from langchain_adareason.models.call import Call, Plan
 from langchain_adareason.models.introspect import model_identity
 from langchain_adareason.models.messages import fenced, was_cut_off
 from langchain_adareason.models.structure import AnyRunnable
-from langchain_adareason.policy.serving.tuned import Layout
+from langchain_adareason.policy.serving.layout import Layout
 from langchain_adareason.prompting.edit import Rule
-from langchain_adareason.prompting.sites import sentences, words
+from langchain_adareason.prompting.sites import sentences
 from langchain_adareason.prompting.turns import Reference
 from langchain_adareason.runs.views.changes import shorten
 from langchain_adareason.stored import whole_characters
 from langchain_adareason.tasks.privacy import Redact, private_values, redacted
+from langchain_adareason.tasks.reading.words import terms
 
 STEP_BY_STEP = 'Work it out step by step. Then end your reply with "Answer:" followed by your final answer.'
 WRITING_TOKENS = 160
@@ -84,7 +85,7 @@ def ask_for_rules(
     if schema:
         sections["Its tools, or the schema of its output"] = shorten(schema, _LONGEST_INSTRUCTIONS)
     for number, failure in enumerate(failures, 1):
-        is_repeated = words(failure.output) <= words(failure.reply)
+        is_repeated = terms(failure.output) <= terms(failure.reply)
         parts = {
             "The conversation before": failure.history,
             "Input": failure.request,
@@ -134,10 +135,10 @@ def read_rules(
     rules = [
         each
         for each in map(str.strip, new)
-        if len(words(each)) >= _FEWEST_WORDS and len(each) <= _LONGEST_RULE and not quotes.fault(each)
+        if len(terms(each)) >= _FEWEST_WORDS and len(each) <= _LONGEST_RULE and not quotes.fault(each)
     ]
-    quoted = [words(each) for heading, each in headed if heading == "replaces"]
-    replaced = next((rule for rule in held if words(rule) in quoted), "")
+    quoted = [terms(each) for heading, each in headed if heading == "replaces"]
+    replaced = next((rule for rule in held if terms(rule) in quoted), "")
     return [
         Rule(text=rule, replaces="" if index else replaced)
         for index, rule in enumerate(list(dict.fromkeys(rules))[:_MOST_RULES_A_REPLY])
@@ -187,4 +188,4 @@ def _bare(line: str) -> str:
 
 
 def _is_known(sentence: str, instructions: str, stated: Sequence[str]) -> bool:
-    return not stated and len(words(sentence)) >= _FEWEST_WORDS and sentence.strip() in instructions
+    return not stated and len(terms(sentence)) >= _FEWEST_WORDS and sentence.strip() in instructions

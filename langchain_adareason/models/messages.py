@@ -4,8 +4,11 @@ import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 from itertools import takewhile
+from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage
+
+_CACHE_MARKS = {"cache_control", "cachePoint"}
 
 
 def is_human(message: BaseMessage) -> bool:
@@ -34,28 +37,57 @@ def system_text(messages: Sequence[BaseMessage]) -> str:
     return "\n\n".join(message.text for message in leading_system(messages))
 
 
-def surround_question(messages: Sequence[BaseMessage], before: str, after: str) -> list[BaseMessage]:
-    """A copy with text around the last human message's own."""
+def media_of(message: BaseMessage) -> list[dict[str, Any]]:
+    """Its pictures and files, without their cache marks."""
+    blocks = (block for block in _blocks(message) if block.get("type", "text") != "text")
+    return [{key: block[key] for key in block.keys() - _CACHE_MARKS} for block in blocks]
+
+
+def cached_length(message: BaseMessage) -> int:
+    """How much of its text stands before its last cache mark that more text follows."""
+    length, marked, cached = 0, 0, 0
+    for block in _blocks(message):
+        if block.get("type") == "text":
+            cached, length = marked, length + len(block["text"])
+        if _CACHE_MARKS & (block.keys() | (block.get("extras") or {}).keys()):
+            marked = length
+    return cached
+
+
+def surround_question(
+    messages: Sequence[BaseMessage], before: str, after: str, place: int = 0
+) -> list[BaseMessage]:
+    """A copy with text around the last human message's own, less its first `place` characters."""
     index = last_human_index(messages)
     if index is None or not (before or after):
         return list(messages)
-    asked = with_text(
-        messages[index], lambda text, is_first, is_last: before * is_first + text + after * is_last
-    )
-    return [*messages[:index], asked, *messages[index + 1 :]]
+
+    def change(text: str, _: bool, is_last: bool) -> str:  # noqa: FBT001
+        nonlocal place
+        cut, place = place, place - len(text)
+        # Between two blocks, it joins the second.
+        is_here = cut >= 0 and (place < 0 or is_last)
+        return (text[:cut] + before + text[cut:] if is_here else text) + after * is_last
+
+    return [*messages[:index], with_text(messages[index], change), *messages[index + 1 :]]
 
 
 def with_text(message: BaseMessage, change: Callable[[str, bool, bool], str]) -> BaseMessage:
     """A copy with each text changed, given whether it is the first and the last. Images and cache marks stay."""
     if isinstance(message.content, str):
         return message.model_copy(update={"content": change(message.content, True, True)})  # noqa: FBT003
-    content = [{"type": "text", "text": b} if isinstance(b, str) else dict(b) for b in message.content]
+    content = _blocks(message)
     texts = [block for block in content if block.get("type") == "text"]
     for block in texts:
         block["text"] = change(block["text"], block is texts[0], block is texts[-1])
     if not texts and (text := change("", True, True).strip()):  # noqa: FBT003
         content.append({"type": "text", "text": text})
     return message.model_copy(update={"content": content})
+
+
+def _blocks(message: BaseMessage) -> list[dict[str, Any]]:
+    content = message.content if isinstance(message.content, list) else [message.content]
+    return [{"type": "text", "text": block} if isinstance(block, str) else dict(block) for block in content]
 
 
 def reply_text(reply: AIMessage) -> str:

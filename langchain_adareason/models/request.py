@@ -51,6 +51,12 @@ class Request:
         return bool(kwargs.get("tools")) and "ls_structured_output_format" not in kwargs
 
     @property
+    def is_continued(self) -> bool:
+        """Whether the provider keeps the earlier turns, and puts this request after them."""
+        kwargs = self._all_kwargs()
+        return any(kwargs.get(name) for name in ("previous_response_id", "conversation"))
+
+    @property
     def schemas(self) -> str:
         """The tools or the output's schema, which are paid for as input."""
         kwargs = self._all_kwargs()

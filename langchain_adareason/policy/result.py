@@ -1,6 +1,7 @@
 """What `tune` and `train_policy` hand back, and what they leave in the run's folder."""
 
 import contextlib
+import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Generic, Self
@@ -12,6 +13,7 @@ from typing_extensions import TypeVar
 from langchain_adareason.errors import RunInterrupted, RunStoppedError, UsageError
 from langchain_adareason.policy.report import PolicyReport
 from langchain_adareason.policy.serving.policy import Policy
+from langchain_adareason.policy.serving.tuned import Tuned
 from langchain_adareason.runs.task import Task
 from langchain_adareason.runs.views.page import has_report
 
@@ -59,10 +61,26 @@ def result_key(task: Task) -> str:
 
 
 def save_result(run: PolicyRun[_Report], folder: str | Path | None) -> None:
-    """Leave the policy and the report in the run's folder, if it has one."""
-    if folder:
-        run.policy.save(Path(folder, "policy"))
-        run.report.save(folder)
+    """Leave the policy and the report in the run's folder, if it has one. No correction is overwritten."""
+    if not folder:
+        return
+    place = Path(folder, "policy")
+    if corrected := _corrected_in(place):
+        if run.report.is_saved_in(folder):
+            return  # The same run again, whose policy has since been corrected.
+        corrected.save(aside := Path(folder, f"corrected-policy-{corrected.fingerprint[:8]}"))
+        warnings.warn(
+            f"{place} held corrections to an earlier run's policy. That is now in {aside}.", stacklevel=3
+        )
+    run.policy.save(place)
+    run.report.save(folder)
+
+
+def _corrected_in(folder: Path) -> Policy | None:
+    with contextlib.suppress(UsageError):
+        policy = Policy.load(folder)
+        return policy if isinstance(policy.learned, Tuned) and policy.learned.has_corrections else None
+    return None
 
 
 def stopped_with(best: Policy, error: BaseException, run_dir: str | Path | None = None) -> BaseException:

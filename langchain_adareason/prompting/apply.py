@@ -32,7 +32,7 @@ def apply(
         request: What the caller asked.
         notes: Metadata for the trace and the reply. Each note is told how a procedure picked its reply.
         verifier: The model that plays the procedure's judge.
-        earlier: The edits of earlier questions whose replies have lost their record.
+        earlier: The edits of the conversation's earlier questions.
     """
     if edit.needs_question and last_human_index(request.messages) is None:
         edit = Edit()

@@ -1,74 +1,51 @@
 """Editing a conversation so that it only grows: each earlier turn goes out as it first did.
 
-The caller's history holds no edit, so each reply carries a record of the one that it answered. That outlives the
-process, and the policy too.
+The caller's history holds no edit, so earlier questions are decided again. A reply carries only digests, which say
+that its question was edited. Whatever comes back in a history, no text is taken from its metadata.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
-from pydantic import BaseModel
 
 from langchain_adareason.digest import digest
-from langchain_adareason.models.messages import is_human, surround_question, system_text
+from langchain_adareason.models.messages import is_human, system_text
 from langchain_adareason.models.request import Request
 from langchain_adareason.models.structure import AnyRunnable, bare_model
 from langchain_adareason.models.wrapper import ChatModelWrapper
-from langchain_adareason.prompting.edit import Edit, Rule, Shown, examples_as_text, listed
-from langchain_adareason.prompting.template import BARE, around, quoted
+from langchain_adareason.prompting.edit import Edit
+from langchain_adareason.prompting.sites import Asked
 
-
-class _Opening(BaseModel):
-    """What stands before the whole conversation, and so is settled by its first question."""
-
-    system: tuple[Rule, ...] = ()
-    examples: tuple[Shown, ...] = ()
-
-
-class _Record(BaseModel):
-    """How a question went out. Users store this with their messages, so its form must stay readable."""
-
-    of: str
-    """A digest of the system text and the question, since other prompts may share the history."""
-    question: str = BARE
-    opening: _Opening | None = None
-    """Only in the turn that settled it."""
+_THINKING = {"thinking", "redacted_thinking", "reasoning", "reasoning_content"}
 
 
 @dataclass(frozen=True, slots=True)
 class _Turn:
     question: BaseMessage
     rest: Sequence[BaseMessage]
+    name: str
+    """A digest of the system text and the question, since other prompts may share the history."""
+    record: dict[str, Any]
+    """What its replies say of this prompt's edit."""
+    has_metadata: bool
 
     @property
-    def replies(self) -> list[AIMessage]:
-        return [message for message in self.rest if isinstance(message, AIMessage)]
-
-    @property
-    def is_signed(self) -> bool:
-        """Whether it holds thinking whose signature covers all that went before."""
-        blocks = (block for reply in self.replies for block in reply.content if isinstance(block, dict))
-        return any(map(_is_signed, blocks))
-
-    @property
-    def lost_its_record(self) -> bool:
+    def was_edited(self) -> bool:
         """A signature shows that a model gave the reply. A bare text may be an example in the user's prompt."""
-        return self.is_signed and not any(reply.response_metadata for reply in self.replies)
-
-    def record(self, key: str, of: str) -> _Record | None:
-        kept = (reply.response_metadata.get(key, {}) for reply in reversed(self.replies))
-        return next((_Record(**each) for each in kept if each.get("of") == of), None)
-
-    def was_answered_without(self, key: str) -> bool:
-        return any(reply.response_metadata and key not in reply.response_metadata for reply in self.replies)
+        return bool(self.record) or (not self.has_metadata and any(map(_signed_blocks, self.rest)))
 
 
-def questions_without_record(messages: Sequence[BaseMessage]) -> list[str]:
-    """Earlier questions whose edits must be decided again, since only their replies' content was kept."""
-    return [turn.question.text for turn in _split(messages)[1][:-1] if turn.lost_its_record]
+def questions_of(request: Request) -> list[Asked]:
+    """The earlier questions whose edits must be decided again, and then the request's own."""
+    asked = Asked.of(request)
+    earlier = _turns(request)[:-1] if asked.history else []
+    return [
+        *(asked.before(len(earlier) - place) for place, turn in enumerate(earlier) if turn.was_edited),
+        asked,
+    ]
 
 
 def edited(
@@ -79,53 +56,39 @@ def edited(
     Args:
         edit: For the last question.
         request: The conversation, as its caller keeps it.
-        earlier: The edits of `questions_without_record`. By default they too had `edit`.
+        earlier: The edits of the earlier `questions_of` it. By default they too had `edit`.
     """
-    messages, turns = _split(request.messages)
-    if not turns:
-        return edit.rewrite(messages), {}
-    key, system, decided = _key(request.model), system_text(messages), iter(earlier)
-    opening = None
-    for turn in turns:
-        of, is_last = digest([system, turn.question.text]), turn is turns[-1]
-        kept = turn.record(key, of)
-        record = kept or _Record(of=of)
-        if kept is None:
-            if turn.was_answered_without(key) and (turn.is_signed or not is_last):
-                opening = opening or _Opening()
-            elif is_last or turn.lost_its_record:
-                record = _new_record(of, edit if is_last else next(decided, edit), opening, messages)
-        opening = record.opening or opening
-        messages += [
-            *surround_question([turn.question], *around(record.question, turn.question.text)),
-            *turn.rest,
-        ]
-    whole = Edit(**dict(opening or _Opening())).rewrite(messages)
-    return whole, {key: record.model_dump(mode="json", exclude_defaults=True)}
+    if not (turns := _turns(request)):
+        return edit.rewrite(request.messages), {}
+    decided = iter(earlier)
+    edits = [next(decided, edit) if turn.was_edited else Edit() for turn in turns[:-1]] + [edit]
+    opening = next((each.opening for each in edits if each.opening != Edit()), Edit())
+    messages = list(takewhile(lambda each: not is_human(each), request.messages))
+    shown = list(opening.examples)
+    sent, is_untouched = digest(opening), opening == Edit()
+    for turn, each in zip(turns, edits, strict=True):
+        asked = [*messages, turn.question]
+        messages = each.with_question(asked, shown, is_continued=request.is_continued)
+        shown += each.examples
+        sent = digest([sent, [message.text for message in messages[len(asked) - 1 :]]])
+        is_untouched &= messages == asked
+        is_as_before = turn.record.get("sent", sent) == sent if turn.was_edited else is_untouched
+        messages += turn.rest if is_as_before else map(_unsigned, turn.rest)
+    return opening.with_opening(messages), {_key(request.model): {"of": turns[-1].name, "sent": sent}}
 
 
-def _new_record(of: str, edit: Edit, opening: _Opening | None, before: Sequence[BaseMessage]) -> _Record:
-    """Once the opening is settled, rules and examples that are new go into the question's own message."""
-    if opening is None:
-        return _Record(
-            of=of, question=edit.question, opening=_Opening(system=edit.system, examples=edit.examples)
-        )
-    said = "\n".join(message.text for message in before if is_human(message))
-    rules = [rule for rule in edit.system if rule not in opening.system and rule.text not in said]
-    examples = [
-        each
-        for each in edit.examples
-        if each not in opening.examples and each.as_text not in said and not each.calls
-    ]
-    ending = f"\n\n{listed(rules)}" if rules else ""
-    return _Record(of=of, question=quoted(examples_as_text(examples)) + edit.question + quoted(ending))
-
-
-def _split(messages: Sequence[BaseMessage]) -> tuple[list[BaseMessage], list[_Turn]]:
-    """What comes before the first question, and each question with what follows it."""
+def _turns(request: Request) -> list[_Turn]:
+    """Each question, with what follows it."""
+    messages, key, turns = request.messages, _key(request.model), []
     bounds = [*(index for index, message in enumerate(messages) if is_human(message)), len(messages)]
-    turns = [_Turn(messages[start], messages[start + 1 : end]) for start, end in pairwise(bounds)]
-    return list(messages[: bounds[0]]), turns
+    system = system_text(messages)
+    for start, end in pairwise(bounds):
+        name, rest = digest([system, messages[start].text]), messages[start + 1 : end]
+        metadata = [each.response_metadata for each in reversed(rest) if isinstance(each, AIMessage)]
+        records = (each.get(key) for each in metadata)
+        record = next((each for each in records if isinstance(each, dict) and each.get("of") == name), {})
+        turns.append(_Turn(messages[start], rest, name, record, any(metadata)))
+    return turns
 
 
 def _key(model: AnyRunnable) -> str:
@@ -134,7 +97,22 @@ def _key(model: AnyRunnable) -> str:
     return f"{_key(inner.model)}+" if isinstance(inner, ChatModelWrapper) else "adareason_turn"
 
 
-def _is_signed(block: dict[str, Any]) -> bool:
-    # As Anthropic's client, LangChain's standard blocks and Bedrock's client keep it.
-    places = (block, block.get("extras") or {}, block.get("reasoning_content") or {})
-    return block.get("type") == "redacted_thinking" or any("signature" in place for place in places)
+def _unsigned(message: BaseMessage) -> BaseMessage:
+    """A signature covers all that went before, so Claude refuses its thinking once that has changed."""
+    signed = _signed_blocks(message)
+    content = [block for block in message.content if block not in signed]
+    return message.model_copy(update={"content": content}) if signed else message
+
+
+def _signed_blocks(message: BaseMessage) -> list[dict[str, Any]]:
+    def is_signed(block: dict[str, Any]) -> bool:
+        # As Anthropic's client, LangChain's standard blocks and Bedrock's client keep it.
+        places = (block, block.get("extras") or {}, block.get("reasoning_content") or {})
+        return block["type"] == "redacted_thinking" or any("signature" in place for place in places)
+
+    blocks = message.content if isinstance(message.content, list) else ()
+    return [
+        each
+        for each in blocks
+        if isinstance(each, dict) and each.get("type") in _THINKING and is_signed(each)
+    ]

@@ -1,75 +1,26 @@
 """An edit: a value that says how to change one request."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
-from pydantic import BaseModel, ConfigDict, Field
+from langchain_core.messages import BaseMessage, SystemMessage
+from pydantic import Field
 
 from langchain_adareason.models.messages import (
+    cached_length,
+    is_human,
     last_human_index,
     leading_system,
-    question_text,
     surround_question,
     with_text,
 )
 from langchain_adareason.prompting.judging import Judge
 from langchain_adareason.prompting.route import Route
+from langchain_adareason.prompting.shown import Shown, Value, examples_as_text
 from langchain_adareason.prompting.template import BARE, around
 from langchain_adareason.prompting.vote import Strategy
 from langchain_adareason.tasks.forms import AnswerForm, choice_form, read_any
-
-
-class Value(BaseModel):
-    """Frozen, and strict about its fields when it is read from a file."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-
-class ToolUse(Value):
-    """A call of a tool, with its result. A call that only carries structured output has none of its own."""
-
-    name: str
-    args: dict[str, Any]
-    result: str = "Done."
-
-
-class Shown(Value):
-    """An example, shown as a human turn and the turns that answer it."""
-
-    question: str
-    calls: tuple[ToolUse, ...] = ()
-    reply: str = ""
-
-    @classmethod
-    def of(cls, messages: Sequence[BaseMessage]) -> Self:
-        """The last question of a conversation, and all that followed it."""
-        turns = messages[(last_human_index(messages) or 0) + 1 :]
-        results = {
-            turn.tool_call_id: {"result": turn.text} for turn in turns if isinstance(turn, ToolMessage)
-        }
-        calls = [
-            ToolUse(name=call["name"], args=call["args"], **results.get(call["id"] or "", {}))
-            for turn in turns
-            if isinstance(turn, AIMessage)
-            for call in turn.tool_calls
-        ]
-        reply = "" if getattr(messages[-1], "tool_calls", None) else messages[-1].text
-        return cls(question=question_text(messages), calls=tuple(calls), reply=reply)
-
-    @property
-    def as_text(self) -> str:
-        return f"Question: {self.question}\nReply: {self.reply}\n\n"
-
-    def messages(self, number: int) -> list[BaseMessage]:
-        """`number` keeps the ids of its calls apart from those of other examples."""
-        turns: list[BaseMessage] = [HumanMessage(self.question)]
-        for place, call in enumerate(self.calls):
-            call_id = f"ex{number:04}{place:03}"  # Mistral takes nine letters and digits, and nothing else.
-            turns.append(AIMessage("", tool_calls=[{"name": call.name, "args": call.args, "id": call_id}]))
-            turns.append(ToolMessage(call.result, tool_call_id=call_id, name=call.name))
-        return turns if self.calls and not self.reply else [*turns, AIMessage(self.reply)]
 
 
 class Rule(Value):
@@ -107,7 +58,15 @@ class Edit(Value):
 
     system: tuple[Rule, ...] = ()
     examples: tuple[Shown, ...] = ()
-    """Turns that follow the system messages."""
+    """Turns that follow the system messages, but for the `varying` ones."""
+    varying: int = 0
+    """How many of the last examples were chosen for this question. They follow all that a provider may cache."""
+    fixed_turns: int = 0
+    """How many exchanges are written into the prompt."""
+    fixed_length: int = 0
+    """How many characters of the question's message are a long fixed text."""
+    is_english: bool = True
+    """Otherwise signs stand in place of headings."""
     question: str = BARE
     """A template for the last human message, with `{question}` as its only placeholder."""
     settings: dict[str, Any] = Field(default_factory=dict)
@@ -118,29 +77,53 @@ class Edit(Value):
     needs_question: bool = False
     """Leave a request untouched where it has no human message."""
 
+    @property
+    def opening(self) -> "Edit":
+        """The part that stands before a whole conversation."""
+        fixed = self.examples[: len(self.examples) - self.varying]
+        return Edit(system=self.system, examples=fixed, is_english=self.is_english or not self.system)
+
     def rewrite(self, messages: Sequence[BaseMessage]) -> list[BaseMessage]:
         """The messages that are sent in place of these."""
-        asked = surround_question(messages, *around(self.question, question_text(messages)))
-        system = leading_system(asked)
-        return [
-            *_with_rules(system, self.system),
-            *(turn for number, shown in enumerate(self.examples) for turn in shown.messages(number)),
-            *asked[len(system) :],
-        ]
+        index = last_human_index(messages)
+        if index is not None:
+            messages = [
+                *self.with_question(messages[: index + 1], self.opening.examples),
+                *messages[index + 1 :],
+            ]
+        return self.opening.with_opening(messages)
+
+    def with_opening(self, messages: Sequence[BaseMessage]) -> list[BaseMessage]:
+        """With its rules and its examples at the start."""
+        system = leading_system(messages)
+        ruled = _with_rules(system, self.system, "Rules:\n" * self.is_english)
+        return [*ruled, *_as_turns(self.examples, 0), *messages[len(system) :]]
+
+    def with_question(
+        self, messages: Sequence[BaseMessage], shown: Collection[Shown], *, is_continued: bool = False
+    ) -> list[BaseMessage]:
+        """With the last of `messages` edited, and with those examples that are not `shown` already.
+
+        They are turns only where the question opens the conversation, and nothing that is cached would follow
+        them. `is_continued` says that the provider keeps earlier turns itself.
+        """
+        *earlier, asked = messages
+        new = [each for each in self.examples if each not in shown]
+        before, after = around(self.question, asked.text)
+        place = max(self.fixed_length, cached_length(asked))
+        is_first = sum(map(is_human, earlier)) <= self.fixed_turns
+        if is_first and not (place or is_continued):
+            earlier += _as_turns(new, len(shown))
+        else:
+            before = examples_as_text(new, is_english=self.is_english) + before
+        return [*earlier, *surround_question([asked], before, after, place)]
 
 
-def examples_as_text(examples: Sequence[Shown]) -> str:
-    """To go before a question, in its own message."""
-    shown = "".join(each.as_text for each in examples)
-    return f"Worked examples:\n\n{shown}Now the question:\n\n" if examples else ""
+def _as_turns(examples: Sequence[Shown], first: int) -> list[BaseMessage]:
+    return [turn for number, shown in enumerate(examples, first) for turn in shown.messages(number)]
 
 
-def listed(rules: Sequence[Rule]) -> str:
-    """Under a heading."""
-    return "Rules:" + "".join(f"\n- {rule.text}" for rule in rules)
-
-
-def _with_rules(system: list[BaseMessage], rules: Sequence[Rule]) -> list[BaseMessage]:
+def _with_rules(system: list[BaseMessage], rules: Sequence[Rule], heading: str) -> list[BaseMessage]:
     """Several providers take only one system message, so none is added to the user's own."""
 
     def replaced(rule: Rule, text: str, *_: bool) -> str:
@@ -151,7 +134,8 @@ def _with_rules(system: list[BaseMessage], rules: Sequence[Rule]) -> list[BaseMe
             system = [with_text(message, partial(replaced, rule)) for message in system]
     if not (added := [rule for rule in rules if not rule.replaces]):
         return system
+    listed = heading + "\n".join(f"- {rule.text}" for rule in added)
     if not system:
-        return [SystemMessage(listed(added))]
-    ending = f"\n\n{listed(added)}"
+        return [SystemMessage(listed)]
+    ending = f"\n\n{listed}"
     return [*system[:-1], with_text(system[-1], lambda text, _, is_last: text + ending * is_last)]

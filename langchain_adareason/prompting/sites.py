@@ -3,19 +3,20 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, Self
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
 from langchain_adareason.digest import digest
-from langchain_adareason.models.messages import question_text, system_text
+from langchain_adareason.models.messages import last_human_index, media_of, question_text, system_text
 from langchain_adareason.models.request import Request
-from langchain_adareason.prompting.edit import Value
+from langchain_adareason.prompting.shown import Shown, Value, history_of
 from langchain_adareason.tasks.example import Example
+from langchain_adareason.tasks.reading.words import terms
 
 _MOST_BRANCHES = 6
 _REQUESTS_A_BRANCH = 3
 _NEARLY_ALWAYS = 0.8
-_SHORTEST_VALUE = 3
+SHORTEST_VALUE = 3
 _CHANGES_BY_ITSELF = re.compile(r"\d{4}|\d:\d\d")
 """A date or a time is the same throughout one run, and yet is not fixed."""
 
@@ -32,20 +33,43 @@ class Asked:
     node: str = ""
     is_bound: bool = False
     """Whether tools or a schema go with it."""
+    history: tuple[Shown, ...] = field(default=(), hash=False)
+    media: tuple[dict[str, Any], ...] = field(default=(), hash=False)
+    schema: str = ""
+    """The JSON of those tools, or of that schema."""
+    has_tools: bool = False
+    """Whether it offers tools, other than as a way to structured output."""
+    step: int = field(default=0, compare=False)
+    """How many replies the question has had, as in an agent's loop."""
 
     @property
     def key(self) -> str:
-        """Names it in the journal."""
-        return digest(self)
+        """Names it in the journal, and so is part of that format."""
+        named = {name: getattr(self, name) for name in ("message", "question", "system", "node", "is_bound")}
+        return digest(named)
 
     @classmethod
     def of(cls, request: Request) -> Self:
+        messages = request.messages
+        index = last_human_index(messages)
         return cls(
-            question_text(request.messages),
-            request.named_question,
-            system_text(request.messages),
-            str(request.config.get("metadata", {}).get("langgraph_node", "")),
-            request.has_schema or request.has_tools,
+            message=question_text(messages),
+            question=request.named_question,
+            system=system_text(messages),
+            node=str(request.config.get("metadata", {}).get("langgraph_node", "")),
+            is_bound=request.has_schema or request.has_tools,
+            history=history_of(messages),
+            media=() if index is None else tuple(media_of(messages[index])),
+            schema=request.schemas,
+            has_tools=request.has_tools,
+            step=sum(each.type == "ai" for each in messages[index or 0 :]),
+        )
+
+    def before(self, count: int) -> Self:
+        """The question that was asked so many exchanges earlier."""
+        then = self.history[-count]
+        return replace(
+            self, message=then.question, question=None, history=self.history[:-count], media=then.media
         )
 
 
@@ -62,15 +86,13 @@ class Site(Value):
     def name(self) -> str:
         return self.node or next(iter(self.system + self.human), "the question")[:60]
 
-    def has_system_of(self, asked: Asked) -> bool:
-        return all(text in asked.system for text in self.system)
-
     def fits(self, asked: Asked) -> bool:
-        return self.has_system_of(asked) and all(text in asked.message for text in self.human)
+        has_system = all(text in asked.system for text in self.system)
+        return has_system and all(text in asked.message for text in self.human)
 
     def resembles(self, asked: Asked) -> bool:
         """Whether `asked` may be this prompt after an edit, or its question without the prompt."""
-        ours, theirs = words(" ".join(self.system + self.human)), words(f"{asked.system} {asked.message}")
+        ours, theirs = terms(" ".join(self.system + self.human)), terms(f"{asked.system} {asked.message}")
         is_kept = any(text in asked.system for text in self.system)
         return is_kept or not asked.system or 2 * len(ours & theirs) >= len(ours)
 
@@ -93,6 +115,8 @@ class Sighting(NamedTuple):
 
     example: Example
     asked: Asked
+    earlier_replies: tuple[str, ...] = ()
+    """Those that the program had got by then, which it may have put into this request."""
 
     def own_sentences(self, text: str) -> list[str]:
         """Those of `text` that the example did not supply. None spans a value of the example."""
@@ -100,7 +124,7 @@ class Sighting(NamedTuple):
             {self.example.text, *map(str, self.example.variables.values())}, key=len, reverse=True
         )
         for value in values:
-            if len(value) >= _SHORTEST_VALUE:
+            if len(value) >= SHORTEST_VALUE:
                 text = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", "\n", text)
         return fixed_sentences(text)
 
@@ -130,18 +154,7 @@ def sentences(text: str) -> list[str]:
 def fixed_sentences(text: str) -> list[str]:
     """Those that hold no date or time."""
     pieces = (piece.strip() for piece in sentences(text))
-    return [piece for piece in pieces if words(piece) and not _CHANGES_BY_ITSELF.search(piece)]
-
-
-def outline(text: str) -> list[str | int]:
-    """Its sentences. Of one with a date or time, whose words change by themselves, only their number."""
-    pieces = (piece.strip() for piece in sentences(text) if words(piece))
-    return [len(piece.split()) if _CHANGES_BY_ITSELF.search(piece) else piece for piece in pieces]
-
-
-def words(text: str) -> frozenset[str]:
-    """In lower case. In scripts that have no spaces, each character counts as a word."""
-    return frozenset(re.findall(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+", text.casefold()))
+    return [piece for piece in pieces if terms(piece) and not _CHANGES_BY_ITSELF.search(piece)]
 
 
 def _branches(group: list[Sighting]) -> list[list[Sighting]]:

@@ -5,30 +5,30 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 from typing import Any
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from langchain_adareason.prompting.edit import Shown, ToolUse, Value
-from langchain_adareason.prompting.sites import Sighting, Site, sentences, words
+from langchain_adareason.prompting.shown import Shown, ToolUse, Value
+from langchain_adareason.prompting.sites import Asked, Sighting
 from langchain_adareason.prompting.template import QUESTION, placeholders, quoted
+from langchain_adareason.prompting.wording import tool_names
 from langchain_adareason.tasks.example import Example
+from langchain_adareason.tasks.privacy import private_values
 
 Reference = str | dict[str, Any]
 
-_QUESTION_ROOM = 700
-CONTEXT_ROOM = 260
-_LONGEST_HEADING = 60
-"""In characters, like the two above. A longer fixed sentence is an instruction, which need not be repeated."""
 _LONGEST_WRAPPING = 40
-_LONGEST_LABEL = 40
 
 
 class ReplyForm(Value):
-    """How a site's reply holds the answer."""
+    """How a site's reply holds the reference."""
 
+    tools: tuple[str, ...] = ()
+    """Those that it may call, where the references are tool calls."""
     tool: str = ""
-    """The tool whose arguments are the reply, if any."""
+    """The tool whose arguments are the reply, where that is how structured output comes."""
     before: str = ""
     after: str = ""
     field: str = ""
@@ -36,41 +36,54 @@ class ReplyForm(Value):
     is_typed: bool = False
     """Whether that field takes a number or a truth value."""
     others: dict[str, Any] = Field(default_factory=dict)
-    """The fields that a reference does not fill."""
+    """An empty value for each field that a reference may not fill."""
+    free: tuple[str, ...] = ()
+    """Those of them that only the model can fill, such as its reasoning."""
     typed: tuple[str, ...] = ()
     """Fields of an object that a schema makes numbers or truth values, and a table's cells hold as text."""
 
-    @property
-    def needs_own_reply(self) -> bool:
-        """Whether the other fields hold answers of their own, which only the model can supply."""
-        return any(value not in (None, "") for name, value in self.others.items() if name != self.field)
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_2(cls, saved: Any) -> Any:
+        """It kept the values of one reply in `others`."""
+        if "free" in saved or not (others := saved.get("others")):
+            return saved
+        free = [name for name, value in others.items() if value not in (None, "") and name != saved["field"]]
+        return {**saved, "free": free, "others": {name: _blank([others[name]], "") for name in others}}
 
-    def blank(self) -> "ReplyForm":
-        """For an example that the model never answered, which must not borrow another's values."""
-        others = {name: "" if isinstance(value, str) else None for name, value in self.others.items()}
-        return self.model_copy(update={"others": others})
+    def reference(self, example: Example) -> Reference:
+        """What the example's reply says, to compare it with others."""
+        if not self.tools or example.tool_calls is None:
+            return reference_of(example)
+        names = " ".join(sorted(call["name"] for call in example.tool_calls))
+        return {"tool": names or "none", **_arguments(example)}
 
-    def shown(self, question: str, reference: Reference, own: Shown | None = None) -> Shown:
-        """The turns for a reference. Fields that it does not fill are taken from the model's `own` reply."""
-        value: Any = reference
-        if self.field:
-            answer = _parsed(str(reference)) if self.is_typed else reference
-            value = {**self.others, **_without_prose(value_of(own) if own else None), self.field: answer}
-        elif isinstance(reference, dict):
-            typed = {
-                name: _parsed(text)
-                for name, text in reference.items()
-                if name in self.typed and isinstance(text, str)
-            }
-            value = {**self.others, **reference, **typed}
+    def reply(self, example: Example, own: Shown | None = None, *, is_parallel: bool = True) -> Shown:
+        """The turns that give its reference. Other fields are empty, or those of the model's `own` reply."""
+        if self.tools:
+            calls = [
+                ToolUse(**call, is_parallel=is_parallel and place > 0)
+                for place, call in enumerate(example.tool_calls or ())
+            ]
+            return Shown(question="", calls=tuple(calls), reply=example.answer_text * example.has_answer)
+        value: Any = reference_of(example)
+        said = value_of(own) if own else {}
+        others = {**self.others, **(said if isinstance(said, dict) and self.free else {})}
+        if isinstance(value, dict):
+            typed = {name: _parsed(value[name]) for name in self.typed if isinstance(value.get(name), str)}
+            value = {**others, **value, **typed}
+        elif self.field:
+            value = {**others, self.field: _parsed(value) if self.is_typed else value}
         if self.tool and isinstance(value, dict):
-            return Shown(question=question, calls=(ToolUse(name=self.tool, args=value),))
+            return Shown(question="", calls=(ToolUse(name=self.tool, args=value),))
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-        return Shown(question=question, reply=self.before + text + self.after)
+        return Shown(question="", reply=self.before + text + self.after)
 
 
 def reference_of(example: Example) -> Reference:
-    """An object, also where it was written as JSON text, or else the text."""
+    """An object, also where it was written as JSON text or as a call's arguments, or else the text."""
+    if not example.has_answer:
+        return _arguments(example)
     value = _parsed(example.answer) if isinstance(example.answer, str) else example.answer
     return value if isinstance(value, dict) else example.answer
 
@@ -83,32 +96,55 @@ def value_of(shown: Shown) -> Reference:
     return value if isinstance(value, dict) else shown.reply
 
 
-def likely_forms(replies: Sequence[tuple[Example, Shown]], *, is_bound: bool) -> Iterator[ReplyForm]:
+def likely_forms(
+    replies: Sequence[tuple[Example, Shown]], asked: Asked, examples: Sequence[Example]
+) -> Iterator[ReplyForm]:
     """The forms that the model's own `replies` suggest, the likeliest first. Each has yet to be proved."""
-    objects = [(shown, value) for _, shown in replies if isinstance(value := value_of(shown), dict)]
-    tool = next((shown.calls[-1].name for shown, _ in objects if shown.calls and not shown.reply), "")
-    typical = _without_prose(objects[0][1] if objects else None)
+    objects = [value for _, shown in replies if isinstance(value := value_of(shown), dict)]
+    called = {shown.calls[-1].name for _, shown in replies if shown.calls and not shown.reply}
+    if called and len(called | {*tool_names(asked.schema)}) > 1:
+        return  # Arguments alone do not tell which tool is right.
+    tool = "".join(called)
+    usual = [
+        name
+        for name in dict.fromkeys(chain(*objects))
+        if 2 * sum(name in each for each in objects) > len(objects)
+    ]
+    others = {name: _blank([each[name] for each in objects if name in each], asked.schema) for name in usual}
+    filled = [name for name in usual if any(each.get(name) not in (None, "", [], {}) for each in objects)]
+    typed = tuple(sorted({name for each in objects for name in each if isinstance(each[name], int | float)}))
     if isinstance(reference_of(replies[0][0]), dict):
-        always = {name: None for name in typical if all(name in value for _, value in objects)}
-        if is_bound:
-            typed = {name for _, value in objects for name in value if isinstance(value[name], int | float)}
-            yield ReplyForm(tool=tool, others=always, typed=tuple(sorted(typed)))
-            yield ReplyForm(tool=tool, others=always)
-        yield ReplyForm(tool=tool)
-        yield ReplyForm(tool=tool, others=always)
-        yield ReplyForm(before="```json\n", after="\n```")
+        known = {name for each in map(reference_of, examples) if isinstance(each, dict) for name in each}
+        # Without a schema, a field that the prompt does not ask for is a mistake of the model's.
+        prompt = f"{asked.schema} {asked.system} {asked.message}"
+        free = tuple(name for name in filled if name not in known and name in prompt and known & {*usual})
+        blanks = {name: others[name] for name in free}
+        absent = {name: None for name in usual if name in known} | blanks
+        if asked.is_bound:
+            yield ReplyForm(tool=tool, others=absent, free=free, typed=typed)
+            yield ReplyForm(tool=tool, others=absent, free=free)
+        yield ReplyForm(tool=tool, others=blanks, free=free)
+        yield ReplyForm(tool=tool, others=absent, free=free)
+        yield ReplyForm(before="```json\n", after="\n```", others=blanks, free=free)
         return
     if 2 * len(objects) >= len(replies):
-        for name, value in typical.items():
-            yield ReplyForm(tool=tool, field=name, is_typed=isinstance(value, int | float), others=typical)
-    if is_bound and objects:
-        return
+        said = [
+            (example.answer_text, value) for example, s in replies if isinstance(value := value_of(s), dict)
+        ]
+        for name in sorted(usual, key=lambda name: -sum(str(each.get(name)) == text for text, each in said)):
+            free = tuple(other for other in filled if other != name)
+            yield ReplyForm(tool=tool, field=name, is_typed=name in typed, others=others, free=free)
+    if not (asked.is_bound and objects):
+        yield from _text_forms(replies)
+
+
+def _text_forms(replies: Sequence[tuple[Example, Shown]]) -> Iterator[ReplyForm]:
     splits = (shown.reply.strip().rpartition(str(example.answer)) for example, shown in replies)
     wrappings = Counter((before, after) for before, found, after in splits if found)
     usual = [
         (ReplyForm(before=before, after=after), 2 * count > wrappings.total() and count > 1)
         for (before, after), count in wrappings.most_common(2)
-        if len(before + after) <= _LONGEST_WRAPPING
+        if len(before + after) <= _LONGEST_WRAPPING and not private_values(before + after)
     ]
     yield from (form for form, is_the_rule in usual if is_the_rule)
     yield ReplyForm()
@@ -118,7 +154,7 @@ def likely_forms(replies: Sequence[tuple[Example, Shown]], *, is_bound: bool) ->
 
 def template_of(sightings: Sequence[Sighting]) -> str | None:
     """The template that makes each of these messages from its example alone, if there is one."""
-    for example, asked in sightings[:3]:
+    for example, asked, _ in sightings[:3]:
         values = {quoted(str(value)): name for name, value in _values(example).items() if name.isidentifier()}
         pattern = "|".join(
             rf"(?<!\w){re.escape(text)}(?!\w)" for text in sorted(values, key=len, reverse=True) if text
@@ -137,72 +173,25 @@ def rendered(template: str, example: Example) -> str | None:
     return None
 
 
-def shortened(shown: Shown, question: str, site: Site) -> Shown:
-    """Without repeated instructions, and with only those sentences of a long context that bear on the reply."""
-    reply = shown.reply or json.dumps([call.args for call in shown.calls], ensure_ascii=False)
-    before, found, after = shown.question.rpartition(question or shown.question)
-    if not found:
-        before, after = "", ""
-    context = _excerpt([before, after], site, CONTEXT_ROOM, reply, question)
-    [asked] = _excerpt([found or shown.question], site, _QUESTION_ROOM, reply, "")
-    calls = [
-        call.model_copy(update={"result": _excerpt([call.result], site, CONTEXT_ROOM, reply, question)[0]})
-        for call in shown.calls
-    ]
-    message = asked.join(context).strip() or shown.question
-    return Shown(question=message, calls=tuple(calls), reply=shown.reply)
-
-
-def _excerpt(texts: list[str], site: Site, room: int, reply: str, question: str) -> list[str]:
-    parts = [[cut for piece in sentences(text) for cut in _cuts(piece, room)] for text in texts]
-    instructions = [text for text in site.human if len(text) > _LONGEST_HEADING]
-    pieces = {(index, place): piece for index, part in enumerate(parts) for place, piece in enumerate(part)}
-    repeated = {
-        key
-        for key, piece in pieces.items()
-        if any(piece.strip() in text for text in instructions) and piece.strip()
-    }
-    kept = {
-        key for key, piece in pieces.items() if not piece.strip() or piece.strip() in site.human
-    } - repeated
-    answer, asked = words(reply), words(question)
-
-    def bearing(key: tuple[int, int]) -> float:
-        own = words(pieces[key])
-        return (
-            2 * (reply.strip() in pieces[key])
-            + 2 * len(own & answer) / (len(answer) or 1)
-            + len(own & asked) / (len(asked) or 1)
-        )
-
-    for rank, key in enumerate(sorted(sorted(pieces.keys() - kept - repeated), key=bearing, reverse=True)):
-        if not rank or len(pieces[key]) <= room:
-            kept.add(key)
-            room -= len(pieces[key])
-    return [
-        "".join(piece for place, piece in enumerate(part) if (index, place) in kept)
-        for index, part in enumerate(parts)
-    ]
-
-
-def _cuts(piece: str, room: int) -> list[str]:
-    """A sentence stays whole unless it is far too long."""
-    return (
-        re.findall(rf"(?s).{{1,{room}}}(?=\s|$)|.{{1,{room}}}", piece) if len(piece) > 2 * room else [piece]
-    )
+def _arguments(example: Example) -> dict[str, Any]:
+    return {name: value for call in example.tool_calls or () for name, value in call["args"].items()}
 
 
 def _values(example: Example) -> dict[str, Any]:
     return {**example.variables, QUESTION: example.text}
 
 
-def _without_prose(value: Reference | None) -> dict[str, Any]:
-    """Reasoning that argues for the model's own answer must not stand beside the reference."""
-    fields = value if isinstance(value, dict) else {}
-    return {
-        name: "" if isinstance(each, str) and len(each) > _LONGEST_LABEL else each
-        for name, each in fields.items()
-    }
+def _blank(values: Sequence[Any], schema: str) -> Any:
+    """A value that the `schema` takes, and that says nothing of any one example."""
+    [(usual, count)] = Counter(json.dumps(each, ensure_ascii=False) for each in values).most_common(1)
+    value = json.loads(usual)
+    if isinstance(value, str):
+        return value if f"{usual}," in schema or f"{usual}]" in schema else ""
+    if not schema or value is None:
+        return None
+    if isinstance(value, dict):
+        return {name: _blank([each.get(name) for each in values if each], schema) for name in value}
+    return [] if isinstance(value, list) else value if 2 * count > len(values) > 1 else type(value)()
 
 
 def _parsed(text: str) -> Any:

@@ -27,8 +27,9 @@ from langchain_adareason.models.structure import AnyRunnable, bare_model
 from langchain_adareason.models.switchboard import Switchboard
 from langchain_adareason.models.wrapper import require_chat_model
 from langchain_adareason.prompting.apply import apply
-from langchain_adareason.prompting.edit import Edit, Shown
+from langchain_adareason.prompting.edit import Edit
 from langchain_adareason.prompting.route import Opinion
+from langchain_adareason.prompting.shown import Shown
 from langchain_adareason.prompting.sites import Asked
 from langchain_adareason.runs.identity import code_digest, outline, text_digest
 from langchain_adareason.runs.inputs import (

@@ -21,6 +21,7 @@ from langchain_adareason.tasks.example import Example
 
 UNTOUCHED = Tuned((), "", is_local=False)
 _GOOD = 0.9
+_FULL_MARKS = 0.999
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +35,11 @@ class Episode:
     def is_good(self) -> bool:
         """Whether it leaves nothing to mend."""
         return self.outcome.score >= _GOOD
+
+    @property
+    def is_flawless(self) -> bool:
+        """Whether its reply may stand for the reference. A rating that is off by one may not."""
+        return self.outcome.score >= _FULL_MARKS and not self.outcome.was_cut_off
 
 
 class Bench:
@@ -82,6 +88,12 @@ class Bench:
             self.episodes[row].append(episode)
             self.spent += outcome.spend + outcome.grading
         return {row: self._played[trial.key] for row, trial in trials.items()}
+
+    def try_out(self, trials: Sequence[Trial]) -> list[Episode]:
+        """Trials with made-up replies, which say nothing of the model. What they cost still counts."""
+        episodes = [Episode(fact.outcome, fact.exchanges) for fact in self.session.try_out(trials)]
+        self.spent += total(episodes, with_grading=True)
+        return episodes
 
 
 def total(episodes: Sequence[Episode], *, with_grading: bool = False) -> Spend:

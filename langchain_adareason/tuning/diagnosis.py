@@ -5,9 +5,9 @@ from collections.abc import Hashable, Sequence
 
 from pydantic import BaseModel
 
-from langchain_adareason.prompting.sites import words
 from langchain_adareason.runs.views.changes import shorten
 from langchain_adareason.tasks.example import Example
+from langchain_adareason.tasks.reading.words import terms
 from langchain_adareason.tasks.rewards.base import RIGHT
 from langchain_adareason.tasks.rewards.fields import wrong_fields
 from langchain_adareason.tuning.advice import NEARLY_PERFECT
@@ -44,11 +44,11 @@ class _Labels:
 
     def __init__(self, examples: Sequence[Example]) -> None:
         exact = {_plain(each.answer): each.answer for each in examples if isinstance(each.answer, str)}
-        self._alike = Counter(map(words, exact))
+        self._alike = Counter(map(terms, exact))
         self.by_key = {self.key(label): label for label in exact.values()}
 
     def key(self, text: str) -> Hashable:
-        return _plain(text) if self._alike[words(text)] > 1 else words(text)
+        return _plain(text) if self._alike[terms(text)] > 1 else terms(text)
 
 
 def _plain(text: str) -> str:

@@ -5,7 +5,7 @@ from math import ceil
 from statistics import fmean
 
 from langchain_adareason.models.budget import Spend
-from langchain_adareason.prompting.turns import CONTEXT_ROOM
+from langchain_adareason.prompting.excerpts import CONTEXT_ROOM
 from langchain_adareason.runs.estimate import PROMPT_TOKENS, Estimate, typical_call
 from langchain_adareason.runs.preview import text_tokens
 from langchain_adareason.runs.statistics import SEARCH_ALPHA

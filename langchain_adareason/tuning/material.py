@@ -4,15 +4,17 @@ from collections.abc import Sequence
 
 from langchain_adareason.policy.features.embedding import LocalEmbeddings, embedder_name
 from langchain_adareason.policy.features.pool import Pool, Stored, Vectors
-from langchain_adareason.policy.serving.tuned import Recipe, Tuned, TunedSite
-from langchain_adareason.prompting.edit import Shown
+from langchain_adareason.policy.serving.tuned import Recipe, Redaction, Tuned, TunedSite
+from langchain_adareason.prompting.shown import Shown
 from langchain_adareason.prompting.sites import Asked
-from langchain_adareason.prompting.turns import reference_of, rendered, value_of
+from langchain_adareason.prompting.turns import rendered, value_of
 from langchain_adareason.runs.program import Exchange
 from langchain_adareason.tuning.bench import Bench, Episode
+from langchain_adareason.tuning.proofs import exchange_at
+from langchain_adareason.tuning.replies import Replies
 from langchain_adareason.tuning.setup import Setup
 from langchain_adareason.tuning.stock import Stock
-from langchain_adareason.tuning.survey import Survey, exchange_at
+from langchain_adareason.tuning.survey import Survey, is_made_by_template
 
 Recipes = tuple[Recipe, ...]
 """One for each site."""
@@ -25,12 +27,24 @@ class Material:
         self.sites = survey.sites
         self._setup = setup
         self._bench = bench
+        self._replies = [Replies(bench, self.sites, index) for index in range(len(self.sites))]
         self._stocks: dict[tuple[int, bool], Stock] = {}
+        self._stored: dict[tuple[int, int], Stored] = {}
+        self.withheld: set[int] = set()
+        """The rows that have a right reply, and yet cannot be shown without a leak."""
+
+    def write(self, most_trials: int) -> None:
+        """Pay for the replies that the references do not give whole."""
+        for index, replies in enumerate(self._replies):
+            replies.prove(self._known_rows(index))
+            replies.write(most_trials)
 
     def refresh(self) -> None:
-        for index, worked in list(self._stocks):
-            if self._rests_on_episodes(index, worked=worked):
-                del self._stocks[index, worked]
+        for (index, worked), stock in self._stocks.items():
+            if worked or len(stock.examples) < len(self._bench.examples):
+                found = self._found(index, worked=worked)
+                if worked or len(found) > len(stock.examples):
+                    self._stocks[index, worked] = Stock(found, self._bench.embed)
 
     def tuned(self, recipes: Recipes, scope: Vectors | None = None) -> Tuned:
         sites = (
@@ -40,53 +54,75 @@ class Material:
             for index, (site, recipe) in enumerate(zip(self.sites, recipes, strict=True))
         )
         embeddings = self._setup.embeddings
-        return Tuned(tuple(sites), embedder_name(embeddings), isinstance(embeddings, LocalEmbeddings))
+        redact = self._setup.redact
+        redaction: Redaction = "function" if callable(redact) else "default" if redact else "none"
+        return Tuned(
+            tuple(sites), embedder_name(embeddings), isinstance(embeddings, LocalEmbeddings), redaction
+        )
 
     def exchange(self, index: int, episode: Episode) -> Exchange | None:
         return exchange_at(index, [site.layout.site for site in self.sites], episode)
 
     def stock(self, index: int, *, worked: bool = False) -> Stock:
         if (index, worked) not in self._stocks:
-            rows = range(len(self._bench.examples))
-            found = [each for row in rows if (each := self._store(index, row, worked=worked))]
-            self._stocks[index, worked] = Stock(found, self._bench.embed)
+            self._stocks[index, worked] = Stock(self._found(index, worked=worked), self._bench.embed)
         return self._stocks[index, worked]
 
     def has_labels(self, index: int) -> bool:
         """Whether each of its answers is one of a few."""
-        has_form = self.sites[index].layout.form is not None
-        return has_form and all(each.label for each in self.stock(index).examples)
+        form = self.sites[index].layout.form
+        return form is not None and not form.tools and all(each.label for each in self.stock(index).examples)
 
     def _pool(self, index: int, recipe: Recipe) -> Pool:
         return self.stock(index, worked=recipe.worked).pool(recipe) if recipe.count else Pool()
 
-    def _rests_on_episodes(self, index: int, *, worked: bool) -> bool:
-        site = self.sites[index]
-        has_messages = site.messages or (site.layout.template and site.is_always_asked)
-        return worked or not has_messages or site.layout.form is None or site.layout.form.needs_own_reply
+    def _found(self, index: int, *, worked: bool) -> list[Stored]:
+        rows = self._known_rows(index)
+        if worked:
+            return [each for row in rows if (each := self._worked(index, row))]
+        new, replies = [row for row in rows if (index, row) not in self._stored], self._replies[index]
+        replies.prove(new)
+        for row in new:
+            asked, reply = self._asked(index, row), replies.made(row)
+            if not (asked and reply) and (own := replies.whole(row)):
+                asked, reply = own.asked, own.turns
+            if asked and reply and (stored := self._store(index, row, asked, reply)):
+                self._stored[index, row] = stored
+        return [self._stored[index, row] for row in rows if (index, row) in self._stored]
 
-    def _store(self, index: int, row: int, *, worked: bool) -> Stored | None:
-        site, example = self.sites[index], self._bench.examples[row]
-        layout, form = site.layout, site.layout.form
-        episodes = self._bench.episodes.get(row, ()) if self._rests_on_episodes(index, worked=worked) else ()
-        seen = [(each, x) for each in episodes if (x := self.exchange(index, each))]
+    def _worked(self, index: int, row: int) -> Stored | None:
+        """With its reasoning: the example's rationale, or the longest of the model's right replies."""
+        example, asked = self._bench.examples[row], self._asked(index, row)
+        seen = self._replies[index].seen(row)
         right = [x.turns for each, x in seen if each.is_good and not each.outcome.was_cut_off]
-        message = layout.template and site.is_always_asked and rendered(layout.template, example)
-        asked = seen[0][1].asked if seen else Asked(message) if message else site.messages.get(row)
-        if asked is None:
-            return None
-        if worked and example.rationale and site.reads_reasoning:
-            shown = Shown(question=asked.message, reply=example.worked_answer)
-        elif (worked or form is None) and right:
-            shown = max(right, key=_length) if worked else right[0]
-        elif form and not worked and (seen or not form.needs_own_reply):
-            shown = form.shown(asked.message, reference_of(example), seen[0][1].turns if seen else None)
-        else:
-            return None
-        question, answer = layout.question(asked), reference_of(example) if form else value_of(shown)
-        return layout.answers.stored(
-            question, layout.shown(shown, question), answer, self._bench.origins[row]
-        )
+        if example.rationale and self.sites[index].reads_reasoning:
+            right = [Shown(question="", reply=example.worked_answer)]
+        return self._store(index, row, asked, max(right, key=_length)) if asked and right else None
+
+    def _known_rows(self, index: int) -> list[int]:
+        """Those whose request is known."""
+        rows = range(len(self._bench.examples))
+        return [
+            r
+            for r in rows
+            if (index, r) in self._stored or self._asked(index, r) or self._replies[index].whole(r)
+        ]
+
+    def _asked(self, index: int, row: int) -> Asked | None:
+        site, example = self.sites[index], self._bench.examples[row]
+        if seen := self._replies[index].seen(row):
+            return seen[0][1].asked
+        is_made = site.is_always_asked and is_made_by_template(site.layout, site.sample, example)
+        if is_made and rendered(site.layout.template or "", example):
+            return site.layout.asked_about(example)
+        return site.messages.get(row)
+
+    def _store(self, index: int, row: int, asked: Asked, reply: Shown) -> Stored | None:
+        layout = self.sites[index].layout
+        answer = layout.form.reference(self._bench.examples[row]) if layout.form else value_of(reply)
+        if not (stored := layout.stored(asked, reply, answer, self._setup.redact, self._bench.origins[row])):
+            self.withheld.add(row)
+        return stored
 
 
 def with_recipe(recipes: Sequence[Recipe], index: int, **changes: object) -> Recipes:

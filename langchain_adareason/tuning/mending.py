@@ -11,11 +11,15 @@ from langchain_adareason.adv_cot.rules import Failure, ask_for_rules, read_rules
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.models.messages import system_text
 from langchain_adareason.policy.features.pool import Vectors
+from langchain_adareason.policy.serving.layout import Layout
 from langchain_adareason.prompting.edit import Edit, Rule
-from langchain_adareason.prompting.sites import words
 from langchain_adareason.prompting.turns import value_of
+from langchain_adareason.runs.outcome import Outcome
 from langchain_adareason.runs.program import Exchange
+from langchain_adareason.tasks.example import Example, calls_text
+from langchain_adareason.tasks.language import is_english
 from langchain_adareason.tasks.privacy import labels_of
+from langchain_adareason.tasks.reading.words import terms
 from langchain_adareason.tasks.rewards.fields import wrong_fields
 from langchain_adareason.tuning.bench import Bench
 from langchain_adareason.tuning.duel import Group, Move, Standing
@@ -114,8 +118,8 @@ class Mender:
         First come those with the rarer words that it took from the failures, and then those near in meaning.
         """
         layout, seen = self._material.sites[index].layout, failures | right
-        asked = {row: words(layout.question(each.asked)) for row, each in seen.items()}
-        taken = words(" ".join(rule.text for rule in rules))
+        asked = {row: terms(layout.question(each.asked)) for row, each in seen.items()}
+        taken = terms(" ".join(rule.text for rule in rules))
         counts = Counter(word for each in asked.values() for word in sorted(each & taken))
         rarity = {
             word: log(len(asked) / count)
@@ -162,25 +166,22 @@ class Mender:
     def _write(
         self, index: int, held: Sequence[Rule], cases: dict[int, Exchange], standing: Standing
     ) -> list[Rule]:
-        failures = []
-        for row, exchange in cases.items():
-            outcome, turns = standing[row].outcome, exchange.turns
-            calls = "".join(
-                f"{call.name}({call.args}) -> {call.result}\n" for call in turns.calls if turns.reply
-            )
-            reference, feedback = (
-                self._bench.examples[row].answer_text,
-                outcome.feedback or outcome.error or "",
-            )
-            failures.append(
-                Failure(turns.question, f"{calls}{value_of(turns)}", outcome.output, reference, feedback)
-            )
-        system = next(iter(cases.values())).asked.system
-        instructions = system_text(Edit(system=tuple(held)).rewrite([SystemMessage(system)])).strip()
-        examples, redact = self._setup.task.examples, self._setup.task.options.get("redact", True)
-        learned, keep = [rule.text for rule in held], labels_of(examples)
+        layout, asked = self._material.sites[index].layout, next(iter(cases.values())).asked
+        failures = [
+            _failure(layout, exchange, standing[row].outcome, self._bench.examples[row])
+            for row, exchange in cases.items()
+        ]
+        instructions = system_text(Edit(system=tuple(held)).rewrite([SystemMessage(asked.system)])).strip()
+        examples = self._setup.task.examples
+        learned, keep = [rule.text for rule in held], [*labels_of(examples), *layout.public]
         plan = ask_for_rules(
-            self._setup.proposer, instructions, failures, held=learned, redact=redact, keep=keep
+            self._setup.proposer,
+            instructions,
+            failures,
+            asked.schema,
+            held=learned,
+            redact=self._setup.redact,
+            keep=keep,
         )
         [written] = self._bench.session.ask({"proposer": plan})
         if written is None:
@@ -190,9 +191,28 @@ class Mender:
         (call, reply), budget = written, self._setup.task.budget
         self._bench.spent += Spend.of_reply(call.messages, reply, budget, call.role)
         # The system message as it was sent may hold an example's variables.
-        own = "\n".join([*self._material.sites[index].layout.site.system, *learned])
-        texts = [text for each in examples for text in (each.text, *map(str, each.variables.values()))]
-        return read_rules(reply, own, learned, texts, keep=keep)
+        own = "\n".join([*layout.site.system, asked.schema, *learned])
+        parts = ((e.text, *e.variables.values(), *(turn.text for turn in e.history)) for e in examples)
+        texts = [str(text) for each in parts for text in each]
+        # What the program retrieved, or a tool returned, is no more the user's own than an example is.
+        texts += [f"{each.history}\n{each.request}\n{each.reply}" for each in failures]
+        rules = read_rules(reply, "\n".join([own, *layout.site.human]), learned, texts, keep=keep)
+        return [rule for rule in rules if layout.is_english or not is_english(rule.text)]
+
+
+def _failure(layout: Layout, exchange: Exchange, outcome: Outcome, example: Example) -> Failure:
+    turns, asked = exchange.turns, exchange.asked
+    is_object = len(turns.calls) == 1 and not (turns.reply or asked.has_tools)
+    calls = [f"{call.name}({call.args})" + f" -> {call.result}" * bool(turns.reply) for call in turns.calls]
+    wanted = [calls_text(example.tool_calls)] if example.tool_calls is not None and example.has_answer else []
+    return Failure(
+        request=asked.message + " [with a picture or a file]" * bool(asked.media),
+        reply=str(value_of(turns)) if is_object else "\n".join([*calls, turns.reply]).strip(),
+        output=outcome.output,
+        reference=", then ".join([*wanted, example.answer_text]),
+        feedback=outcome.feedback or outcome.error or "",
+        history="".join(each.as_text() for each in layout.history(asked)).strip(),
+    )
 
 
 def _merged(held: Sequence[Rule], new: Sequence[Rule]) -> tuple[Rule, ...]:

@@ -13,6 +13,8 @@ from langchain_adareason.prompting.edit import Rule
 from langchain_adareason.prompting.turns import reference_of
 from langchain_adareason.runs.preview import text_tokens
 from langchain_adareason.tasks.forms import infer_forms
+from langchain_adareason.tasks.language import foreign_share
+from langchain_adareason.tasks.privacy import private_values
 from langchain_adareason.tuning.duel import Group, Kind, Move
 from langchain_adareason.tuning.material import Material, Recipes, with_recipe
 from langchain_adareason.tuning.setup import Setup
@@ -25,6 +27,7 @@ _EXAMPLES_MAY_ADD = 0.1
 """Hints that beat the untouched call by less may know no more than the model does with examples."""
 _MOST_SHOWN = 32
 _AGREEING = 0.1
+_FEW = 0.2
 _ROOM_TO_REASON = 128
 _NO_EXAMPLES = Recipe().model_dump(exclude={"rules", "reasoning"})
 
@@ -39,6 +42,7 @@ class Moves:
         self._references = [reference_of(example) for example in examples]
         worked_out = [form.kind in {"number", "choice", "yes_no"} for form in infer_forms(examples[:200])]
         self._needs_working_out = 2 * sum(worked_out) > len(worked_out)
+        self._has_foreign_questions = foreign_share([each.text for each in examples]) > _FEW
 
     def opening(self, untouched_accuracy: float) -> Recipes:
         """The likeliest gain, chosen before any change has been scored."""
@@ -78,7 +82,8 @@ class Moves:
         has_reasoning = site.is_wordy or (
             site.reads_reasoning and any(e.rationale for e in self._setup.task.training)
         )
-        may_switch = has_reasoning and site.layout.form and not recipe.reasoning
+        form = site.layout.form
+        may_switch = has_reasoning and form and not (form.free or form.tools or recipe.reasoning)
         if may_switch and (examples := self._first_examples(index, worked=not recipe.worked)):
             yield "examples", examples, -0.04, 0.1 if self._needs_working_out else 0.04
         stock = material.stock(index, worked=recipe.worked)
@@ -87,7 +92,10 @@ class Moves:
             yield "examples", {"count": more}, 0.01, 0.035
         if recipe.count > 1:
             yield "examples", {"count": recipe.count // 2}, -0.02, 0.04
-        if not any(each.shown.calls for each in stock.examples) and not site.layout.site.is_bound:
+        if (
+            not any(each.shown.calls or each.shown.has_media for each in stock.examples)
+            and not site.layout.site.is_bound
+        ):
             yield "examples", {"as_text": not recipe.as_text}, -0.005, 0.035
         for changes, expected in self._other_choices(index, recipe):
             yield "examples", changes, expected, 0.035
@@ -106,7 +114,9 @@ class Moves:
 
     def _hint(self, index: int, above: float = 0.0) -> dict[str, Any]:
         """If hints would be right more often than `above`."""
-        may_hint = self._is_near_telling(index) and self._material.has_labels(index)
+        # A hint is in English, and is held back by the English words of denial.
+        is_english = self._material.sites[index].layout.is_english and not self._has_foreign_questions
+        may_hint = is_english and self._is_near_telling(index) and self._material.has_labels(index)
         fitted = self._material.stock(index).hinter if may_hint else None
         if fitted is None or fitted.accuracy <= above or self._needs_working_out:
             return {}
@@ -124,10 +134,23 @@ class Moves:
         form = site.layout.form
         if worked is None:
             # A bare reference would teach a model that reasons to stop.
-            reasons = site.is_wordy and form is not None and (self._needs_working_out or bool(form.field))
+            reasons = (
+                site.is_wordy
+                and self._needs_working_out
+                and form is not None
+                and not (form.free or form.tools)
+            )
             worked = reasons and len(material.stock(index, worked=True).examples) > 1
         is_object = isinstance(self._references[0], dict) and not material.has_labels(index)
-        count = _FIRST_COUNTS["episode" if form is None or worked else "object" if is_object else "answer"]
+        count = _FIRST_COUNTS[
+            "episode"
+            if form is None or worked
+            else "answer"
+            if form.tools
+            else "object"
+            if is_object
+            else "answer"
+        ]
         stock = material.stock(index, worked=worked)
         while count > 1 and count * stock.tokens_each > EXAMPLES_ROOM:
             count //= 2
@@ -137,7 +160,10 @@ class Moves:
 
     def _rules_of_form(self, index: int) -> list[Rule]:
         layout = self._material.sites[index].layout
-        return rules_of_form(layout, self._references) if "prompt" in self._setup.change else []
+        if "prompt" not in self._setup.change or not layout.is_english:
+            return []
+        rules = rules_of_form(layout, self._references)
+        return [rule for rule in rules if {*private_values(rule.text)} <= {*layout.public}]
 
     def _may_reason(self, index: int) -> bool:
         """Reasoning changes what the program returns, so a label gets it only where the user asks."""
@@ -148,6 +174,7 @@ class Moves:
             "reasoning" in setup.change
             and is_wanted
             and has_room
+            and site.layout.is_english
             and site.reads_reasoning
             and not site.is_wordy
         )

@@ -4,13 +4,15 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
+from langchain_core.messages import SystemMessage
 from pydantic import BaseModel, Field
 
 from langchain_adareason.errors import printable
 from langchain_adareason.models.budget import Spend
+from langchain_adareason.plural import counted
 from langchain_adareason.policy.report import PolicyReport
-from langchain_adareason.policy.serving.tuned import TunedSite
+from langchain_adareason.policy.serving.tuned import Tuned, TunedSite
+from langchain_adareason.prompting.shown import Shown
 from langchain_adareason.prompting.sites import Asked
 from langchain_adareason.runs.statistics import ALPHA, SEARCH_ALPHA, paired_gain
 from langchain_adareason.runs.verdict import FEWEST_PAIRS, Comparison, Pair, explain
@@ -153,19 +155,13 @@ def tuning_report(search: Search, routing: Routing | None = None) -> TuningRepor
         report.notes.append("The figures are of changes that were later dropped.")
     if routing and routing.has_last_word:
         report.examples_to_decide = None  # Its own report says how many would certify the loss.
-    stored = len({each.origin for site in tuned.sites for each in site.pool.examples})
-    if stored and not report.is_withheld:
+    if not report.is_withheld:
+        report.notes += _notes_on(tuned)
+    if search.sites and (withheld := len(search.material.withheld)):
         report.notes.append(
-            f"The policy stores the text of {stored} of your examples, and sends some with each question."
+            f"{counted(withheld, 'example', 'is', 'are')} never shown, for a picture, a file or a private answer "
+            "that no stand-in can replace. `redact=False` shows them as they are."
         )
-    shares = [site.recipe.hinter.share(site.pool) for site in tuned.sites if site.recipe.hinter]
-    if shares and not report.is_withheld:
-        report.notes.append(
-            "A hint names the label on which a question's nearest examples agree. "
-            f"About {max(shares):.0%} of questions like yours get one."
-        )
-    if not report.is_withheld and any(site.scope is not None for site in tuned.sites):
-        report.notes.append("Questions like those that the change harmed go out untouched.")
     is_settled = (
         (routing and routing.has_last_word)
         or search.stopped
@@ -175,6 +171,25 @@ def tuning_report(search: Search, routing: Routing | None = None) -> TuningRepor
         [] if is_settled else advice(search, report, has_suspects=bool(report.suspects))
     )
     return report
+
+
+def _notes_on(tuned: Tuned) -> list[str]:
+    """What the user should know of a policy that is handed back."""
+    notes = []
+    if stored := len({each.origin for site in tuned.sites for each in site.pool.examples}):
+        notes.append(
+            f"The policy stores the text of {stored} of your examples, and sends some with each question."
+            + " Keys, addresses and account numbers in them have stand-ins; names do not."
+            * (tuned.redaction == "default")
+        )
+    if shares := [site.recipe.hinter.share(site.pool) for site in tuned.sites if site.recipe.hinter]:
+        notes.append(
+            "A hint names the label on which a question's nearest examples agree. "
+            f"About {max(shares):.0%} of questions like yours get one."
+        )
+    if any(site.scope is not None for site in tuned.sites):
+        notes.append("Questions like those that the change harmed go out untouched.")
+    return notes
 
 
 def _is_worth_it(search: Search, report: Comparison) -> bool:
@@ -201,9 +216,8 @@ def _outweighs_its_price(search: Search, pairs: Sequence[Pair]) -> bool:
 
 
 def _site_report(search: Search, site: TunedSite, sample: Asked) -> SiteReport:
-    messages: list[BaseMessage] = [SystemMessage(sample.system)] * bool(sample.system) + [
-        HumanMessage(sample.message)
-    ]
+    *turns, _ = Shown(question=sample.message, history=sample.history).messages(0)
+    messages = [*[SystemMessage(sample.system)] * bool(sample.system), *turns]
     direction = search.bench.embed([site.layout.question(sample)] * site.needs_direction).ravel()
     edit = TunedSite(site.layout, site.recipe, site.pool).decide(sample, direction).edit
     return SiteReport(

@@ -67,7 +67,7 @@ class Run:
         return StoredRun[TuningReport].of(report, self._policy())
 
     def _policy(self) -> Policy:
-        setup, tuned = self.setup, self.search.scored if self.search.scored.sites else None
+        setup, tuned = self.setup, self.search.scored.exported() if self.search.scored.sites else None
         return Policy(
             Policy.fixed().space, tuned, embeddings=setup.embeddings, model=model_label(setup.model)
         )

@@ -28,6 +28,8 @@ from langchain_adareason.tuning.survey import Survey, Surveyed, survey
 Stage = Literal["look", "score", "improve"]
 
 _FIRST_TRIALS = 2
+_WRITING_SHARE = 0.25
+"""Of the trials, which may go to writing the replies of examples: half of what the verdict leaves."""
 _MISSES_IN_A_ROW = 2
 _WRONG_TO_COMPARE = 6
 """With fewer wrong rows a change has too little to mend, so it waits for a later round's."""
@@ -137,7 +139,8 @@ class Search:
         bench, task, fact = self.bench, self.session.task, self.session.journal.fact
         first = list(bench.play(UNTOUCHED, range(min(_FIRST_TRIALS, len(task.training)))).values())
         cost = with_examples(total(first, with_grading=True), len(first), task)
-        parts, _ = folds(task, task.budget.affordable(Spend(), cost, len(first)))
+        trials = task.budget.affordable(Spend(), cost, len(first))
+        parts, _ = folds(task, trials)
         stop = fact("first round", int, lambda: parts[0].stop)
         self._untouched = bench.play(UNTOUCHED, range(stop))
         looked = {row: each for row, each in self._untouched.items() if each.exchanges}
@@ -146,6 +149,8 @@ class Search:
         bench.spent += found.spend
         self.sites = found.sites
         self.material = Material(self.setup, bench, found)
+        if "examples" in self.setup.change:
+            self.material.write(fact("most written", int, lambda: int(_WRITING_SHARE * trials)))
         self._moves, self._mender = Moves(self.setup, self.material), Mender(self.setup, bench, self.material)
         accuracy = fmean([each.outcome.score for each in looked.values()] or [0.0])
         self.recipes = fact("opening", Recipes, lambda: self._moves.opening(accuracy))

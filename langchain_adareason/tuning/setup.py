@@ -19,6 +19,7 @@ from langchain_adareason.runs.preview import Preview
 from langchain_adareason.runs.program import Program
 from langchain_adareason.runs.task import Task
 from langchain_adareason.tasks.example import Example
+from langchain_adareason.tasks.privacy import Redact
 from langchain_adareason.tasks.splits import Examples
 from langchain_adareason.tuning.routes.options import RouteOptions
 
@@ -76,6 +77,10 @@ class Setup:
             note = f"{MOST_EXAMPLES:,} of the {len(task.training):,} examples are used."
             task = replace(task, training=task.training[:MOST_EXAMPLES], notes=[*task.notes, note])
         return cls(model, proposer, options, task, routes.change, embeddings, Preview.of(task), routes)
+
+    @property
+    def redact(self) -> Redact:
+        return self.options.get("redact", True)
 
     @property
     def identities(self) -> list[dict[str, Any]]:

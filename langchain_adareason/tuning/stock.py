@@ -10,13 +10,14 @@ import numpy as np
 from langchain_adareason.policy.features.hints import FittedHinter, fit_hinter
 from langchain_adareason.policy.features.pool import Embed, Pool, Stored, is_near_copy
 from langchain_adareason.policy.serving.tuned import Recipe
-from langchain_adareason.prompting.sites import words
 from langchain_adareason.prompting.turns import value_of
 from langchain_adareason.runs.preview import text_tokens
+from langchain_adareason.tasks.reading.words import terms
 
 _SPARES = 2
 """Fixed examples that stand in where one is the question itself."""
 _TOKENS_A_TURN = 5
+_TOKENS_A_PICTURE = 800
 _MOST_COMPARED = 300
 
 
@@ -32,10 +33,14 @@ class Stock:
 
     @cached_property
     def tokens_each(self) -> float:
-        turns = [each.shown.messages(0) for each in self.examples[:_MOST_COMPARED]]
+        shown = [each.shown for each in self.examples[:_MOST_COMPARED]]
         sizes = [
-            sum(text_tokens(f"{m.text}{getattr(m, 'tool_calls', '') or ''}") + _TOKENS_A_TURN for m in t)
-            for t in turns
+            sum(
+                text_tokens(f"{m.text}{getattr(m, 'tool_calls', '') or ''}") + _TOKENS_A_TURN
+                for m in each.messages(0)
+            )
+            + _TOKENS_A_PICTURE * sum(len(exchange.media) for exchange in each.exchanges)
+            for each in shown
         ]
         return fmean(sizes or [0])
 
@@ -45,9 +50,9 @@ class Stock:
         stored = self.examples[:_MOST_COMPARED]
         if len(stored) < 2:  # noqa: PLR2004
             return 0.0
-        asked = [words(each.question) for each in stored]
+        asked = [terms(each.question) for each in stored]
         said = [
-            words(f"{each.kind} {value_of(each.shown)} {[c.name for c in each.shown.calls]}")
+            terms(f"{each.kind} {value_of(each.shown)} {[c.name for c in each.shown.calls]}")
             for each in stored
         ]
         is_other = np.array([[not is_near_copy(one, other) for other in asked] for one in asked])

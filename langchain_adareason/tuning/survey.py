@@ -1,19 +1,19 @@
 """Finding a program's sites and the form of their replies, from its untouched episodes and with no call."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import islice
 from statistics import fmean, median
 
-from langchain_core.messages import AIMessage
 from pydantic import BaseModel
 
 from langchain_adareason.digest import digest
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.policy.features.pool import Answers, fields_of
 from langchain_adareason.policy.features.question_rule import QuestionRule
-from langchain_adareason.policy.serving.tuned import Layout
-from langchain_adareason.prompting.edit import Shown
-from langchain_adareason.prompting.sites import Asked, Sighting, Site, find_sites, site_of, words
+from langchain_adareason.policy.serving.layout import Layout, is_copied
+from langchain_adareason.prompting.shown import Shown
+from langchain_adareason.prompting.sites import Asked, Sighting, Site, find_sites
 from langchain_adareason.prompting.turns import (
     ReplyForm,
     likely_forms,
@@ -22,13 +22,18 @@ from langchain_adareason.prompting.turns import (
     template_of,
     value_of,
 )
-from langchain_adareason.runs.program import Exchange, Trial
+from langchain_adareason.prompting.wording import Wording, tool_names
+from langchain_adareason.runs.program import Exchange
 from langchain_adareason.tasks.example import Example
+from langchain_adareason.tasks.language import foreign_share, is_english, is_foreign
+from langchain_adareason.tasks.privacy import private_values
+from langchain_adareason.tasks.reading.words import terms
 from langchain_adareason.tasks.rewards.base import RIGHT
-from langchain_adareason.tuning.bench import Bench, Episode
+from langchain_adareason.tuning.bench import Bench, Episode, total
+from langchain_adareason.tuning.proofs import exchange_at, replies_in, scripted
 
 _PROOFS = 3
-_MOST_PROBED = 400
+MOST_PROBED = 400
 _EXAMPLES_A_LABEL = 3
 _MOST = 0.5
 _MOST_COMPARED = 20
@@ -50,6 +55,10 @@ class Surveyed(BaseModel):
     """Whether the program and the reward find an answer that follows reasoning."""
     reads_a_context: bool = False
     """Whether its answers stand in text that comes with the question."""
+    is_free_to_prove: bool = False
+    """Whether the program and the reward can try a made-up reply without a call."""
+    loops: bool = False
+    """Whether the program runs the tools that are called and asks again, as an agent does."""
 
 
 class Survey(BaseModel):
@@ -70,9 +79,10 @@ def survey(bench: Bench, looked: Mapping[int, Episode], *, may_probe: bool) -> S
     return Survey(sites=[site for site in sites if site], spend=surveyor.spend)
 
 
-def exchange_at(index: int, sites: Sequence[Site], episode: Episode) -> Exchange | None:
-    """The episode's last exchange at one of the `sites`."""
-    return next((each for each in reversed(episode.exchanges) if site_of(each.asked, sites) == index), None)
+def is_made_by_template(layout: Layout, sample: Asked, example: Example) -> bool:
+    """Whether all that is shown of the example's request is the text of its last message."""
+    has_more = layout.has_history or layout.shows_system or len(sample.media) > len(layout.wording.media)
+    return bool(layout.template) and not (has_more or example.history or example.has_media)
 
 
 class _Surveyor:
@@ -89,34 +99,30 @@ class _Surveyor:
             return None
         is_always_asked = len(seen) == len(self._looked)
         template = template_of([Sighting(examples[row], each.asked) for row, each in seen.items()])
+        spent = self.spend
         form = self._form(index, seen)
-        messages = {}
-        is_first = all(each.exchanges[:1] == [seen.get(row)] for row, each in self._looked.items())
-        if form and not template and is_first and may_probe:
-            requests = self._bench.session.first_requests(examples[:_MOST_PROBED], may_skip=True)
-            messages = {row: Asked.of(request) for row, request in requests.items()}
+        loops = form is not None and bool(form.tools) and self._loops(index, form, seen)
         known = {row: each.asked.message for row, each in seen.items()}
         if form and template and is_always_asked:
-            known |= {
-                row: text
-                for row, each in enumerate(examples[:_MOST_PROBED])
-                if (text := rendered(template, each))
-            }
+            texts = (rendered(template, each) for each in examples[:MOST_PROBED])
+            known |= {row: text for row, text in enumerate(texts) if text}
         answers = [
-            (message, reference_of(examples[row]) if form else value_of(seen[row].turns))
+            (message, form.reference(examples[row]) if form else value_of(seen[row].turns))
             for row, message in known.items()
         ]
-        systems = {each.asked.system for each in seen.values()}
-        # One request cannot show that nothing of its example is in its system text.
-        is_fixed = len(systems) == 1 and (len(seen) > 1 or systems == {""})
-        layout = Layout(
-            site=self.sites[index],
-            system=systems.pop() if is_fixed else None,
-            rule=_question_rule(list(known.values()), [examples[row] for row in known]),
-            template=template,
-            form=form,
-            answers=Answers.of(answers),
+        layout = self._layout(index, seen, known).model_copy(
+            update={"template": template, "form": form, "answers": Answers.of(answers)}
         )
+        reads_a_context = self._reads_a_context(layout, seen)
+        if reads_a_context and not self._reads_a_context(layout, seen, in_message=True):
+            layout = layout.model_copy(update={"shows_system": True})
+        messages = {}
+        is_first = all(each.exchanges[:1] == [seen.get(row)] for row, each in self._looked.items())
+        sample = next(iter(seen.values())).asked
+        has_template = all(is_made_by_template(layout, sample, each) for each in examples[:MOST_PROBED])
+        if form and not has_template and is_first and may_probe:
+            requests = self._bench.session.first_requests(examples[:MOST_PROBED], may_skip=True)
+            messages = {row: Asked.of(request) for row, request in requests.items()}
         lengths = [
             len(str(value_of(each.turns)).split()) - len(examples[row].answer_text.split())
             for row, each in seen.items()
@@ -126,23 +132,60 @@ class _Surveyor:
         )
         return Surveyed(
             layout=layout,
-            sample=next(iter(seen.values())).asked,
+            sample=sample,
             messages=messages,
             is_always_asked=is_always_asked,
             is_wordy=median(lengths) >= _REASONING_WORDS,
             reads_reasoning=is_plain and self._proves(index, _AFTER_REASONING, seen),
-            reads_a_context=self._reads_a_context(layout, seen),
+            reads_a_context=reads_a_context,
+            is_free_to_prove=self.spend == spent,
+            loops=loops,
         )
 
-    def _reads_a_context(self, layout: Layout, seen: Mapping[int, Exchange]) -> bool:
+    def _layout(self, index: int, seen: Mapping[int, Exchange], messages: Mapping[int, str]) -> Layout:
+        """As far as the requests tell. `messages` are those that are known, by their row."""
+        examples, site = self._bench.examples, self.sites[index]
+        sightings = [
+            Sighting(examples[row], x.asked, tuple(_replies_before(x, self._looked[row])))
+            for row, x in seen.items()
+        ]
+        counts = Counter(each.answer_text for each in examples)
+        wording = Wording.of(
+            sightings, [text for text, count in counts.items() if count >= _EXAMPLES_A_LABEL]
+        )
+        chats = [
+            each
+            for each in sightings
+            if each.example.history and not each.asked.history[len(wording.turns) :]
+        ]
+        in_system = any(each.example.history[-1].text in each.asked.system for each in chats)
+        as_text = in_system or any(each.example.history[-1].text in each.asked.message for each in chats)
+        prompt, first = " ".join(site.system + site.human), sightings[0].asked
+        rows = [examples[row] for row in messages]
+        return Layout(
+            site=site,
+            wording=wording,
+            system=first.system if len(wording.system) == 1 else None,
+            rule=_question_rule(list(messages.values()), rows, is_whole=as_text),
+            is_english=is_english(prompt)
+            or not (is_foreign(prompt) or foreign_share([each.text for each in rows]) > _MOST),
+            has_history=any(each.asked.history[len(wording.turns) :] for each in sightings),
+            has_history_as_text=as_text,
+            shows_system=in_system,
+            public=tuple(sorted({*_always_sent(sightings), *_private_labels(examples)})),
+        )
+
+    def _reads_a_context(
+        self, layout: Layout, seen: Mapping[int, Exchange], *, in_message: bool = False
+    ) -> bool:
         examples, wording = self._bench.examples, " ".join(layout.site.system + layout.site.human)
 
         def is_in_context(example: Example, asked: Asked) -> bool:
             whole, own = (
-                words(f"{asked.system} {asked.message}"),
-                words(f"{wording} {layout.question(asked)}"),
+                terms(asked.message if in_message else f"{asked.system} {asked.message}"),
+                terms(f"{wording} {layout.question(asked)}"),
             )
-            values = map(words, fields_of(reference_of(example)).values())
+            values = map(terms, fields_of(reference_of(example)).values())
             return any(value <= whole and not value <= own for value in values)
 
         own = fmean(is_in_context(examples[row], each.asked) for row, each in seen.items())
@@ -159,48 +202,76 @@ class _Surveyor:
         return own - fmean(wrong or [1]) > _MOST
 
     def _form(self, index: int, seen: Mapping[int, Exchange]) -> ReplyForm | None:
-        turns = [each.turns for each in seen.values()]
+        examples, asked = self._bench.examples, next(iter(seen.values())).asked
+        if asked.has_tools and any(each.tool_calls is not None for each in examples):
+            names = {name for each in seen.values() for name in tool_names(each.asked.schema)}
+            return ReplyForm(tools=tuple(sorted(names)))
         # An answer that came out of nowhere would teach an agent to do without its tools.
         if any(
-            len(each.calls) > (not each.reply)
-            for episode in self._looked.values()
-            for each in (x.turns for x in episode.exchanges)
+            len(x.turns.calls) > (not x.turns.reply) for each in self._looked.values() for x in each.exchanges
         ):
             return None
-        replies = list(zip((self._bench.examples[row] for row in seen), turns, strict=True))
-        forms = {digest(form): form for form in likely_forms(replies, is_bound=self.sites[index].is_bound)}
+        replies = [(examples[row], each.turns) for row, each in seen.items()]
+        forms = {digest(form): form for form in likely_forms(replies, asked, examples)}
         return next((form for form in forms.values() if self._proves(index, form, seen)), None)
 
     def _proves(self, index: int, form: ReplyForm, seen: Mapping[int, Exchange]) -> bool:
         """Whether the program is right when this site replies with the reference, and the others as they did."""
-        wrong = [row for row in seen if self._looked[row].outcome.score < RIGHT]
-        last = [row for row, each in seen.items() if self._looked[row].exchanges[-1] == each]
-        # Only a mended episode shows that a site before the last gives the answer.
-        rows = list(dict.fromkeys([*wrong, *last]))[:_PROOFS]
-        trials = [self._scripted(index, form, row, seen[row].turns) for row in rows]
-        outcomes = [fact.outcome for fact in self._bench.session.try_out(trials)]
-        self.spend = sum((each.spend + each.grading for each in outcomes), self.spend)
-        return 2 * sum(each.score >= RIGHT for each in outcomes) > len(rows)
+        looked, examples = self._looked, self._bench.examples
+        wrong = [row for row in seen if looked[row].outcome.score < RIGHT]
+        flawed = [row for row in seen if not looked[row].is_flawless]
+        last = [row for row, each in seen.items() if looked[row].exchanges[-1] == each]
+        # Only a mended episode shows that a site before the last gives the answer, or that a field holds it.
+        rows = list(dict.fromkeys((flawed or last) if form.field else [*wrong, *last]))[:_PROOFS]
+        episodes = self._try_out(index, {row: form.reply(examples[row], seen[row].turns) for row in rows})
+        is_right = [each.is_flawless if form.free else each.outcome.score >= RIGHT for each in episodes]
+        return 2 * sum(is_right) > len(rows)
 
-    def _scripted(self, index: int, form: ReplyForm, row: int, own: Shown) -> Trial:
-        example = self._bench.examples[row]
-        replies = {site_of(each.asked, self.sites): each.turns for each in self._looked[row].exchanges}
-        replies[index] = form.shown("", reference_of(example), own)
+    def _loops(self, index: int, form: ReplyForm, seen: Mapping[int, Exchange]) -> bool:
+        examples = self._bench.examples
+        rows = [row for row in seen if examples[row].tool_calls][:_PROOFS]
+        episodes = self._try_out(index, {row: form.reply(examples[row]).closed() for row in rows})
+        return any(x.turns.calls and x.turns.reply for each in episodes for x in each.exchanges)
 
-        def editor(asked: Asked) -> AIMessage:
-            shown = replies.get(site_of(asked, self.sites), Shown(question=""))
-            reply = next(turn for turn in shown.messages(0) if isinstance(turn, AIMessage))
-            # OpenAI's parser for `json_schema` reads this field, and not the text.
-            if asked.is_bound and isinstance(value := value_of(shown), dict):
-                reply.additional_kwargs["parsed"] = value
-            return reply
-
-        return Trial(
-            self._bench.session.task.program, example, source=digest(list(replies.values())), editor=editor
-        )
+    def _try_out(self, index: int, replies: Mapping[int, Shown]) -> list[Episode]:
+        """With these replies of one site, by their row. The other sites reply as they did."""
+        trials = [
+            scripted(self._bench, row, self.sites, replies_in(self._looked[row], self.sites) | {index: reply})
+            for row, reply in replies.items()
+        ]
+        episodes = [Episode(fact.outcome, fact.exchanges) for fact in self._bench.session.try_out(trials)]
+        self.spend += total(episodes, with_grading=True)
+        return episodes
 
 
-def _question_rule(messages: Sequence[str], examples: Sequence[Example]) -> QuestionRule:
+def _replies_before(exchange: Exchange, episode: Episode) -> list[str]:
+    earlier = episode.exchanges[: episode.exchanges.index(exchange)]
+    return [each.turns.reply.strip() for each in earlier]
+
+
+def _always_sent(sightings: Sequence[Sighting]) -> set[str]:
+    """The private values of the prompt's own wording, such as the address of a help desk."""
+    found = [
+        {*private_values(f"{asked.system}\n{asked.message}\n{asked.schema}")}
+        - {*private_values(f"{example.text}\n{example.variables}")}
+        for example, asked, _ in sightings[:_MOST_COMPARED]
+    ]
+    return set.intersection(*found) if len(found) > 1 else set()
+
+
+def _private_labels(examples: Sequence[Example]) -> set[str]:
+    """Those that several examples have as their answer and not in their question, such as a team's address."""
+    counts = Counter(
+        value
+        for each in examples[:MOST_PROBED]
+        for value in fields_of(reference_of(each)).values()
+        if private_values(value) == [value] and not is_copied(value, f"{each.conversation} {each.variables}")
+    )
+    return {value for value, count in counts.items() if count >= _EXAMPLES_A_LABEL}
+
+
+def _question_rule(messages: Sequence[str], examples: Sequence[Example], *, is_whole: bool) -> QuestionRule:
     questions = [example.text for example in examples]
     # Where all ask much the same, such as "Sum this up", it is the context that tells them apart.
-    return QuestionRule.fit(messages, questions if 2 * len(set(questions)) > len(questions) else messages)
+    is_telling = 2 * len(set(questions)) > len(questions) and not is_whole
+    return QuestionRule.fit(messages, questions if is_telling else messages)

@@ -63,7 +63,32 @@ def test_the_report_says_how_many_questions_get_a_hint(hinting):
     hints = [hinted_in(request_for(hinting.policy, each.question)) for each in site.pool.examples]
     share = sum(map(bool, hints)) / len(hints)
     assert 0.25 < share < 1
-    assert f"About {share:.0%} of questions like yours get one." in str(hinting.report)
+    [said] = re.findall(r"About (\d+)% of questions like yours get one.", str(hinting.report))
+    # A stored question gets none against its own label, which a new one could.
+    assert 0 <= int(said) / 100 - round(share, 2) < 0.05
+
+
+def test_no_hint_contradicts_the_questions_own_example(hinting):
+    [site] = hinting.policy.learned.sites
+    for each in site.pool.examples:
+        assert hinted_in(request_for(hinting.policy, each.question)) in {"", each.label}
+
+
+@pytest.mark.parametrize(
+    "denial",
+    [
+        "Not about {}",
+        "I don't need a {}, just help me",
+        "My {} is fine. Something else broke",
+        "Forget the {}",
+    ],
+)
+def test_no_hint_names_a_label_that_the_question_denies(hinting, denial):
+    topic = "rental weekend deposit tour booking"
+    assert hinted_in(request_for(hinting.policy, f"Ticket 9 {topic} {topic} {topic}")) == "hire"
+    assert not hinted_in(
+        request_for(hinting.policy, "Ticket 9. " + denial.format(f"{topic} {topic} {topic}"))
+    )
 
 
 @pytest.mark.parametrize(

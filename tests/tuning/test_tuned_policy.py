@@ -1,7 +1,6 @@
 """A tuned policy in use: stored, corrected, resumed, and under a prompt that has since changed."""
 
 import json
-import warnings
 
 import httpx
 import openai
@@ -41,7 +40,10 @@ def test_a_saved_policy_sends_the_same(policy, tmp_path):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda saved: saved["sites"][0]["pool"].pop(), "no longer match their embeddings"),
+        (
+            lambda saved: saved["sites"][0]["pool"][0].update(question="New"),
+            "no longer match their embeddings",
+        ),
         (lambda saved: saved.update(weights=f"../{saved['weights']}"), "should match pattern"),
         (lambda saved: saved["sites"][0].update(recipes=[]), "Extra inputs"),
     ],
@@ -49,7 +51,6 @@ def test_a_saved_policy_sends_the_same(policy, tmp_path):
 def test_a_file_edited_by_hand_is_refused_where_it_no_longer_holds(policy, edit, message, tmp_path):
     policy.save(tmp_path)
     manifest = json.loads((tmp_path / "policy.json").read_text())
-    assert manifest["format"] == 2
     edit(manifest["tuned"])
     (tmp_path / "policy.json").write_text(json.dumps(manifest))
     with pytest.raises(UsageError, match=message):
@@ -152,17 +153,6 @@ def test_a_correction_borrows_no_field_of_another_example():
     assert json.loads(request[-2]) == {"queue": "hire", "ticket": None}
 
 
-@pytest.mark.parametrize("ending", ["Pick two queues.", "Pick one queue. Send thefts to insurance."])
-def test_an_edited_system_message_is_left_alone_and_said_once(policy, ending):
-    edited = f"You route messages for a bicycle shop. {ending}"
-    policy = Policy.load(policy.packed(), embeddings=WordEmbeddings())
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        sent = requests(policy, system=edited)
-    assert ["has changed since it was tuned" in str(each.message) for each in caught] == [True]
-    assert {request[0] for request in sent} == {edited}
-    assert [request[1:] for request in sent] == [request[1:] for request in requests(policy)]
-
-
 @pytest.mark.parametrize("credit", [1, 25, 50, 75])
 def test_a_stopped_run_goes_on_without_paying_twice(tmp_path, credit):
     def paying(limit):
@@ -225,16 +215,6 @@ def test_a_stopped_run_leaves_an_earlier_policy_beside_its_report(tmp_path):
     with pytest.raises(RunStoppedError) as stop:
         tuned(model := FunctionModel(reply=expiring), tickets(40, 200), run_dir=tmp_path)
     assert Policy.load(tmp_path).fingerprint == judged.fingerprint != stop.value.best.fingerprint
-
-
-def test_a_date_in_the_system_message_may_change_but_its_sentence_may_not_grow():
-    system = f"{SYSTEM} Today is Friday 9 May 2025."
-    options = {"program": lambda llm: router(llm, system), "change": "prompt"}
-    policy = tuned(desk(alone=1), tickets(60, 0, HOUSE_RULES), **options).policy
-    assert "tandem" in requests(policy, system=f"{SYSTEM} Today is Monday 12 January 2026.")[0][0]
-    edited = f"{SYSTEM} Today is Friday 9 May 2025, and hire is closed."
-    with pytest.warns(UserWarning, match="has changed since it was tuned"):
-        assert requests(policy, system=edited)[0][0] == edited
 
 
 def test_a_run_that_scored_nothing_says_why_it_takes_no_corrections():

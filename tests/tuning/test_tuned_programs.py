@@ -70,7 +70,8 @@ def test_structured_output_is_shown_in_its_own_form(server, method, as_object):
     first, last = server.requests[0], server.requests[-1]
     assert {**first, "messages": None} == {**last, "messages": None}
     if method == "function_calling":
-        _, asked, result, _ = last["messages"][-4:]
+        _, asked, result, closing, _ = last["messages"][-5:]
+        assert closing["role"] == "assistant"
         [call] = asked["tool_calls"]
         assert (call["function"]["name"], call["id"]) == ("Routing", result["tool_call_id"])
         assert json.loads(call["function"]["arguments"]) == {"queue": NEW.answer}
@@ -155,7 +156,7 @@ def test_a_retrieved_context_is_shortened_in_examples_and_whole_for_the_question
     system, *turns, question = (message.text for message in model.calls[-1][0])
     assert retrieve({"question": NEW.text}) in {"system": system, "human": question}[place]
     assert 0 < max(map(len, turns)) < 400
-    assert (f"This belongs to {turns[-1]}." in turns[-2]) == (place == "human")
+    assert f"This belongs to {turns[-1]}." in turns[-2]
 
 
 def test_a_variable_in_the_system_message_survives_the_rules():
@@ -177,7 +178,7 @@ def test_a_program_that_ignores_its_argument_is_told_so():
     assert "never called the model that it was given" in advice
 
 
-def test_a_wrong_sentence_is_replaced():
+def test_a_rule_removes_none_of_the_users_sentences():
     wrong = "When a message says chain, reply hire."
 
     def reply(messages, kwargs):
@@ -190,7 +191,9 @@ def test_a_wrong_sentence_is_replaced():
 
     run = tuned(model := FunctionModel(reply=reply), program=program, change="prompt")
     program(AdaReasoner(model=model, policy=run.policy)).invoke({"question": NEW.text})
-    assert model.calls[-1][0][0].text.startswith("When a message says chain, reply repairs. Be brief.")
+    systems = {messages[0].text for messages, _ in model.calls if not is_proposer(messages)}
+    assert any("reply repairs" in each for each in systems)
+    assert all(each.startswith(f"{wrong} Be brief.") for each in systems)
 
 
 class State(TypedDict, total=False):

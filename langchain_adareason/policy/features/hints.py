@@ -3,19 +3,29 @@
 A small model often overrules examples that were right. It seldom overrules a line after the question.
 """
 
+import re
 from math import floor
 from statistics import fmean
 from typing import NamedTuple
 
 import numpy as np
 
-from langchain_adareason.policy.features.pool import Pool, Ranking
-from langchain_adareason.prompting.edit import Value
+from langchain_adareason.policy.features.pool import Pool, Ranking, Stored
+from langchain_adareason.prompting.shown import Value
+from langchain_adareason.tasks.reading.words import terms
 
 _MOST_LEFT_OUT = 300
 _MOSTLY_RIGHT = 0.93
 _FEWEST_HINTED, _MOST_HINTED = 0.25, 0.8
 """Shares of the questions. The closest calls are left to the model, however well the rest go."""
+_DENIAL = re.compile(
+    r"(?i)\b(?:no|not|never|nothing|none|neither|nor|without|cannot|instead|rather|forget|ignore|disregard"
+    r"|\w+n['\u2019]t|(?:do|does|did|is|was|are|ca|wo|have|has)nt)\b"
+)
+_NO_COMPLAINT = re.compile(r"(?i)\b(?:fine|ok|okay|works|worked|already|solved|sorted|fixed|resolved)\b")
+_CLAUSES = re.compile(
+    r"(?i)[.,;:!?\u2013\u2014]\s|\n| - |\b(?:but|just|only|instead|rather|though|although)\b"
+)
 
 
 class Hinter(Value):
@@ -26,14 +36,14 @@ class Hinter(Value):
     least: float
     """A question whose likeliest label scores less is unlike every example."""
 
-    def label(self, ranking: Ranking) -> str:
+    def label(self, question: str, ranking: Ranking) -> str:
         """Empty where it is in doubt."""
         is_sure = ranking and ranking[0][0] >= self.least and _lead(ranking) >= self.lead
-        return ranking[0][1].label if is_sure else ""
+        return ranking[0][1].label if is_sure and not may_deny(question, ranking[0][1].question) else ""
 
     def share(self, pool: Pool) -> float:
         """Of the pool's own questions, that get a hint."""
-        return fmean(bool(self.label(ranking)) for _, ranking in _left_out(pool))
+        return fmean(bool(self.label(each.question, ranking)) for each, ranking in _left_out(pool))
 
 
 class FittedHinter(NamedTuple):
@@ -47,7 +57,7 @@ def fit_hinter(pool: Pool) -> FittedHinter | None:
     """None where few questions could be given a hint."""
     rankings = sorted(_left_out(pool), key=lambda each: -_lead(each[1]))
     hinted = np.arange(1, len(rankings) + 1)
-    accuracies = np.cumsum([ranking[0][1].label == label for label, ranking in rankings]) / hinted
+    accuracies = np.cumsum([ranking[0][1].label == each.label for each, ranking in rankings]) / hinted
     shares = hinted / len(rankings)
     fitting = np.flatnonzero(
         (accuracies >= _MOSTLY_RIGHT) & (shares >= _FEWEST_HINTED) & (shares <= _MOST_HINTED)
@@ -59,16 +69,29 @@ def fit_hinter(pool: Pool) -> FittedHinter | None:
     return FittedHinter(hinter, float(accuracies[fitting[-1]]))
 
 
+def may_deny(question: str, example: str) -> bool:
+    """Whether `question` may name the example's topic only to rule it out, which embeddings cannot tell.
+
+    "It has not come" is a complaint like any other, so one clause may deny where the example does too.
+    """
+    if terms(question) == terms(example):
+        return False
+    clauses = [each for each in _CLAUSES.split(question) if len(terms(each)) > 1]
+    if len(clauses) > 1:
+        return bool(_DENIAL.search(question) or _NO_COMPLAINT.search(question))
+    return bool(_DENIAL.search(question)) and not _DENIAL.search(example)
+
+
 def hint_for(label: str, *, is_whole_reply: bool) -> str:
     """The line that follows the question."""
     text = f"Judging by the examples, the answer is likely {label}."
     return text + " Reply with the answer alone." * is_whole_reply
 
 
-def _left_out(pool: Pool) -> list[tuple[str, Ranking]]:
-    """The label of each of the first examples, and how the others rank for its question."""
+def _left_out(pool: Pool) -> list[tuple[Stored, Ranking]]:
+    """Each of the first examples, and how the others rank for its question."""
     return [
-        (each.label, ranking)
+        (each, ranking)
         for each, direction in zip(pool.examples[:_MOST_LEFT_OUT], pool.directions, strict=False)
         if (ranking := pool.ranking(each.question, direction, each.origin))
     ]

@@ -15,15 +15,17 @@ from numpy.typing import NDArray
 
 from langchain_adareason.policy.features.question_rule import text_to_embed
 from langchain_adareason.policy.features.questions import unit_rows
-from langchain_adareason.prompting.edit import Shown, Value
-from langchain_adareason.prompting.sites import words
+from langchain_adareason.prompting.shown import Shown, Value
 from langchain_adareason.prompting.turns import Reference
+from langchain_adareason.tasks.privacy import private_values
+from langchain_adareason.tasks.reading.words import terms
 
 Vectors = NDArray[np.float32]
 Embed = Callable[[Sequence[str]], Vectors]
 """Gives a row of length 1 for each text."""
 
 _MOST_RANKED = 64
+_MOST_COPIES = 8
 _KIND_NAME_WEIGHT = 0.5
 _KIND_MEMBERS_WEIGHT = 0.5
 _VALUES_WEIGHT = 0.6
@@ -46,7 +48,11 @@ class Stored(Value):
     values: str = ""
     """What its answer copies from the question."""
     origin: str = ""
-    """The digest of the example that it came from."""
+    """Names the example that it came from."""
+
+    def fits(self, message: str) -> bool:
+        """Whether `message` has all that stands around this example's question, such as its variables."""
+        return public_terms(self.shown.question) - terms(self.question) <= terms(message)
 
 
 Ranking = list[tuple[float, Stored]]
@@ -102,8 +108,13 @@ class Pool:
 
     @classmethod
     def of(cls, examples: Sequence[Stored], embed: Embed) -> Self:
-        texts = [*(each.question for each in examples), *cls(tuple(examples)).kinds]
-        return cls(tuple(examples), embed(texts)) if examples else cls()
+        pool = cls(tuple(examples))
+        return cls(pool.examples, embed(pool.texts)) if examples else pool
+
+    @property
+    def texts(self) -> list[str]:
+        """Those that `directions` stand for."""
+        return [*(each.question for each in self.examples), *self.kinds]
 
     @cached_property
     def kinds(self) -> list[str]:
@@ -111,13 +122,11 @@ class Pool:
 
     @cached_property
     def known_directions(self) -> dict[str, Vectors]:
-        return dict(
-            zip([*(each.question for each in self.examples), *self.kinds], self.directions, strict=False)
-        )
+        return dict(zip(self.texts, self.directions, strict=False))
 
     def fixed(self, question: str, count: int, origin: str | None = None) -> list[Stored]:
         """The first examples, but for the question itself."""
-        asked = words(question)
+        asked = terms(question)
         others = (each for row, each in enumerate(self.examples) if not self._is_own(row, asked, origin))
         return list(islice(others, count))
 
@@ -129,7 +138,7 @@ class Pool:
         Nearness of meaning counts most. An example also gains where the question is near its kind of answer,
         by name and by the kind's other members, and where the question holds values shaped like its own.
         """
-        size, asked = len(self.examples), words(question)
+        size, asked = len(self.examples), terms(question)
         if not size:
             return []
         cosines = self.directions @ direction
@@ -151,6 +160,13 @@ class Pool:
         scores = nearness[rows] + of_kinds[self._kind_rows[rows]] + _VALUES_WEIGHT * np.array(of_values)
         order = np.argsort(-scores, kind="stable")
         return list(zip(scores[order].tolist(), (self.examples[row] for row in rows[order]), strict=True))
+
+    def own_labels(self, question: str, direction: Vectors) -> set[str]:
+        """Those of the stored examples that are this very question."""
+        asked, nearness = public_terms(question), self.directions[: len(self.examples)] @ direction
+        rows = np.argpartition(-nearness, min(_MOST_COPIES, len(nearness) - 1))[:_MOST_COPIES].tolist()
+        near = (self.examples[row] for row in rows)
+        return {each.label for each in near if is_near_copy(asked, public_terms(each.question))}
 
     def nearness(self, direction: Vectors) -> float:
         """The cosine of the nearest question."""
@@ -174,7 +190,7 @@ class Pool:
 
     @cached_property
     def _words(self) -> list[frozenset[str]]:
-        return [words(each.question) for each in self.examples]
+        return [terms(each.question) for each in self.examples]
 
     @cached_property
     def _shapes(self) -> list[frozenset[Any]]:
@@ -192,6 +208,11 @@ def is_near_copy(one: frozenset[str], other: frozenset[str]) -> bool:
     shared = len(one & other)
     is_extended = shared == min(len(one), len(other))
     return shared >= (_ALIKE_WITH_WORDS_ADDED if is_extended else _ALIKE) * (len(one) + len(other) - shared)
+
+
+def public_terms(text: str) -> frozenset[str]:
+    """Its words but for private values, in which a stored example differs from its own question."""
+    return terms(text) - terms(" ".join(private_values(text)))
 
 
 def fields_of(answer: Reference) -> dict[str, str]:

@@ -9,9 +9,10 @@ from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 from langchain_adareason.models.request import Request
 from langchain_adareason.policy.actions.action import ANSWER_FORM, Action
 from langchain_adareason.policy.features.questions import KINDS
+from langchain_adareason.policy.serving.layout import Layout
 from langchain_adareason.policy.serving.policy import Policy
 from langchain_adareason.policy.serving.reader import Decision
-from langchain_adareason.policy.serving.tuned import Layout, Tuned, TunedSite
+from langchain_adareason.policy.serving.tuned import Tuned, TunedSite
 from langchain_adareason.prompting.sites import Asked
 from langchain_adareason.prompting.template import BARE, around, filled, placeholders
 from langchain_adareason.tasks.example import Example

@@ -19,7 +19,8 @@ from langchain_adareason.models.request import Request
 from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.models.switchboard import checked_models
 from langchain_adareason.policy.serving.policy import Policy
-from langchain_adareason.policy.serving.runnable import AdaReasoner, carry_out, check_policy, to_decide
+from langchain_adareason.policy.serving.runnable import AdaReasoner, carry_out, check_policy
+from langchain_adareason.prompting.conversation import questions_of
 from langchain_adareason.prompting.routing import require_models
 from langchain_adareason.prompting.sites import Asked
 
@@ -80,7 +81,7 @@ class AdaReasonerMiddleware(AgentMiddleware[Any, Any]):
         return (
             leaf,
             ours,
-            [replace(each, is_bound=structured or bool(request.tools)) for each in to_decide(ours)],
+            [replace(each, is_bound=structured or bool(request.tools)) for each in questions_of(ours)],
         )
 
 

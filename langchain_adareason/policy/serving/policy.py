@@ -1,31 +1,35 @@
 """A policy: which action to take for each question."""
 
 import base64
+import logging
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Self, SupportsFloat
+from typing import Any, Self, SupportsFloat, cast
 
 from langchain_core.embeddings import Embeddings
 from pydantic import ValidationError
 
 from langchain_adareason import stored
 from langchain_adareason.digest import digest
-from langchain_adareason.errors import UsageError, first_problem
+from langchain_adareason.errors import AdaReasonError, UsageError, first_problem
 from langchain_adareason.models.budget import Prices
+from langchain_adareason.models.faults import describe
 from langchain_adareason.policy.actions.space import ActionSpace
 from langchain_adareason.policy.features.embedding import LocalEmbeddings, NoEmbeddings, embedder_name
 from langchain_adareason.policy.features.pool import directions
 from langchain_adareason.policy.features.question_rule import text_to_embed
 from langchain_adareason.policy.learners.selectors import RewardModelSelector
 from langchain_adareason.policy.serving import storage
-from langchain_adareason.policy.serving.reader import Decision, Learned
+from langchain_adareason.policy.serving.corrections import corrected
+from langchain_adareason.policy.serving.reader import UNTOUCHED, Decision, Learned
 from langchain_adareason.policy.serving.tuned import Tuned, TunedSite
 from langchain_adareason.prompting.sites import Asked
 from langchain_adareason.prompting.template import followed_by, quoted
 from langchain_adareason.tasks.forms import choice_form
+from langchain_adareason.tasks.privacy import Redact
 from langchain_adareason.tasks.splits import Examples, as_examples
 
 _REMEMBERED_EMBEDDINGS = 512
@@ -83,7 +87,7 @@ class Policy:
         else:
             folder = storage.folder_of(Path(path))
             with stored.opening("the policy", folder):
-                space, learned, model = storage.decode(lambda name: (folder / name).read_bytes())
+                space, learned, model = storage.load(folder)
         return cls(space, learned, embeddings=embeddings, model=model)
 
     def files(self) -> dict[str, bytes]:
@@ -124,17 +128,17 @@ class Policy:
             self.space, replace(self.learned, selector=turned), embeddings=self._embeddings, model=self.model
         )
 
-    def with_examples(self, examples: Examples) -> "Policy":
+    def with_examples(self, examples: Examples, *, redact: Redact | None = None) -> "Policy":
         """A tuned policy with corrections, which it shows before questions like theirs. Calls no model.
 
-        The verdict does not cover them, and the policy stores their text.
+        The verdict does not cover them. `redact` is as in `tune`, and by default what that was given.
         """
         if not isinstance(self.learned, Tuned):
             raise UsageError(
                 "Only a policy from `tune`, after a run that scored some examples, knows how to show them "
                 "in your program's own form."
             )
-        tuned = self.learned.with_examples(as_examples(examples), partial(directions, self.embeddings))
+        tuned = corrected(self.learned, as_examples(examples), partial(directions, self.embeddings), redact)
         return Policy(self.space, tuned, embeddings=self._embeddings, model=self.model)
 
     def choose(self, message: str, *, site: str | None = None) -> Decision:
@@ -153,18 +157,26 @@ class Policy:
 
     def choose_at(self, site: TunedSite, message: str) -> Decision:
         """The decision of one site of a tuned policy, whatever the message looks like."""
-        alone = replace(self.learned, sites=(site,)) if isinstance(self.learned, Tuned) else self.learned
-        return Policy(self.space, alone, embeddings=self._embeddings).decide([site.layout.asked(message)])[0]
+        tuned, asked = cast("Tuned", self.learned), site.layout.asked(message)
+        question = tuned.to_embed(asked, site)
+        [vector] = [[]] if question is None else self.embeddings.embed_documents([text_to_embed(question)])
+        return tuned.decide_at(site, asked, vector)
 
     def decide(self, asked: Sequence[Asked]) -> list[Decision]:
-        """The decisions for a batch, which is embedded at once."""
+        """The decisions for a batch, which is embedded at once. Where that fails, all go out untouched."""
         texts, known, new = self._look_up(asked)
-        vectors = self.embeddings.embed_documents(new) if new else []
+        try:
+            vectors = self.embeddings.embed_documents(new) if new else []
+        except Exception as error:  # noqa: BLE001
+            return _untouched_after(error) * len(asked)
         return self._decide(asked, texts, known, dict(zip(new, vectors, strict=True)))
 
     async def adecide(self, asked: Sequence[Asked]) -> list[Decision]:
         texts, known, new = self._look_up(asked)
-        vectors = await self.embeddings.aembed_documents(new) if new else []
+        try:
+            vectors = await self.embeddings.aembed_documents(new) if new else []
+        except Exception as error:  # noqa: BLE001
+            return _untouched_after(error) * len(asked)
         return self._decide(asked, texts, known, dict(zip(new, vectors, strict=True)))
 
     @property
@@ -216,6 +228,16 @@ class Policy:
             self._recent.popitem(last=False)
         known |= fresh
         return self.learned.decide(asked, [known[text] if text else () for text in texts], baseline)
+
+
+def _untouched_after(error: Exception) -> list[Decision]:
+    """An outage of the embedder is none of the model's. A mistake in setting it up is still raised."""
+    if isinstance(error, AdaReasonError):
+        raise error
+    logging.getLogger(__name__).warning(
+        "The embedder failed, so a request goes out untouched: %s", describe(error)
+    )
+    return [UNTOUCHED]
 
 
 def check_cost_weight(cost_weight: float) -> None:

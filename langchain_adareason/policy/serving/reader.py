@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
+from langchain_core.messages import HumanMessage
 
 from langchain_adareason.errors import UsageError
 from langchain_adareason.policy.actions.action import Action
@@ -15,7 +16,6 @@ from langchain_adareason.policy.features.worked_examples import WorkedExamples
 from langchain_adareason.policy.learners.selectors import Selection, Selector
 from langchain_adareason.prompting.edit import Edit
 from langchain_adareason.prompting.sites import Asked
-from langchain_adareason.prompting.template import around
 from langchain_adareason.tasks.forms import AnswerForm
 
 
@@ -30,6 +30,8 @@ class Decision:
     tuned: Edit | None = None
     """The edit itself, from a policy that `tune` made. Its action is then only a name."""
     site: str | None = None
+    shown: tuple[str, ...] = ()
+    """The `origin` of each stored example that goes with the question."""
 
     @property
     def edit(self) -> Edit:
@@ -37,7 +39,10 @@ class Decision:
 
     def prompt(self, message: str) -> str:
         """The text that is sent in place of `message`."""
-        return message.join(around(self.edit.question, message))
+        return str(self.edit.rewrite([HumanMessage(message)])[-1].text)
+
+
+UNTOUCHED = Decision(Action(preset="untouched"))
 
 
 @dataclass(frozen=True, slots=True)

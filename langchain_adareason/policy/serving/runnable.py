@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import chain, islice
 from typing import Any, Self
 
@@ -18,12 +17,11 @@ from langchain_adareason.models.messages import last_human_index, question_text
 from langchain_adareason.models.request import Request
 from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.models.switchboard import Switchboard
-from langchain_adareason.policy.actions.action import Action
 from langchain_adareason.policy.serving.policy import Policy
-from langchain_adareason.policy.serving.reader import Decision
+from langchain_adareason.policy.serving.reader import UNTOUCHED, Decision
 from langchain_adareason.policy.serving.tuned import Tuned
 from langchain_adareason.prompting.apply import apply
-from langchain_adareason.prompting.conversation import questions_without_record
+from langchain_adareason.prompting.conversation import questions_of
 from langchain_adareason.prompting.routing import require_models
 from langchain_adareason.prompting.sites import Asked
 from langchain_adareason.prompting.template import around
@@ -66,11 +64,11 @@ class AdaReasoner(Switchboard):
 
     def _plan(self, request: Request) -> Call | Plan[AIMessage]:
         decided = request.config.get("configurable", {}).pop(_DECIDED, None)
-        return carry_out(request, decided or self.policy.decide(to_decide(request)))
+        return carry_out(request, decided or self.policy.decide(questions_of(request)))
 
     async def _aplan(self, request: Request) -> Call | Plan[AIMessage]:
         decided = request.config.get("configurable", {}).pop(_DECIDED, None)
-        return carry_out(request, decided or await self.policy.adecide(to_decide(request)))
+        return carry_out(request, decided or await self.policy.adecide(questions_of(request)))
 
     def batch(
         self, inputs: list[LanguageModelInput], config: _Configs = None, **kwargs: Any
@@ -93,27 +91,18 @@ class AdaReasoner(Switchboard):
         asked = []
         for input, each in zip(inputs, configs, strict=True):
             try:
-                asked.append(to_decide(self._request(input, each, kwargs)))
+                asked.append(questions_of(self._request(input, each, kwargs)))
             except (ValueError, NotImplementedError):
                 # A malformed input raises in its own call, where `return_exceptions` can catch it.
                 asked.append([Asked("")])
         return configs, asked
 
 
-def to_decide(request: Request) -> list[Asked]:
-    """Any earlier questions whose edits are not on record, and then the request's own."""
-    asked = Asked.of(request)
-    return [
-        *(replace(asked, message=text, question=None) for text in questions_without_record(request.messages)),
-        asked,
-    ]
-
-
 def carry_out(request: Request, decisions: Sequence[Decision]) -> Call | Plan[AIMessage]:
-    """The calls for the decisions on `to_decide`. Where no one asked anything, the request goes out untouched."""
+    """The calls for the decisions on `questions_of`. Where no one asked anything, the request goes out untouched."""
     *earlier, decision = decisions
     if last_human_index(request.messages) is None:
-        decision = Decision(Action(preset="untouched"))
+        decision = UNTOUCHED
     action, edit = decision.action, decision.edit
     before, after = around(edit.question, question_text(request.messages))
     note = {
@@ -124,7 +113,7 @@ def carry_out(request: Request, decisions: Sequence[Decision]) -> Call | Plan[AI
         "unfamiliar": decision.unfamiliar,
     }
     if decision.site:
-        note["site"] = decision.site
+        note |= {"site": decision.site, "examples": list(decision.shown)}
     return apply(edit, request, {"adareason": note}, earlier=[each.edit for each in earlier])
 
 

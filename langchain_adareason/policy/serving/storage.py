@@ -3,16 +3,18 @@
 import hashlib
 import json
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
+from filelock import FileLock
 from pydantic import BaseModel, ConfigDict, Field
 from safetensors import numpy as safetensors
 
 from langchain_adareason import stored
+from langchain_adareason.digest import digest
 from langchain_adareason.errors import UsageError
 from langchain_adareason.models.budget import Prices
 from langchain_adareason.policy.actions.space import ActionSpace
@@ -27,17 +29,19 @@ from langchain_adareason.policy.learners.selectors import (
     RewardModelSelector,
     Selector,
 )
+from langchain_adareason.policy.serving.layout import Layout
 from langchain_adareason.policy.serving.reader import Learned, Reader
 from langchain_adareason.policy.serving.router import Router
-from langchain_adareason.policy.serving.tuned import Layout, Recipe, Tuned, TunedSite
+from langchain_adareason.policy.serving.tuned import Recipe, Redaction, Tuned, TunedSite
 from langchain_adareason.prompting.route import Route
 from langchain_adareason.tasks.forms import AnswerForm
 
-FORMAT = 2
+FORMAT = 3
 """Only a tuned policy needs it. Any other is written as format 1, which earlier releases open too."""
 _WEIGHTS = r"^weights-[0-9a-f]{16}\.safetensors$"
 _MANIFEST = "policy.json"
 _ActionReference = str | dict[str, str]
+_Decoded = tuple[ActionSpace, Learned | Tuned | None, str | None]
 
 
 class _Strict(BaseModel):
@@ -73,12 +77,13 @@ class _Site(_Strict):
 class _Tuned(_Strict):
     embedder: str
     embedder_is_local: bool
+    redaction: Redaction = "default"
     sites: list[_Site] = Field(min_length=1)
     weights: str = Field(pattern=_WEIGHTS)
 
 
 class _Manifest(_Strict):
-    format: Literal[1, 2]
+    format: Literal[1, 2, 3]
     model: str | None
     space: ActionSpace
     learned: _Learned | None
@@ -93,11 +98,29 @@ def save(folder: Path, files: Mapping[str, bytes]) -> None:
             "Save to a folder of its own.",
             stacklevel=3,
         )
-    for name, data in files.items():
-        stored.save("the policy", folder / name, data)
-    for stale in folder.glob("weights-*.safetensors"):
-        if stale.name not in files:
-            stale.unlink(missing_ok=True)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        # Or one save could delete the weights that another is about to name.
+        with FileLock(folder / ".lock"):
+            for name, data in files.items():
+                stored.save("the policy", folder / name, data)
+            for stale in folder.glob("weights-*.safetensors"):
+                if stale.name not in files:
+                    stale.unlink(missing_ok=True)
+    except OSError as error:
+        raise UsageError(f"Cannot save the policy in {folder}: {error}") from error
+
+
+def load(folder: Path) -> _Decoded:
+    """Takes no lock, since the folder may be read-only. A save in between makes it start again."""
+    while True:
+        saved = (folder / _MANIFEST).stat()
+        try:
+            return decode(lambda name: (folder / name).read_bytes())
+        except FileNotFoundError:
+            now = (folder / _MANIFEST).stat()
+            if (now.st_ino, now.st_mtime_ns) == (saved.st_ino, saved.st_mtime_ns):
+                raise
 
 
 def folder_of(path: Path) -> Path:
@@ -114,7 +137,7 @@ def encode(space: ActionSpace, learned: Learned | Tuned | None, model: str | Non
     """The files by name, the manifest last."""
     manifest, weights = _Manifest(format=1, model=model, space=space, learned=None), b""
     if isinstance(learned, Tuned):
-        manifest.format, (manifest.tuned, weights) = 2, _encode_tuned(learned)
+        manifest.format, (manifest.tuned, weights) = FORMAT, _encode_tuned(learned)
     elif learned:
         manifest.learned, weights = _encode_learned(learned)
     text = json.dumps(
@@ -123,7 +146,7 @@ def encode(space: ActionSpace, learned: Learned | Tuned | None, model: str | Non
     return {**({_weights_name(weights): weights} if weights else {}), _MANIFEST: text.encode()}
 
 
-def decode(read: Callable[[str], bytes]) -> tuple[ActionSpace, Learned | Tuned | None, str | None]:
+def decode(read: Callable[[str], bytes]) -> _Decoded:
     """The space, what was learned, and the model's name."""
     manifest = _Manifest.model_validate(stored.read_json(read(_MANIFEST), FORMAT))
     if (saved := manifest.tuned or manifest.learned) is None:
@@ -132,7 +155,7 @@ def decode(read: Callable[[str], bytes]) -> tuple[ActionSpace, Learned | Tuned |
         raise UsageError(f"{saved.weights} is damaged.")
     arrays = safetensors.load(data)
     if isinstance(saved, _Tuned):
-        return manifest.space, _decode_tuned(arrays, saved), manifest.model
+        return manifest.space, _decode_tuned(arrays, saved, manifest.format), manifest.model
     return manifest.space, _decode_learned(arrays, saved, manifest.space), manifest.model
 
 
@@ -143,6 +166,8 @@ def _encode_tuned(tuned: Tuned) -> tuple[_Tuned, bytes]:
         parts = {
             "pool": each.pool.directions,
             "corrections": each.corrections.directions,
+            "pool.keys": _keys(each.pool.texts if each.pool.directions.size else ()),
+            "corrections.keys": _keys(each.corrections.texts),
             "scope": each.scope,
             "router": each.router.weights if each.router else None,
         }
@@ -158,20 +183,26 @@ def _encode_tuned(tuned: Tuned) -> tuple[_Tuned, bytes]:
         )
     data = safetensors.save({name: np.ascontiguousarray(values) for name, values in arrays.items()})
     return _Tuned(
-        embedder=tuned.embedder, embedder_is_local=tuned.is_local, sites=sites, weights=_weights_name(data)
+        embedder=tuned.embedder,
+        embedder_is_local=tuned.is_local,
+        redaction=tuned.redaction,
+        sites=sites,
+        weights=_weights_name(data),
     ), data
 
 
-def _decode_tuned(arrays: dict[str, Any], saved: _Tuned) -> Tuned:
+def _decode_tuned(arrays: dict[str, Any], saved: _Tuned, version: int) -> Tuned:
+    def pool_of(examples: tuple[Stored, ...], name: str) -> Pool:
+        if version < FORMAT:  # Its examples could end in a tool's result.
+            examples = tuple(each.model_copy(update={"shown": each.shown.closed()}) for each in examples)
+        return Pool(examples, _vectors_of(Pool(examples).texts, arrays, name))
+
     sites = []
     for index, each in enumerate(saved.sites):
-        pool = Pool(each.pool, arrays[f"{index}.pool"])
-        corrections = Pool(each.corrections, arrays[f"{index}.corrections"])
-        for kept in (pool, corrections):
-            if len(kept.directions) not in {0, len(kept.examples) + len(kept.kinds)}:
-                raise UsageError(
-                    "Its examples no longer match their embeddings. Add examples with `with_examples`."
-                )
+        pool, corrections = (
+            pool_of(each.pool, f"{index}.pool"),
+            pool_of(each.corrections, f"{index}.corrections"),
+        )
         weights = arrays.get(f"{index}.router")
         if weights is not None and len(weights) != len(each.routes):
             raise UsageError("Its routes no longer match the weights that choose among them.")
@@ -179,7 +210,24 @@ def _decode_tuned(arrays: dict[str, Any], saved: _Tuned) -> Tuned:
         sites.append(
             TunedSite(each.layout, each.recipe, pool, corrections, arrays.get(f"{index}.scope"), router)
         )
-    return Tuned(tuple(sites), saved.embedder, saved.embedder_is_local)
+    return Tuned(tuple(sites), saved.embedder, saved.embedder_is_local, saved.redaction)
+
+
+def _keys(texts: Sequence[str]) -> Any:
+    """Ties each vector to its text, since people reorder and delete examples in `policy.json`."""
+    return np.array([int(digest(text)[:15], 16) for text in texts], np.int64)
+
+
+def _vectors_of(texts: Sequence[str], arrays: dict[str, Any], name: str) -> Any:
+    vectors, keys = arrays[name], _keys(texts).tolist()
+    if not vectors.size:
+        return vectors
+    # Earlier formats kept no keys.
+    saved = arrays[f"{name}.keys"].tolist() if f"{name}.keys" in arrays else keys
+    rows = {key: row for row, key in enumerate(saved)}
+    if len(saved) != len(vectors) or not rows.keys() >= set(keys):
+        raise UsageError("Its examples no longer match their embeddings. Add examples with `with_examples`.")
+    return vectors if saved == keys else vectors[[rows[key] for key in keys]]
 
 
 def _weights_name(data: bytes) -> str:
@@ -192,6 +240,7 @@ def _encode_learned(learned: Learned) -> tuple[_Learned, bytes]:
     described: _RewardModel | Literal["network"] | None = None
     if reader.worked_examples:
         arrays["worked_examples"] = reader.worked_examples.directions
+        arrays["worked_examples.keys"] = _keys([question for question, _ in reader.worked_examples.pairs])
     if isinstance(selector, NetworkSelector):
         arrays |= {f"network.{name}": values for name, values in selector.parameters.items()}
         described = "network"
@@ -222,9 +271,11 @@ def _encode_learned(learned: Learned) -> tuple[_Learned, bytes]:
 
 
 def _decode_learned(arrays: dict[str, Any], saved: _Learned, space: ActionSpace) -> Learned:
-    shown = (
-        WorkedExamples(saved.worked_examples, arrays["worked_examples"]) if saved.worked_examples else None
-    )
+    shown = None
+    if pairs := saved.worked_examples:
+        shown = WorkedExamples(
+            pairs, _vectors_of([question for question, _ in pairs], arrays, "worked_examples")
+        )
     reader = Reader(saved.question_rule, FormGuesser(saved.answer_forms, arrays["forms"]), shown)
     return Learned(reader, _decode_selector(saved, arrays, space), saved.embedder, saved.embedder_is_local)
 

@@ -13,24 +13,25 @@ from langchain_adareason.digest import digest
 from langchain_adareason.errors import UsageError
 from langchain_adareason.plural import counted
 from langchain_adareason.policy.actions.action import Action
-from langchain_adareason.policy.features.hints import Hinter, hint_for
-from langchain_adareason.policy.features.pool import Answers, Embed, Pool, Stored, Vectors, is_near_copy
-from langchain_adareason.policy.features.question_rule import QuestionRule
-from langchain_adareason.policy.serving.reader import Decision
+from langchain_adareason.policy.features.hints import Hinter, hint_for, may_deny
+from langchain_adareason.policy.features.pool import Pool, Stored, Vectors, is_near_copy
+from langchain_adareason.policy.serving.layout import Layout
+from langchain_adareason.policy.serving.reader import UNTOUCHED, Decision
 from langchain_adareason.policy.serving.router import Router
-from langchain_adareason.policy.serving.slips import check_variables, doubt_about
-from langchain_adareason.prompting.edit import Edit, Rule, Shown, Value, examples_as_text
-from langchain_adareason.prompting.sites import Asked, Site, outline, site_of, words
+from langchain_adareason.prompting.edit import Edit, Rule
+from langchain_adareason.prompting.shown import Value, examples_as_text
+from langchain_adareason.prompting.sites import Asked, site_of
 from langchain_adareason.prompting.template import followed_by, quoted
-from langchain_adareason.prompting.turns import ReplyForm, reference_of, rendered, shortened
-from langchain_adareason.tasks.example import Example
+from langchain_adareason.tasks.reading.words import terms
+
+Redaction = Literal["default", "function", "none"]
 
 _CORRECTIONS_SHOWN = 4
 _SHOWN_WITH_A_HINT = 2
 _RELATED = 0.25
 """The cosine below which a correction has nothing to do with a question."""
 _ROUNDING = 1e-5
-_UNTOUCHED = "untouched"
+_REFERENCE_LENGTH = 12
 
 
 class Recipe(Value):
@@ -69,48 +70,7 @@ class Recipe(Value):
     def name(self) -> str:
         parts = [self.examples] * bool(self.count) + ["step by step"] * bool(self.reasoning)
         parts += [counted(len(self.rules), "rule")] * bool(self.rules)
-        return ", ".join(parts) or _UNTOUCHED
-
-
-class Layout(Value):
-    """How a site's requests and replies are put together."""
-
-    site: Site
-    system: str | None = None
-    """Its system text, where every request had the same."""
-    rule: QuestionRule = QuestionRule()
-    template: str | None = None
-    """Makes its message from an example, where an example alone can."""
-    form: ReplyForm | None = None
-    """Makes its reply from a reference. An inner site has none."""
-    answers: Answers = Answers()
-
-    @property
-    def replies_with_a_label(self) -> bool:
-        """And with nothing else."""
-        return "" in self.answers.labelled and self.form == ReplyForm() and not self.site.is_bound
-
-    def question(self, asked: Asked) -> str:
-        return asked.question or self.rule.question(asked.message)
-
-    def has_system_of(self, asked: Asked) -> bool:
-        """Whether the system text is the tuned one, with nothing taken out or, where it never varied, added."""
-        if self.system is None or asked.system == self.system:
-            return self.site.has_system_of(asked)
-        return outline(asked.system) == outline(self.system)
-
-    def message(self, example: Example) -> str:
-        """As near as the example alone can come: a retrieved context is left out."""
-        before, after = self.rule.markers or ("", "")
-        return (self.template and rendered(self.template, example)) or (before + example.text + after).strip()
-
-    def asked(self, message: str) -> Asked:
-        """`message`, as if this site had sent it. Of a system text that varies, only the fixed part is known."""
-        system = "\n".join(self.site.system) if self.system is None else self.system
-        return Asked(message, None, system, self.site.node, self.site.is_bound)
-
-    def shown(self, shown: Shown, question: str) -> Shown:
-        return shortened(shown, question, self.site)
+        return ", ".join(parts) or UNTOUCHED.action.name
 
 
 @dataclass(frozen=True, eq=False)
@@ -145,77 +105,62 @@ class TunedSite:
     def decide(self, asked: Asked, direction: Vectors, origin: str | None = None) -> Decision:
         """`origin` names the example that is being scored, which is never shown."""
         recipe = self.recipe if self.covers(direction) else Recipe()
-        if not self.layout.has_system_of(asked):
-            recipe = recipe.model_copy(update={"rules": ()})
-        examples, hint = self._examples(recipe, self.layout.question(asked), direction, origin)
-        turns = tuple(each.shown for each in examples)
-        text = examples_as_text(turns) if recipe.as_text else ""
+        layout = self.layout
+        fixed, chosen, hint = self._examples(recipe, asked, direction, origin)
+        turns = tuple(each.shown for each in fixed + chosen)
+        # Turns that vary would stand before a fixed picture or file, which could then not be cached.
+        as_text = turns if recipe.as_text else turns[len(fixed) :] if layout.wording.media else ()
+        text = examples_as_text(as_text, is_english=layout.is_english)
         edit = Edit(
             system=recipe.rules,
-            examples=() if text else turns,
+            examples=turns[: len(turns) - len(as_text)],
+            varying=0 if as_text else len(chosen),
+            fixed_turns=len(layout.wording.turns),
+            fixed_length=layout.fixed_length(asked.message),
+            is_english=layout.is_english,
             question=quoted(text) + followed_by(quoted(recipe.reasoning or hint)),
             route=self.router.choose(asked.message, direction) if self.router else None,
             needs_question=True,
         )
         name = "corrections" if turns and recipe == Recipe() else recipe.name
         if edit.route:
-            is_edited = name != _UNTOUCHED
+            is_edited = name != UNTOUCHED.action.name
             name = edit.route.name(is_edited=is_edited) + f" ({name})" * is_edited
-        return Decision(Action(preset=name), worked_examples=text, tuned=edit, site=self.layout.site.name)
-
-    def with_examples(self, examples: Sequence[Example], embed: Embed) -> Self:
-        """A correction takes the place of any stored example with its question."""
-        layout = self.layout
-        if layout.form is None:
-            return self
-        added = {}
-        for example in examples:
-            message, reference = layout.message(example), reference_of(example)
-            question = layout.rule.question(message) if layout.template else example.text
-            shown = layout.shown(layout.form.blank().shown(message, reference), question)
-            added[_folded(question)] = layout.answers.stored(question, shown, reference)
-        known = self.pool.known_directions | self.corrections.known_directions
-
-        def remembering(texts: Sequence[str]) -> Vectors:
-            if new := [text for text in dict.fromkeys(texts) if text not in known]:
-                known.update(zip(new, embed(new), strict=True))
-            return np.array([known[text] for text in texts])
-
-        earlier = [each for each in self.corrections.examples if _folded(each.question) not in added]
-        kept = [each for each in self.pool.examples if _folded(each.question) not in added]
-        pool = Pool.of([*kept, *added.values()], remembering) if self.recipe.nearest else Pool(tuple(kept))
-        return replace(self, pool=pool, corrections=Pool.of([*earlier, *added.values()], remembering))
-
-    def doubts_about(self, corrections: Sequence[Example]) -> list[str]:
-        """Raises `UsageError` for one that cannot be shown."""
-        if self.layout.template:
-            for each in corrections:
-                check_variables(each, self.layout.template)
-        # Only a pool of nearest examples holds every label.
-        labels = {each.label for each in self.pool.examples if each.label and self.recipe.nearest}
-        doubts = (doubt_about(each, self.layout.answers, labels) for each in corrections)
-        return list(dict.fromkeys(filter(None, doubts)))
+        shown = tuple(each.origin for each in fixed + chosen)
+        return Decision(
+            Action(preset=name), worked_examples=text, tuned=edit, site=layout.site.name, shown=shown
+        )
 
     def _examples(
-        self, recipe: Recipe, question: str, direction: Vectors, origin: str | None
-    ) -> tuple[list[Stored], str]:
-        """Those to show, and any hint. The most telling stands last, next to the question."""
+        self, recipe: Recipe, asked: Asked, direction: Vectors, origin: str | None
+    ) -> tuple[list[Stored], list[Stored], str]:
+        """The fixed examples, those chosen for this question, the most telling last, and any hint."""
+        question = self.layout.question(asked)
         corrections = self._corrections(recipe, question, direction)
+        # Of corrections to one question, that with the request's own variables stands last.
+        corrections.sort(key=lambda each: each.fits(asked.message))
         if not recipe.shows_nearest:
-            return self.pool.fixed(question, recipe.count, origin) + corrections, ""
+            return self.pool.fixed(question, recipe.count, origin), corrections, ""
         ranking = self.pool.ranking(question, direction, origin)
         others = (each for _, each in ranking if each not in corrections)
-        label = recipe.hinter.label(ranking) if recipe.hinter else ""
+        label = recipe.hinter.label(question, ranking) if recipe.hinter else ""
         if recipe.hinter and corrections:
             last = corrections[-1]
             # Alone of its label, it leads the others for any question that they are far from.
             is_seconded = label == last.label and [each.label for _, each in ranking[:2]] == [label, label]
             is_close = self._is_within(self.pool.closeness, last, question, direction)
-            label = last.label if is_close or is_seconded else ""
-        if not label:
-            return list(islice(others, recipe.count))[::-1] + corrections, ""
+            is_meant = last.fits(asked.message) and not may_deny(question, last.question)
+            label = last.label if (is_close or is_seconded) and is_meant else ""
+        elif label and origin is None and self.pool.own_labels(question, direction) - {label}:
+            label = ""
+        if not label or (self.layout.history(asked) and not self.layout.has_history):
+            return [], list(islice(others, recipe.count))[::-1] + corrections, ""
         agreeing = list(islice((each for each in others if each.label == label), recipe.hinted_count))
-        return agreeing[::-1] + corrections, hint_for(label, is_whole_reply=self.layout.replies_with_a_label)
+        return (
+            [],
+            agreeing[::-1] + corrections,
+            hint_for(label, is_whole_reply=self.layout.replies_with_a_label),
+        )
 
     def _corrections(self, recipe: Recipe, question: str, direction: Vectors) -> list[Stored]:
         ranking = self.corrections.ranking(question, direction, with_own=True)
@@ -228,7 +173,7 @@ class TunedSite:
 
     def _is_within(self, cosine: float, correction: Stored, question: str, direction: Vectors) -> bool:
         is_near = self.corrections.known_directions[correction.question] @ direction >= cosine
-        return bool(is_near) or is_near_copy(words(question), words(correction.question))
+        return bool(is_near) or is_near_copy(terms(question), terms(correction.question))
 
 
 @dataclass(frozen=True, eq=False)
@@ -239,6 +184,8 @@ class Tuned:
     embedder: str
     is_local: bool
     """Whether the embedder can be loaded by its name."""
+    redaction: Redaction = "default"
+    """What its examples went through, and so what its corrections must."""
     selector: Literal[None] = None  # noqa: PYI061
     _said: set[str] = field(default_factory=set, init=False, repr=False)
 
@@ -272,9 +219,14 @@ class Tuned:
         ]
         return digest(changed)
 
+    @property
+    def has_corrections(self) -> bool:
+        return any(each.corrections.examples for each in self.sites)
+
     def find(self, asked: Asked) -> TunedSite | None:
-        index = site_of(asked, [each.layout.site for each in self.sites])
-        return None if index is None else self.sites[index]
+        """The site whose prompt made `asked`, unless that prompt has changed."""
+        site = self._likeliest(asked)
+        return None if site is None or site.layout.wording.change_in(asked) else site
 
     def sender_of(self, message: str, name: str | None = None) -> TunedSite:
         """The site of this `name`, or whose wording `message` has. In doubt, the last that gives the answer."""
@@ -289,42 +241,35 @@ class Tuned:
 
         return max(reversed(named), key=likelihood)
 
-    def to_embed(self, asked: Asked) -> str | None:
+    def to_embed(self, asked: Asked, site: TunedSite | None = None) -> str | None:
         """The question, if the decision depends on its meaning."""
-        site = self.find(asked)
+        site = site or self.find(asked)
         return site.layout.question(asked) if site and site.needs_direction else None
 
     def decide(
         self, asked: Sequence[Asked], embeddings: Sequence[Sequence[float]], _: Action
     ) -> list[Decision]:
-        return [self._decide(each, embedding) for each, embedding in zip(asked, embeddings, strict=True)]
+        return [
+            self.decide_at(site, each, embedding) if (site := self.find(each)) else self._pass_over(each)
+            for each, embedding in zip(asked, embeddings, strict=True)
+        ]
 
     def untouched(self) -> Self:
         return replace(self, sites=tuple(TunedSite(each.layout) for each in self.sites))
 
-    def with_examples(self, examples: Sequence[Example], embed: Embed) -> Self:
-        answering = [each for each in self.sites if each.layout.form]
-        if len(answering) != 1:
-            raise UsageError(
-                f"A correction needs the one prompt whose reply is the answer, and this program has {len(answering)} "
-                "whose reply can be made from a reference. Add the corrections to your examples, and tune again."
-            )
-        for doubt in answering[0].doubts_about(examples):
-            warnings.warn(doubt, stacklevel=3)
-        return replace(self, sites=tuple(each.with_examples(examples, embed) for each in self.sites))
+    def exported(self) -> Self:
+        """With its examples named by what they show. A digest of the original would let a value be guessed."""
 
-    def _decide(self, asked: Asked, embedding: Sequence[float]) -> Decision:
-        if (site := self.find(asked)) is None:
-            if asked.message and not self.is_untouched:
-                self._say_once(
-                    "A request matches no prompt that this policy was tuned on, so it goes out untouched."
-                )
-            return Decision(Action(preset=_UNTOUCHED))
-        if site.recipe.rules and not site.layout.has_system_of(asked):
-            self._say_once(
-                f"The system message of {site.layout.site.name!r} has changed since it was tuned, so it is left as "
-                "it is, without the learned rules. Tune again to get them back."
+        def renamed(pool: Pool) -> Pool:
+            names = ({"origin": digest(each.shown)[:_REFERENCE_LENGTH]} for each in pool.examples)
+            return replace(
+                pool, examples=tuple(each.model_copy(update=next(names)) for each in pool.examples)
             )
+
+        sites = (replace(s, pool=renamed(s.pool), corrections=renamed(s.corrections)) for s in self.sites)
+        return replace(self, sites=tuple(sites))
+
+    def decide_at(self, site: TunedSite, asked: Asked, embedding: Sequence[float]) -> Decision:
         direction = np.asarray(embedding, np.float32)
         sizes = {pool.directions.shape[1] for pool in (site.pool, site.corrections) if pool.directions.size}
         if site.router and site.router.weights is not None:
@@ -336,11 +281,19 @@ class Tuned:
             )
         return site.decide(asked, direction / (np.linalg.norm(direction) or np.float32(1)))
 
-    def _say_once(self, text: str) -> None:
-        if text not in self._said:
+    def _likeliest(self, asked: Asked) -> TunedSite | None:
+        index = site_of(asked, [each.layout.site for each in self.sites])
+        return None if index is None else self.sites[index]
+
+    def _pass_over(self, asked: Asked) -> Decision:
+        site = self._likeliest(asked)
+        text = "A request matches no prompt that this policy was tuned on, so it goes out untouched."
+        if site:
+            text = (
+                f"The prompt {site.layout.site.name!r} has changed since it was tuned, in its "
+                f"{site.layout.wording.change_in(asked)}, so its requests go out untouched. Tune it again."
+            )
+        if asked.message and not (site or self).is_untouched and text not in self._said:
             self._said.add(text)
             warnings.warn(text, stacklevel=1)
-
-
-def _folded(question: str) -> str:
-    return " ".join(question.casefold().split())
+        return UNTOUCHED

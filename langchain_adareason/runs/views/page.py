@@ -1,11 +1,12 @@
 """Results as HTML. The templates escape every value, and nothing is ever marked safe."""
 
 from abc import abstractmethod
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from langchain_adareason import stored
 from langchain_adareason.runs.verdict import explain
@@ -36,6 +37,12 @@ class Viewable(BaseModel):
         """Write `report.json` and `report.html`."""
         stored.save("the report", Path(folder, _REPORT), self.model_dump_json(indent=2, fallback=str))
         self.to_html(Path(folder, "report.html"))
+
+    def is_saved_in(self, folder: str | Path) -> bool:
+        with suppress(OSError, ValidationError):
+            saved = self.model_validate_json(Path(folder, _REPORT).read_bytes())
+            return saved.model_dump_json(fallback=str) == self.model_dump_json(fallback=str)
+        return False
 
     @abstractmethod
     def _page(self) -> tuple[str, dict[str, Any]]:

@@ -1,0 +1,204 @@
+"""What every request of a prompt has in common, by which a policy knows the prompt that it was made for."""
+
+import json
+import re
+from collections.abc import Collection, Iterator, Sequence
+from functools import lru_cache
+from itertools import takewhile
+from typing import Any, Self
+
+from langchain_adareason.digest import digest
+from langchain_adareason.prompting.shown import Value, history_of
+from langchain_adareason.prompting.sites import SHORTEST_VALUE, Asked, Sighting, sentences
+from langchain_adareason.tasks.reading.words import terms
+
+FixedText = tuple[str, ...]
+"""The fixed pieces of a text, between any two of which something varies."""
+
+_GAP = "\0"
+_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DAY = r"\d\d?(?:st|nd|rd|th|\.)?"
+_DATE = (
+    rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{{4}}|\d\d?/\d\d?/\d\d|\d{{4}}年\d\d?月\d\d?日"
+    rf"|{_DAY} (?:of |de )?[^\W\d]+,? (?:de )?20\d\d|{_MONTH} (?:{_DAY},? )?20\d\d"
+)
+_TIME = r"T?\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?(?:Z|[+-]\d\d:?\d\d)?"
+_WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
+_MOMENT = re.compile(
+    rf"(?<![\d.])(?:{_WEEKDAY})?(?:{_DATE})(?:,? ?(?:at )?{_TIME})?|\b{_TIME}", re.IGNORECASE
+)
+"""A date or a time is the same throughout one run, and yet is not fixed."""
+_ABOUT = {"type", "description"}
+
+
+class Wording(Value):
+    """A request that departs from any of this is another prompt's."""
+
+    system: FixedText
+    human: FixedText
+    turns: tuple[str, ...] = ()
+    """A digest of each exchange that is written into the prompt, before any history."""
+    media: tuple[str, ...] = ()
+    """A digest of each picture or file that goes with every question."""
+    schemas: tuple[tuple[str, ...], tuple[str, ...]] | None = None
+    """Digests of the tools or schemas that every request had, and of those that any had."""
+
+    @classmethod
+    def of(cls, sightings: Sequence[Sighting], labels: Collection[str] = ()) -> Self:
+        """A variable that always lists the `labels` counts as fixed text."""
+        first, values = sightings[0].asked, _values(sightings, labels)
+        written = min(len(e.asked.history) - len(history_of(e.example.conversation)) for e in sightings)
+        turns = takewhile(
+            lambda place: (
+                len(sightings) > 1 and all(e.asked.history[place] == first.history[place] for e in sightings)
+            ),
+            range(written),
+        )
+        media = [
+            each
+            for each in first.media
+            if len(sightings) > 1 and all(each in e.asked.media for e in sightings)
+        ]
+        offered = [_offered(each.asked.schema) for each in sightings]
+        return cls(
+            system=_fixed_text([each.asked.system for each in sightings], values),
+            human=_fixed_text([each.asked.message for each in sightings], values),
+            turns=tuple(digest(first.history[place]) for place in turns),
+            media=tuple(map(digest, media)),
+            schemas=(
+                tuple(sorted(frozenset.intersection(*offered))),
+                tuple(sorted(frozenset().union(*offered))),
+            ),
+        )
+
+    def change_in(self, asked: Asked) -> str:
+        """The part of `asked` that differs, in words. Empty if none does."""
+        always, ever = self.schemas or ((), ())
+        parts = {
+            "system message": lambda: _fits(self.system, asked.system),
+            "wording around the question": lambda: _fits(self.human, asked.message),
+            "opening turns": lambda: tuple(map(digest, asked.history[: len(self.turns)])) == self.turns,
+            "files": lambda: not self.media or set(self.media) <= set(map(digest, asked.media)),
+            "tools or schema": lambda: not self.schemas or set(always) <= _offered(asked.schema) <= set(ever),
+        }
+        return next((name for name, holds in parts.items() if not holds()), "")
+
+
+def fixed_text(*pieces: str) -> FixedText:
+    """Pieces that are known to be fixed, in the form in which they are compared."""
+    return tuple(map(_comparable, pieces))
+
+
+def tool_names(schema: str) -> list[str]:
+    """Of the tools or the output's schema, in any provider's form."""
+    return [name for each in _entries(schema) if (name := _name(each))]
+
+
+def _values(sightings: Sequence[Sighting], labels: Collection[str]) -> list[list[str]]:
+    """For each request, the texts in it that its example or an earlier reply supplied."""
+    found: list[list[str]] = []
+    for each in sightings:
+        supplied = [each.example.text, *map(str, each.example.variables.values()), *each.earlier_replies]
+        found.append([text for text in supplied if len(text) >= SHORTEST_VALUE])
+
+    def is_wording(value: str) -> bool:
+        if not all(value in each.asked.system or value in each.asked.message for each in sightings):
+            return False
+        # A value that only some examples have, and that stands in every request, stands there by chance.
+        return not all(value in each for each in found) or sum(label in value for label in labels) > 1
+
+    return [sorted((text for text in each if not is_wording(text)), key=len, reverse=True) for each in found]
+
+
+def _fixed_text(texts: Sequence[str], values: Sequence[Sequence[str]]) -> FixedText:
+    masked = []
+    for text, own in zip(texts, values, strict=True):
+        for value in own:
+            text = _without(value, text)  # noqa: PLW2901
+        masked.append(_comparable(text, keeps_lines=True))
+    if len(set(masked)) == 1 and (len(masked) > 1 or not masked[0]):
+        return fixed_text(*masked[0].split(_GAP))
+    # One request cannot show which of its sentences are fixed.
+    pieces = [
+        _squeezed(p) for part in masked[0].split(_GAP) for p in sentences(part) if terms(p) and masked[1:]
+    ]
+    rests, fixed = list(map(_squeezed, masked)), [""]
+    for piece in pieces:
+        splits = [rest.partition(piece) for rest in rests]
+        if all(found for _, found, _ in splits):
+            fixed += [""] * any(before for before, _, _ in splits)
+            fixed[-1] += piece
+            rests = [after for _, _, after in splits]
+    return (*fixed, "") if any(rests) else tuple(fixed)
+
+
+def _without(value: str, text: str) -> str:
+    return re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", _GAP, text) if value in text else text
+
+
+def _fits(fixed: FixedText, text: str) -> bool:
+    if fixed == ("", ""):
+        return True
+    text, (first, *others) = _comparable(text), fixed
+    if not others or not text.startswith(first):
+        return text == first
+    place = len(first)
+    for piece in others[:-1]:
+        if (place := text.find(piece, place)) < 0:
+            return False
+        place += len(piece)
+    return text[place:].endswith(others[-1])
+
+
+def _comparable(text: str, *, keeps_lines: bool = False) -> str:
+    """With all dates and times alike, and without spacing."""
+    undated = _MOMENT.sub("<date>", text) if re.search(r"\d[-/.:年]\d|20\d\d", text) else text
+    return undated if keeps_lines else _squeezed(undated)
+
+
+def _squeezed(text: str) -> str:
+    return "".join(text.split())
+
+
+@lru_cache(maxsize=64)
+def _offered(schema: str) -> frozenset[str]:
+    """Providers wrap a schema differently, so only what it says of its name and its fields counts."""
+    return frozenset(
+        digest([_name(each), _description(each), sorted(set(_fields(each)))]) for each in _entries(schema)
+    )
+
+
+def _entries(schema: str) -> list[dict[str, Any]]:
+    parsed = json.loads(schema or "[]")
+    entries = [each for each in (parsed if isinstance(parsed, list) else [parsed]) if isinstance(each, dict)]
+    unwrapped = [
+        each.get("function") or each.get("toolSpec") or each.get("json_schema") or each for each in entries
+    ]
+    return [tool for each in unwrapped for tool in each.get("function_declarations") or [each]]
+
+
+def _name(entry: dict[str, Any]) -> str:
+    return str(entry.get("name") or entry.get("title") or "")
+
+
+def _description(entry: dict[str, Any]) -> str:
+    return _squeezed(str(entry.get("description") or ""))
+
+
+def _fields(node: Any, field: str = "") -> Iterator[str]:
+    """What a schema says of each field. A nested model may be inlined, or stand apart in `$defs`."""
+    if isinstance(node, list):
+        for each in node:
+            yield from _fields(each, field)
+    elif isinstance(node, dict):
+        for key, value in node.items():
+            if key == "properties" and isinstance(value, dict):
+                for name, about in value.items():
+                    yield name
+                    yield from _fields(about, name)
+            elif key in {"enum", "const"}:
+                yield from (json.dumps(each) for each in (value if isinstance(value, list) else [value]))
+            elif key in _ABOUT and field and isinstance(value, str) and value not in {"object", "null"}:
+                yield f"{field} {key} {value}"
+            else:
+                yield from _fields(value, field)

@@ -1,0 +1,132 @@
+"""Finding a whole, right reply for each example at one site. What has none is not shown."""
+
+from collections.abc import Sequence
+from itertools import chain
+
+from langchain_adareason.prompting.edit import Edit
+from langchain_adareason.prompting.shown import Shown
+from langchain_adareason.prompting.template import followed_by, quoted
+from langchain_adareason.prompting.turns import ReplyForm
+from langchain_adareason.runs.program import Exchange, Trial
+from langchain_adareason.tasks.rewards.base import RIGHT
+from langchain_adareason.tuning.bench import Bench, Episode
+from langchain_adareason.tuning.proofs import exchange_at, replies_in, scripted
+from langchain_adareason.tuning.survey import MOST_PROBED, Surveyed
+
+_TOLD = (
+    "The right answer is known to be: {}\nReply as you usually would, in the language of the question, and reach "
+    "that answer without saying that it was given."
+)
+_TOLD_IN_SIGNS = "✓ {}"
+_WAVE = 8
+"""Replies are written this many at a time, until a whole wave fails."""
+
+
+class Replies:
+    """A reply is made from the reference, or is the model's own from a run that earned full marks."""
+
+    def __init__(self, bench: Bench, sites: Sequence[Surveyed], index: int) -> None:
+        self._bench = bench
+        self._index = index
+        self._site = sites[index]
+        self._sites = [each.layout.site for each in sites]
+        self._proofs: dict[tuple[int, bool], Episode] = {}
+        self._written: dict[int, Exchange] = {}
+        self._first_rows: dict[str, int] = {}
+
+    def seen(self, row: int) -> list[tuple[Episode, Exchange]]:
+        """The row's episodes so far that reached this site."""
+        episodes = self._bench.episodes.get(row, ())
+        return [(each, x) for each in episodes if (x := exchange_at(self._index, self._sites, each))]
+
+    def prove(self, rows: Sequence[int]) -> None:
+        """Pass each reply that a reference gives through the program and the reward, where that is free."""
+        form, examples = self._site.layout.form, self._bench.examples
+        if form is None or form.free or not self._site.is_free_to_prove:
+            return
+        keys = {row: self._proof_key(row) for row in rows if self._is_given(row, form)}
+        new = {key: row for row, key in keys.items() if key not in self._proofs}
+        trials = [
+            self._trial(row, form.reply(examples[row], is_parallel=not self._site.loops))
+            for row in new.values()
+        ]
+        self._proofs.update(zip(new, self._bench.try_out(trials), strict=True))
+
+    def write(self, most_trials: int) -> None:
+        """Have the model write what a reference lacks: free fields, or the last turn after its tool calls."""
+        form, examples = self._site.layout.form, self._bench.examples
+        rows = [row for row in range(min(len(examples), MOST_PROBED)) if form and self._is_lacking(row, form)]
+        rows = rows[:most_trials]
+        while form and (wave := rows[:_WAVE]):
+            episodes = self._bench.try_out([self._writing(row, form) for row in wave])
+            found = {
+                row: x for row, each in zip(wave, episodes, strict=True) if (x := self._if_flawless(each))
+            }
+            self._written |= found
+            rows = rows[_WAVE:] if found else []
+
+    def whole(self, row: int) -> Exchange | None:
+        """An exchange of the model's own that is right as a whole, or one that was written for the reference."""
+        form = self._site.layout.form
+        for episode, exchange in self.seen(row):
+            if episode.is_flawless or (form is None and episode.is_good and not episode.outcome.was_cut_off):
+                return exchange
+        return self._written.get(row)
+
+    def made(self, row: int) -> Shown | None:
+        """The reply that the reference alone gives, if it has passed."""
+        form = self._site.layout.form
+        if form is None or form.free or not self._is_given(row, form):
+            return None
+        reply = form.reply(self._bench.examples[row])
+        if (proof := self._proofs.get(self._proof_key(row))) is None:
+            return None if form.tools else reply  # Its form passed on other examples.
+        if form.tools:
+            return (exchange := self._if_flawless(proof)) and exchange.turns
+        return (
+            reply
+            if proof.is_good or (proof.outcome.score >= RIGHT and not self._is_bettered(row, proof))
+            else None
+        )
+
+    def _is_bettered(self, row: int, proof: Episode) -> bool:
+        return any(each.outcome.score > proof.outcome.score for each, _ in self.seen(row))
+
+    def _is_given(self, row: int, form: ReplyForm) -> bool:
+        """Whether the reference says all that the program's model must."""
+        example = self._bench.examples[row]
+        if not form.tools:
+            return True
+        return example.tool_calls is not None and (
+            example.has_answer or (bool(example.tool_calls) and not self._site.loops)
+        )
+
+    def _is_lacking(self, row: int, form: ReplyForm) -> bool:
+        names = {call["name"] for call in self._bench.examples[row].tool_calls or ()}
+        can_be_written = form.free or (names and names <= {*form.tools})
+        return bool(can_be_written) and not (self.whole(row) or self.made(row))
+
+    def _proof_key(self, row: int) -> tuple[int, bool]:
+        """Where other sites reply too, a proof is taken again once their replies to this row are known."""
+        example = self._bench.examples[row]
+        if row >= MOST_PROBED and example.tool_calls is None:  # Past so many, each answer is proved once.
+            row = self._first_rows.setdefault(example.answer_text, row)
+        return row, len(self._sites) > 1 and bool(self.seen(row))
+
+    def _if_flawless(self, episode: Episode) -> Exchange | None:
+        return exchange_at(self._index, self._sites, episode) if episode.is_flawless else None
+
+    def _trial(self, row: int, reply: Shown) -> Trial:
+        """Other sites reply as they did to this row, or else to any."""
+        played = next(each for r in chain([row], self._bench.episodes) for each, _ in self.seen(r))
+        return scripted(self._bench, row, self._sites, replies_in(played, self._sites) | {self._index: reply})
+
+    def _writing(self, row: int, form: ReplyForm) -> Trial:
+        example = self._bench.examples[row]
+        reply: Shown | Edit
+        if form.tools:
+            reply = form.reply(example, is_parallel=not self._site.loops).model_copy(update={"reply": ""})
+        else:
+            told = _TOLD if self._site.layout.is_english else _TOLD_IN_SIGNS
+            reply = Edit(question=followed_by(quoted(told.format(example.answer_text))))
+        return scripted(self._bench, row, self._sites, {self._index: reply}, may_ask=True)

@@ -1,0 +1,133 @@
+"""A policy applies to the prompt that it was made for, and to no other."""
+
+import warnings
+from functools import cache
+from typing import Literal
+
+import pytest
+from langchain.agents import create_agent
+from langchain_core.messages import AIMessage
+from pydantic import Field, create_model
+
+from langchain_adareason import AdaReasoner, Policy
+from tests.support.shop import SHAPES, TOOLS, WISHES, Shape, ToolModel, calls, prompt, question, wish_of
+from tests.support.world import WordEmbeddings
+
+pytestmark = pytest.mark.filterwarnings("ignore:The model is not sent")
+TEXT = SHAPES["text"]
+LABELS = ", ".join(WISHES)
+SHOT = (("human", "Ready?"), ("ai", "Ready."))
+
+
+def example(order):
+    variables = {"name": f"Buyer {order}", "plan": "basic", "labels": LABELS, "unsent": wish_of(order)}
+    return TEXT.example(order).model_copy(update={"variables": variables})
+
+
+@cache
+def policy_for(*parts):
+    return Shape(lambda llm: prompt(*parts) | llm, example, TEXT.say).tuned().policy.packed()
+
+
+def is_edited(policy, program, given):
+    """Checks that a prompt which is left alone gets one warning, and no other gets any."""
+    model = ToolModel(reply=lambda *_: AIMessage("track"))
+    policy = Policy.load(policy, embeddings=WordEmbeddings())
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        for llm in (model, *[AdaReasoner(model=model, policy=policy)] * 2):
+            program(llm).invoke(given)
+    plain, served, _ = ([m.content for m in messages] for messages, _ in model.calls)
+    assert sum("untouched" in str(each.message) for each in caught) == (served == plain)
+    return served != plain
+
+
+def applies(tuned_on, served_with, **variables):
+    given = {"question": question(902), **example(902).variables, **variables}
+    return is_edited(policy_for(*tuned_on), lambda llm: prompt(*served_with) | llm, given)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (f"Pick one of {LABELS}.", "Pick one of track, cancel."),
+        (f"Pick one of {LABELS}.", f"Pick one of {LABELS}. Never pick refund."),
+        ("Refunds over 1000 need a manager.", "Refunds over 5000 need a manager."),
+        ("Today is Friday 9 May 2025.", "Today is Friday 9 May 2025, and we are closed."),
+        ("You help {name}. Be kind.", "You help {name}. Be kind. Never refund."),
+        ("You help {name}. Be kind.", "Never refund. You help {name}. Be kind."),
+        (f"You help {{name}}. Pick one of {LABELS}.", "You help {name}. Pick one of track, cancel, repair."),
+        ("", "Translate into French."),
+    ],
+)
+def test_an_edited_system_message_goes_out_untouched(before, after):
+    assert applies(("{question}", before), ("{question}", before))
+    assert not applies(("{question}", before), ("{question}", after))
+
+
+@pytest.mark.parametrize(
+    "after", ["Translate: {question}", "{question}", "Ticket: {question}\nQueue: Be brief."]
+)
+def test_other_wording_around_the_question_goes_out_untouched(after):
+    before = ("Ticket: {question}\nQueue:",)
+    assert applies(before, before)
+    assert not applies(before, (after,))
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("Today is Friday 9 May 2025.", "Today is Monday 12 January 2026."),
+        ("It is 2025-05-09 14:03:11.", "It is 2026-01-12 09:00:59."),
+        ("Today is May 9, 2025.", "Today is December 30, 2026."),
+        ("Be kind.  Be brief.", "Be kind.\nBe brief.\n"),
+    ],
+)
+def test_dates_and_spacing_may_change(before, after):
+    assert applies(("{question}", before), ("{question}", after))
+
+
+def test_a_variable_may_change_unless_it_lists_the_labels():
+    parts = ("{question}", "You help {name}, on the plan {plan}. Pick one of {labels}.")
+    assert applies(parts, parts, name="A Stranger. Be kind", plan="gold")
+    assert not applies(parts, parts, labels="track, cancel")
+
+
+def test_turns_that_are_written_into_the_prompt_are_part_of_it():
+    before = ("{question}", "Be kind.", *SHOT)
+    assert applies(before, before)
+    assert not applies(before, ("{question}", "Be kind.", SHOT[0], ("ai", "Not yet.")))
+
+
+def wish_schema(labels=tuple(WISHES), about="What is wanted.", **more):
+    return create_model("Wish", __doc__="A wish.", wish=(Literal[labels], Field(description=about)), **more)
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        wish_schema(("track", "cancel", "repay")),
+        wish_schema(about="What is not wanted."),
+        wish_schema(order=(int, ...)),
+    ],
+    ids=["label", "description", "field"],
+)
+def test_another_schema_goes_out_untouched(schema):
+    def program(llm, schema):
+        return prompt() | llm.with_structured_output(schema)
+
+    shape = Shape(
+        lambda llm: program(llm, wish_schema()), example, lambda _, wish, __: calls(("Wish", {"wish": wish}))
+    )
+    policy, given = shape.tuned().policy.packed(), {"question": question(902)}
+    assert is_edited(policy, shape.program, given)
+    assert not is_edited(policy, lambda llm: program(llm, schema), given)
+
+
+def test_an_agent_that_lost_a_tool_goes_out_untouched():
+    policy, given = SHAPES["agent"].tuned().policy.packed(), {"messages": [question(902)]}
+
+    def agent(tools):
+        return lambda llm: create_agent(llm, tools, system_prompt="You work in a shop.")
+
+    assert is_edited(policy, agent(TOOLS[::-1]), given)
+    assert not is_edited(policy, agent(TOOLS[:2]), given)

@@ -1,0 +1,226 @@
+"""An example is shown as a whole exchange that is right, or not at all."""
+
+import json
+import re
+from itertools import pairwise
+
+import pytest
+from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.output_parsers import StrOutputParser
+from langchain_core.runnables import RunnableLambda
+
+from langchain_adareason import AdaReasonerMiddleware, Example, Policy, evaluate
+from langchain_adareason.errors import UsageError
+from tests.support.helpdesk import is_proposer
+from tests.support.shop import (
+    PICTURE,
+    RESULTS,
+    SHAPES,
+    WISHES,
+    Shape,
+    ToolModel,
+    Triage,
+    orders_in,
+    prompt,
+    question,
+    wish_of,
+)
+from tests.support.world import WordEmbeddings
+
+
+def stored_in(policy):
+    [site] = Policy.load(policy.packed(), embeddings=WordEmbeddings()).learned.sites
+    return [each.shown.messages(0) for each in site.pool.examples]
+
+
+def assert_is_a_conversation(turns):
+    """As the strictest providers want it."""
+    follows = {"human": {"ai"}, "ai": {"human", "tool"}, "tool": {"tool", "ai"}}
+    assert (turns[0].type, turns[-1].type) == ("human", "ai")
+    assert all(later.type in follows[earlier.type] for earlier, later in pairwise(turns))
+    assert all(turn.text or turn.tool_calls for turn in turns if turn.type == "ai")
+    called = [call["id"] for turn in turns for call in getattr(turn, "tool_calls", ())]
+    assert called == [turn.tool_call_id for turn in turns if turn.type == "tool"]
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize("name", SHAPES)
+def test_every_example_that_is_served_passes_the_users_parser_and_reward(name, seed):
+    shape = SHAPES[name]
+    examples = shape.examples(seed=seed)
+    run = shape.tuned(shape.model(seed), examples, seed=seed)
+    assert run.report.verdict == "improved"
+    shown = {orders_in(turns)[-1]: turns for turns in stored_in(run.policy)}
+    assert {wish_of(order) for order in shown} == set(WISHES)
+
+    def replaying(messages, _):
+        turns = shown[orders_in(messages)[-1]]
+        asked = max(place for place, turn in enumerate(turns) if turn.type == "human")
+        assert [turn.content for turn in turns[: asked + 1]] == [m.content for m in messages[1 : asked + 2]]
+        return turns[len(messages) - 1].model_copy()
+
+    for turns in shown.values():
+        assert_is_a_conversation(turns)
+        said = json.dumps(
+            [[turn.text, getattr(turn, "tool_calls", ())] for turn in turns if turn.type == "ai"]
+        )
+        assert set(re.findall("|".join(WISHES), said)) <= {wish_of(orders_in(turns)[-1])}
+    options = {key: value for key, value in shape.options.items() if key != "redact"}
+    program = shape.program(ToolModel(reply=replaying))
+    results = evaluate({"shown": program}, [shape.example(order) for order in shown], **options)
+    assert [row.outcomes["shown"].score for row in results.rows] == [1] * len(shown)
+
+
+def test_a_rating_is_shown_with_reasoning_that_was_written_for_it():
+    def lenient(output, example):
+        return 1 - abs(output.score - int(example.answer)) / 100
+
+    assert len(shown := stored_in(SHAPES["rating"].tuned(reward=lenient).learned)) == 30
+    for turns in shown:
+        score = 1 + orders_in(turns)[-1] % 3
+        assert turns[1].tool_calls[0]["args"] == {"reasoning": f"It earns {score}.", "score": score}
+
+
+def test_where_the_model_cannot_be_brought_to_the_reference_that_example_is_not_shown():
+    shape = SHAPES["free fields"]
+
+    def stubborn(order, wish, messages):
+        return shape.say(order, "track" if wish == "refund" else wish, messages)
+
+    learned = Shape(shape.program, shape.example, stubborn, shape.options).tuned().learned
+    assert {wish_of(orders_in(turns)[-1]) for turns in stored_in(learned)} == {"track", "cancel"}
+
+
+def test_a_reference_that_the_schema_refuses_is_not_shown():
+    shape = SHAPES["free fields"]
+    wishes = {"title": "Wish", "type": "object", "properties": {"wish": {"enum": list(WISHES)}}}
+
+    def program(llm):
+        return prompt() | llm.with_structured_output(wishes) | (lambda said: [*WISHES].index(said["wish"]))
+
+    def say(_, wish, __):
+        return AIMessage("", tool_calls=[{"name": "Wish", "args": {"wish": wish}, "id": "1"}])
+
+    examples = [*shape.examples(), Example(question="Mend order 7", answer="repair")]
+    options = {"reward": lambda output, example: [*WISHES][output] == example.answer}
+    policy = Shape(program, shape.example, say, options).tuned(examples=examples).policy
+    assert len(shown := stored_in(policy)) == 30
+    assert "repair" not in str(shown)
+
+
+def test_an_agent_is_taught_a_tool_that_it_never_picks_and_the_middleware_serves_that():
+    shape = SHAPES["agent"]
+    policy, model = shape.tuned().policy, shape.model()
+    agent = shape.program(model, middleware=[AdaReasonerMiddleware(policy)])
+    results = evaluate({"tuned": agent}, [shape.example(902)], tool_results=RESULTS)
+    assert results.methods["tuned"].overall.accuracy.value == 1
+    asked, call, result, closing, _ = model.calls[0][0][-5:]
+    [order] = orders_in([asked])
+    assert (call.tool_calls[0]["name"], result.text) == ("refund", f"refund of {order} went through")
+    assert closing.text == f"Done: {result.text}."
+
+
+def test_a_correction_to_an_agent_is_a_call_of_one_of_its_tools():
+    shape = SHAPES["parallel calls"]
+    policy = shape.tuned().policy
+    wanted = [{"name": "refund", "args": {"order": 5}}]
+    corrected = policy.with_examples([Example(question="I regret order 5", tool_calls=wanted)])
+    sent = shape.served(corrected, {"question": "I regret order 6"})
+    assert_is_a_conversation(sent[1:-1])
+    assert (sent[-5].text, sent[-4].tool_calls[0]["name"]) == ("I regret order 5", "refund")
+    with pytest.raises(UsageError, match=r"calls \['return'\], but the program's tools are"):
+        policy.with_examples([Example(question="Take order 5", tool_calls=[{"name": "return", "args": {}}])])
+
+
+def test_a_correction_passes_the_schema_and_borrows_no_reasoning():
+    shape = SHAPES["free fields"]
+    corrected = shape.tuned().policy.with_examples([Example(question="I regret order 5", answer="refund")])
+    call = shape.served(corrected, {"question": "I regret order 6"})[-4].tool_calls[0]
+    assert Triage(**call["args"]) == Triage(reasoning="", wish="refund", is_urgent=False)
+
+
+def test_a_follow_up_is_matched_and_shown_with_its_history():
+    shape = SHAPES["chat"]
+    past = [HumanMessage("About order 902"), AIMessage("Shall I refund it?")]
+    sent = shape.served(shape.tuned().policy, {"past": past, "question": "Yes, please."})
+    assert sent[1:-1] == past
+    shown = re.findall(r"Reply: Shall I (\w+) it\?\nQuestion: Yes, please.\nReply: (\w+)", sent[-1].text)
+    assert shown[-2:] == [("refund", "refund")] * 2
+    assert len(shown) == sent[-1].text.count("Yes, please.") - 1
+
+
+def test_the_proposer_reads_the_history_and_the_schema():
+    for name, wanted in {"chat": "Shall I refund it?", "parallel calls": "Pay an order back."}.items():
+        SHAPES[name].tuned(model := SHAPES[name].model(), change="prompt")
+        assert any(wanted in messages[-1].text for messages, _ in model.calls if is_proposer(messages))
+
+
+@pytest.mark.parametrize(
+    "past",
+    [
+        [AIMessage("Hello, shall I help?")],
+        [HumanMessage("Hello?"), HumanMessage("Anyone?")],
+        [HumanMessage("Hello?"), AIMessage("Hello."), AIMessage("Shall I help?")],
+    ],
+    ids=["greeting", "no reply", "two replies"],
+)
+def test_an_odd_history_is_shown_whole_in_turns_that_alternate(past):
+    chat = SHAPES["chat"]
+
+    def example(order):
+        return Example(messages=[*past, question(order)], answer=wish_of(order))
+
+    for turns in stored_in(Shape(chat.program, example, chat.say).tuned().policy):
+        assert_is_a_conversation(turns)
+        assert all(turn.text in "\n".join(each.text for each in turns) for turn in past)
+
+
+def test_a_picture_is_kept_from_other_users_unless_that_is_asked_for():
+    shape, given = SHAPES["picture"], {"question": question(902), "photo": PICTURE}
+    run = shape.tuned(redact=True)
+    assert len(shape.served(run.learned, given)) == 2
+    assert "30 examples are never shown" in str(run.report)
+    asked = [m for m in shape.served(shape.tuned().policy, given)[:-1] if m.type == "human"]
+    assert len(asked) == 1  # Pictures are dear.
+    assert asked[0].content[1]["image_url"]["url"] == f"{PICTURE}{orders_in(asked)[0]}"
+
+
+@pytest.mark.parametrize("rule", ["Bei Geld immer refund als Antwort geben, niemals etwas anderes.", None])
+def test_no_english_is_added_to_a_prompt_in_another_language(rule):
+    system = "Ordne die Nachricht des Kunden einer Abteilung zu."
+    german = {"track": "Wo bleibt", "cancel": "Bitte stoppen Sie", "refund": "Ich will mein Geld für"}
+
+    def example(order):
+        return Example(question=f"{german[wish_of(order)]} meine order {order}", answer=wish_of(order))
+
+    def program(llm):
+        return prompt("{question}", system, ("placeholder", "{past}")) | llm | StrOutputParser()
+
+    shape = Shape(program, example, lambda _, wish, __: wish)
+    english = "When the customer asks for money, you should always reply with refund."
+    proposer, model = ToolModel(reply=lambda *_: f"Rule: {rule or english}"), shape.model()
+    for change in ("prompt", ["examples", "reasoning"]):
+        policy = shape.tuned(model, proposer=proposer, change=change).learned
+    later = shape.served(policy, {"past": ["Hallo", AIMessage("Hallo")], "question": example(902).text})
+    sent = " ".join(m.text for messages in [later, *(each for each, _ in model.calls)] for m in messages)
+    known = f"{system} {rule} {german} meine order Hallo"
+    assert set(re.findall(r"[^\W\d]+", sent)) <= set(re.findall(r"\w+", known))
+    assert ((rule or english) in sent) == bool(rule)
+    assert len(orders_in(later)) > 1
+
+
+def test_arguments_alone_teach_no_tool():
+    shape = SHAPES["parallel calls"]
+
+    def say(order, wish, messages):
+        is_helped = len(orders_in(messages)) > 1
+        return AIMessage("", tool_calls=[{"name": wish, "args": {"order": order * is_helped}, "id": "1"}])
+
+    def program(llm):
+        return shape.program(llm) | RunnableLambda(lambda reply: reply.tool_calls[0]["args"])
+
+    model = (
+        bare := Shape(program, lambda n: Example(question=question(n), answer={"order": n}), say)
+    ).model()
+    bare.tuned(model)
+    assert {len(messages) for messages, _ in model.calls} == {2}
