@@ -29,7 +29,7 @@ _BLANKED = re.compile(r"data:[\w/+.;=-]{0,100};base64,[\w+/=-]*|\\[nrt]")
 _KEY = re.compile(
     r"(?<![\w-])(?:(?:sk|xai|glpat|xox[a-z]|xapp|pypi|pplx|tvly)-|(?:[spr]k|gsk|gh[opusr]|github_pat|hf|lsv2"
     r"|npm|whsec|shpat)_|AIza|ya29\.|SG\.[\w-]{16,}\.|eyJ[\w-]{8,}\.[\w-]{2,}\.)"
-    r"(?=[a-z_-]*[A-Z\d]|[a-z]{20})[\w-]{12,}"
+    r"(?=[a-z_-]*[A-Z\d]|(?:[a-z]{1,4}[_-])?[a-z]{16})[\w-]{12,}"
     r"|\bA[KS]IA[A-Z\d]{16}\b"
 )
 _RANDOM = re.compile(r"(?<![a-zA-Z\d+])[a-zA-Z\d]{32,128}(?![a-zA-Z\d+])")
@@ -42,16 +42,17 @@ _NAMED = [
     for each in (
         r"://[^\s:/@]{0,64}:([^\s/]{3,128})@",
         r"(?:\bbearer|authorization\W{1,4}(?:basic|token)) +(?![a-z]{1,19}\b)" + _TOKEN,
+        rf'(?:{_PASSWORD})": ?"([^"\n]{{4,128}})(?="|$)',
         rf"(?:{_PASSWORD})[\"']? ?[:=] ?[\"']?([^\s\"'&;]{{4,128}})(?<![.?])(?=[\"'&;\n]|$)",
         rf"(?:{_PASSWORD})(?: is| was| to)?[\"'`:= ]{{1,5}}{_MIXED}([^\s\"'`]{{5,128}}[^\s\"'`.,;?)])",
         rf"(?:(?:api|access|secret|private)[ _-]?key|secret|token)(?: is)?[\"'`:= ]{{1,5}}{_MIXED}{_TOKEN}",
         rf"\bkey(?: is)?[\"'`:= ]{{1,5}}{_MIXED}([\w+/=-]{{20,}})",
-        r"(?:iban|account)(?:[ _]?(?:number|no|id))?(?: is)?[\"'#:=. ]{1,5}(?=\w{8})([a-z]*\d+[a-z]+\d[a-z\d]*)",
+        r"(?:iban|account)(?:[ _]?(?:number|no|id))?(?: is)?[\"'#:=. ]{1,5}(?=\w{8})([a-z_]*\d+[a-z]+\d[a-z\d]*)",
     )
 ]
 _IBAN = re.compile(r"(?i)\b(?=([a-z]{2}\d\d(?:[ -]?[a-z\d]){11,30}))")
 _CARD = re.compile(
-    r"(?<![\w+-])(?<!\d[.,])(?=[3-6]|2[2-7])"
+    r"(?<![\w+-])(?<!\d\.)(?=[3-6]|2[2-7])"
     r"(?=(\d{4}([ -]?)\d{4}\2\d{4}\2\d{4}|3\d{3}[ -]?\d{6}[ -]?\d{4,5})(?!\w|\.\d))"
 )
 _INTERNATIONAL = re.compile(r"(?<![\w+])(?:\+|00(?=[1-9]\d{0,2} ))[1-9](?:[ .()-]{0,2}\d){7,18}")
@@ -73,6 +74,7 @@ _CUE = re.compile(
     + _BETWEEN,
     re.IGNORECASE,
 )
+_AND = re.compile(r",? (?:(?:and|or|to|into|not) )?")
 _IN_A_SUM = re.compile(r"(?:\d ?[*+=]|[$*]|\d [x/-]) ?$")
 _DIGITS = {"phone": range(7, 16), "card": range(12, 20), "account": range(6, 35)}
 _SHORTEST_PHONE = 9
@@ -178,10 +180,12 @@ def _numbers(text: str) -> Iterator[Found]:
 
 
 def _cued(text: str) -> Iterator[Found]:
+    cue, end = None, 0
     for each in _NUMBER.finditer(text):
         if _count(each[0]) < _DIGITS["account"].start or DATE_OR_AMOUNT.match(each[0]):
             continue
-        cue = _cue(text, each.start())
+        is_listed = _AND.fullmatch(text, end, each.start())
+        cue, end = cue if is_listed else _cue(text, each.start()), each.end()
         for kind in ("phone", "card", "account"):
             if cue and cue[kind]:
                 # A long number is whole, and what follows it after a space is another.

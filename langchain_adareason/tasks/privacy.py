@@ -58,7 +58,7 @@ def redacted(value: _Json, redact: Redact = True, *, keep: Collection[str] = ())
 
     def without_values(text: str, name: str) -> str:
         # The name of a field tells what it holds, as the words before a number do.
-        cue = re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", name) + ": "
+        cue = re.sub(r"_|(?<=[a-z])(?=[A-Z])", " ", name) + '": "'
         text, pieces, done = cue + text, [], len(cue)
         for kind, start, end in find(text):
             if start >= done:

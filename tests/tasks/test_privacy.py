@@ -52,6 +52,10 @@ PRIVATE = [
     ("It is {}.", "536-90-4399"),
     ("My account number is {} 2 days old", "12345678"),
     ("Account: ACC-{}", "884213"),
+    ("account id: {}", "cus_9f8Ab72Kd1"),
+    ("id,paid with\n7,{}", "4539148803436467"),
+    ("{}", "sk_" + "test_abcdefghijklmnopqrstuvwx"),
+    ('{{"password": "{}"}}', "correct horse"),
 ]
 ORDINARY = [
     "Where is order 12345678? Order #4539148803436467, order no. 212-555-7788, 112-1234567-1234567.",
@@ -143,6 +147,11 @@ def test_a_fields_name_tells_what_it_holds(held):
     assert "12345678" not in json.dumps(new)
     assert digits(json.dumps(new["args"])) == digits(new["answer"])
     assert (new["order"], new["ok"], new["price"]) == (87654321, True, 1.5)
+
+
+def test_one_word_tells_of_a_list_of_numbers():
+    text = "Move it from account 12345678 to 87654321 or 11223344, for order 55667788"
+    assert private_values(text) == ["12345678", "87654321", "11223344"]
 
 
 def test_a_word_a_year_or_a_price_that_matches_a_part_stays():
