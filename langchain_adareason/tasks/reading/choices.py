@@ -80,6 +80,8 @@ def read_choice(reply: Reply, choices: tuple[str, ...]) -> str | None:
         return only(concluded)
     if reply.statements:
         return None
+    if stressed := reference_letter(reply.stressed, choices):
+        return stressed
     body = "\n".join([*reply.head, *reply.tail])
     cited = {_letter(match) for match in _LISTED.finditer(body) if not negated(body, match.start())}
     return only(cited & named(opening)) if len(cited) == 1 else None

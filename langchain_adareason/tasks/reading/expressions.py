@@ -1,6 +1,7 @@
 """Finding a mathematical expression in a reply. What it is worth is for `rewards/mathematics.py`."""
 
 import re
+import unicodedata
 
 from langchain_adareason.tasks.reading.reply import Reply, claim
 
@@ -16,7 +17,9 @@ _SIGN = re.compile(
     r"|^[-(\[{].*,.*[)\]}]$|^[\s()\[\]{}<>]+$|^-[a-z(]|^(?:[a-z]|\d+)!$|^-?\d+[a-z]{1,2}$"
     rf"|\b(?:\d+|[a-z]|{_FUNCTIONS})\(|\) ?[-+*/(]|(?<![A-Za-z])[a-z]{{1,2}}(?: ?[+*/]| - |-\d) ?[\w(]"
     r"|\w ?[-+*/] ?\d+[a-z]{1,2}\b|\d(?: ?[+*/]| - |-)? ?[a-z]\b"
+    r"|^[^']*(?:(?<![a-zA-Z])[a-zA-Z]|\))'(?![a-zA-Z])"
 )
+_PRIMES = re.compile(r"\^\{(?:\\prime ?|')+\}|\^?\\prime|[\u2019\u2032-\u2034]")
 _LISTING = re.compile(r"\$,? (?:and|or) \$|(?<=\d) (?:and|or) (?=[a-z] ?=)")
 _DELIMITED = re.compile(r"\$([^$]+)\$")
 
@@ -26,7 +29,7 @@ def is_expression(text: str) -> bool:
     if len(text) > _MAX_CHARS:
         return False
     is_delimited = bool(re.fullmatch(r"\$.*\d.*\$", text.strip()))
-    text = _LISTING.sub(", ", text).strip().strip("$")
+    text = _LISTING.sub(", ", plain_primes(text)).strip().strip("$")
     has_prose = re.search(r"[^\W\d_]{3}", _NOT_PROSE.sub(" ", text))
     return (is_delimited or bool(_SIGN.search(text))) and not has_prose
 
@@ -45,4 +48,13 @@ def read_expression(reply: Reply) -> str | None:
 
 def normal_expression(text: str) -> str:
     """An expression without the spaces and delimiters that do not change it."""
-    return re.sub(r"\s|\$|\\[()\[\],;! ]|\\left|\\right", "", text)
+    return re.sub(r"\s|\$|\\[()\[\],;! ]|\\left|\\right", "", plain_primes(text))
+
+
+def plain_primes(text: str) -> str:
+    """With each prime as an apostrophe."""
+
+    def apostrophes(match: re.Match[str]) -> str:
+        return "'" * (len(re.findall("prime|'", match[0])) or len(unicodedata.normalize("NFKC", match[0])))
+
+    return _PRIMES.sub(apostrophes, text)

@@ -26,7 +26,7 @@ def normal_moment(text: str) -> str | None:
     if len(text) > _LONGEST or not (match := _MOMENT.fullmatch(text)):
         return None
     try:
-        moment = parser.parse(text.upper(), default=datetime(2000, 1, 2))  # noqa: DTZ001
+        moment = parser.parse(text.upper().replace(".M", "M"), default=datetime(2000, 1, 2))  # noqa: DTZ001
         if moment.tzinfo:
             moment = moment.astimezone(UTC).replace(tzinfo=None)
     except (ValueError, OverflowError):

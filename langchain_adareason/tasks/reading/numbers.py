@@ -6,7 +6,8 @@ from decimal import Context, Decimal
 from fractions import Fraction
 from itertools import pairwise
 
-from langchain_adareason.tasks.reading.reply import Reply, claim, only, plain
+from langchain_adareason.tasks.reading.reply import Reply, claim, only, plain, sentences
+from langchain_adareason.tasks.reading.words import spaced_numbers
 
 _SIGNIFICANT_DIGITS = 12  # enough to tell answers apart, and too few for floating-point noise
 _MAX_NUMBER_CHARS = 200
@@ -40,6 +41,7 @@ _CIRCUMSTANCE = re.compile(
     re.IGNORECASE,
 )
 _EQUALS = re.compile(r"(?:, which)? (?:equals|is equal to) |, which is (?=\W?\d)|≈")
+_ASIDE = re.compile(r"^\(|\b(?:note|remember|if|should|would|could|enough|tip)\b", re.IGNORECASE)
 _NEGATED = re.compile(r"(?:\bnot|n't|sqrt|√|root of|±|\\pm|\+/-|or minus)\W*$")
 
 
@@ -86,6 +88,12 @@ def read_number(reply: Reply, question: str = "") -> Number | None:
     lone_numbers = [parse_number(line) for line in reply.head[:2]]
     if lone_numbers and lone_numbers[0] and not any(lone_numbers[1:]):
         return lone_numbers[0]
+    given = set(map(_number, _NUMBER.finditer(question[-_MAX_QUESTION_CHARS:])))
+    later = (claimed(each) for each in sentences(reply.remark) if not _ASIDE.search(each))
+    if (stressed := only(claimed(reply.stressed))) and all(each <= given | {stressed} for each in later):
+        is_restated = stressed in given and claimed(reply.conclusion)
+        if not is_restated:
+            return stressed
     last_line = reply.tail[-1] if reply.tail and not reply.statements else ""
     if "=" in last_line and (result := parse_number(last_line.rpartition("=")[2])):
         return result
@@ -95,7 +103,7 @@ def read_number(reply: Reply, question: str = "") -> Number | None:
 
 def numbers_claimed(passage: str, question: str = "", working: str = "") -> set[Number]:
     """The number that a passage gives as its result, or several where it does not decide."""
-    text = _ungrouped(claim(_EQUALS.sub(" = ", passage)))
+    text = _ungrouped(claim(_EQUALS.sub(" = ", spaced_numbers(passage))))
     if not re.search(r"\bor\b", text):
         text = re.sub(r"(?<=[\w%] )\([^()]*\)(?! ?[-+*/=])", "", text).rpartition("=")[2]
     matches = [match for match in _NUMBER.finditer(text) if not _NEGATED.search(text[: match.start()][-12:])]

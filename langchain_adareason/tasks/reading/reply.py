@@ -11,6 +11,8 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Self, TypeVar
 
+import regex
+
 T = TypeVar("T")
 
 _PASSAGE_CHARS = 1000
@@ -37,7 +39,21 @@ _MARKUP = re.compile(
     re.MULTILINE,
 )
 # A stop after an initial or a title ("B.", "St.") ends no sentence.
-_SENTENCE_END = re.compile(r"(?<!\b[A-Z]\.)(?<!\b[DJMS][rst]\.)(?<!Mrs\.)(?<=[.!?])\s+|\s*\n\s*")
+_SENTENCE_END = regex.compile(
+    r"(?<!\b[A-Z]\.)(?<!\b[DJMS][rst]\.)(?<!Mrs\.)(?<=[.!?])\s+|\s*\n\s*"
+    r"|(?<=[\p{Sentence_Terminal}--\p{ASCII}])(?![\p{Pe}\p{Pf}\p{Sentence_Terminal}\x22'*])\s*",
+    regex.V1,
+)
+_FINISHED = regex.compile(r"(?:[\p{Sentence_Terminal}--[?\u061f]])[\p{Pe}\p{Quotation_Mark}]*$", regex.V1)
+_SUPERSCRIPT = re.compile("(?<=\\d)\u207b?[\u2070¹²³\u2074-\u2079]+|[²³]")
+_SCIENTIFIC = re.compile(
+    r"(?<![\w.^])(\d+(?:\.\d+)?) ?(?:\\cdot|\\times|[x*·\u00d7\u22c5]) ?10\^(\()?([-+]?\d{1,3})(?(2)\))(?![\w^]|\.\d)"
+)
+_BOLD = re.compile(r"\*\*([^*\n]+)\*\*|__([^_\n]+)__|\\(?:mathbf|textbf)\{([^{}]+)\}")
+_GOES_ON = re.compile(
+    r"(?:^|[.!?\n] ?)(?:but|however|wait|actually|then|next|now|finally|so|therefore|thus)\b|\b(?:wrong|incorrect)\b",
+    re.IGNORECASE,
+)
 _COURTESY = re.compile(
     r"(?:(?<=[.!?] )|(?<=\n))[*_(]*(?:(?:i )?hope (?:th|it|you)|(?:please |just |do )?(?:let me know|feel free)"
     r"|(?:would|do|if) you (?:like|want|need|have|would)|if you'd|is there any|(?:i'm |i am )?(?:happy|glad) to"
@@ -71,11 +87,11 @@ def without_thinking(text: str) -> str:
 def plain(text: str) -> str:
     """Drop Markdown and LaTeX decoration from a passage."""
     text = re.sub(r"(?<=\d)(?=[¼-¾⅐-⅞])", " ", text)
-    text = re.sub(r"(?=[²³])|(?<=\d)\*\*(?=\d)", "^", _GROUPED.sub(",", text))
+    text = re.sub(r"(?<=\d)\*\*(?=-?\d)", "^", _SUPERSCRIPT.sub(r"^\g<0>", _GROUPED.sub(",", text)))
     text = unicodedata.normalize("NFKC", text).replace("\u2212", "-").replace("\u2044", "/")
     text = re.sub(r"(?<![\w)] )(?<![\w)])\u2013(?=\$?\d)|(?<=[a-z] )\u2013(?=\$?\d)", "-", text)
     text = _FRACTION.sub(lambda match: f"{match[1]} {match[2]}/{match[3]}".lstrip(), text)
-    return _MARKUP.sub("", text).strip()
+    return _SCIENTIFIC.sub(r"\1e\3", _MARKUP.sub("", text)).strip()
 
 
 def sentences(text: str) -> list[str]:
@@ -106,6 +122,9 @@ class Reply:
     """The last lines, without a closing courtesy."""
     raw: str
     """The last statement or else the last sentence, with its markup. Mathematics is between dollar signs."""
+    stressed: str
+    remark: str
+    """What stands last in bold, where only a closing remark follows its sentence, and that remark."""
 
     @classmethod
     def parse(cls, text: str) -> Self:
@@ -119,7 +138,10 @@ class Reply:
         if courtesy := _COURTESY.search(text, max(len(text) - _COURTESY_CHARS, text.rfind("\n"), 0)):
             text = text[: courtesy.start()].rstrip("-\n ")
         ending = _inline(text[-_PASSAGE_CHARS:])
+        stressed, remark = ("", "") if statements else _stressed(ending)
         return cls(
+            stressed=stressed,
+            remark=remark,
             statements=[plain(re.sub(r"^\$([^$]*)\$(?=\.?$)", r"\1", each)) for each in statements],
             head=_lines(text[:_PASSAGE_CHARS]),
             tail=_lines(text[-_PASSAGE_CHARS:]),
@@ -136,7 +158,7 @@ class Reply:
         if self.statements or not self.tail:
             return ""
         *earlier, last = sentences(self.tail[-1])
-        finished = last.rstrip("\"')").endswith((".", "!", "。"))
+        finished = _FINISHED.search(last)
         stands_alone = not earlier and (len(self.tail) == 1 or re.fullmatch(r"\W*\w+\W*", last))
         return last if finished or stands_alone else ""
 
@@ -149,6 +171,22 @@ class Reply:
 
 def _lines(passage: str) -> list[str]:
     return [line.strip() for line in plain(passage).splitlines() if line.strip()]
+
+
+def _stressed(ending: str) -> tuple[str, str]:
+    *_, bold = None, *_BOLD.finditer(ending)
+    if bold is None:
+        return "", ""
+    stressed = plain(next(filter(None, bold.groups())))
+    before = _SENTENCE_END.split(ending[: bold.start()])[-1]
+    rest, *later = _SENTENCE_END.split(stressed[-1:] + ending[bold.end() :])
+    remark = plain("\n".join(later))
+    is_heading = ":" in rest[:2] or re.match(r"(?:step|part|case) \d|\d+\. \w", stressed, re.IGNORECASE)
+    is_item = re.fullmatch(r"\s*[-*#]+ ", before)
+    is_doubted = re.search(r"\b(?:not|or|if)\b|n't|\?", f"{before[-30:]} {rest[:30]}", re.IGNORECASE)
+    # A remark that ends in a word was cut off.
+    is_closing = re.search(r"[^\w,:]$", remark) and not _GOES_ON.search(remark)
+    return (stressed, remark) if is_closing and not (is_heading or is_item or is_doubted) else ("", "")
 
 
 def _inline(passage: str) -> str:

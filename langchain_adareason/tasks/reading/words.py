@@ -22,13 +22,19 @@ _LETTER = rf"(?:[[\p{{L}}\p{{N}}]--{_UNSPACED}]{_MARK}*)"
 _TERM = regex.compile(rf"{_CHARACTER}|(?:_|{_LETTER})+", regex.V1)
 _WORD = regex.compile(
     rf"(?:(?<!\w)-)?\d+(?:[.,/:]\d+)*{_LETTER}*|{_CHARACTER}|{_LETTER}+[+#]*|(?<=\w)-(?![\w-])"
+    r"|(?<=^[a-zA-Z])'+(?!\w)"  # a prime
     # Unicode counts these signs as punctuation, although they change what an answer means.
     r"|[#%&*/@{}\u2030\u2032]|[^\s\p{P}\p{Cf}$\\]",
     regex.V1,
 )
+_BESIDE_NUMBER = regex.compile(rf"(?<={_CHARACTER})(?=-?\d)", regex.V1)
+# What makes a label part of another name. The words that are let pass only end a sentence.
+_REST_OF_NAME = regex.compile(rf" \w+\.?|(?!(?:的|です|ครับ|ค่ะ)$)(?:{_CHARACTER})+", regex.V1)
+_UNSPACED_ALPHABET = regex.compile(r"[\p{Line_Break=Complex_Context}&&\p{L}]", regex.V1)
 _CHARACTERS_A_WORD = 3
 _NEGATION = re.compile(
-    r"(?:\bnot|n't|\bneither|\bnor|\bnever)(?: (?:an?|the|about|be|option))*[ (\"']*$", re.IGNORECASE
+    r"(?:\bnot|n't|\bneither|\bnor|\bnever|不是?|并?非|没有?|ไม่(?:ใช่)?)(?: (?:an?|the|about|be|option))*[ (\"']*$",
+    re.IGNORECASE,
 )
 _VERDICT = re.compile(
     r"(?<![\w-])(?:yes\b|(?:no|true|false)(?= ?(?:$|[^\w\s-]|- )| (?:or|and|it|he|she|they|the|there|i)\b))",
@@ -59,7 +65,14 @@ def terms(text: str) -> frozenset[str]:
 
 def word_count(text: str) -> float:
     """About how many words a text has, also in a script without spaces."""
-    return max(len(text.split()), len(words(text)) / _CHARACTERS_A_WORD)
+    # A word of Thai or Khmer has about twice the characters of a Chinese or Japanese one.
+    characters = len(words(text)) - len(_UNSPACED_ALPHABET.findall(text)) / 2
+    return max(len(text.split()), characters / _CHARACTERS_A_WORD)
+
+
+def spaced_numbers(text: str) -> str:
+    """With a space before each number that follows a script without spaces."""
+    return _BESIDE_NUMBER.sub(" ", text)
 
 
 def negated(passage: str, start: int) -> bool:
@@ -92,6 +105,7 @@ def read_yes_no(reply: Reply) -> str | None:
         reply.stated(_verdicts)
         or (_verdicts(opening) if _VERDICT.match(opening.lstrip("\"'(")) else set())
         or _verdicts(reply.conclusion)
+        or _verdicts(reply.stressed)
     )
 
 
@@ -107,7 +121,7 @@ def read_label(reply: Reply, labels: tuple[str, ...]) -> str | None:
             for mention in mentions(text, labels)
             if not negated(text, mention.start)
             # "billing dispute" on its own is the name of another label than "billing"
-            and not (mention.start == 0 and re.fullmatch(r" \w+\.?", text[mention.end :]))
+            and not (mention.start == 0 and _REST_OF_NAME.fullmatch(text[mention.end :]))
         }
 
     def alone(lines: Sequence[str]) -> set[str]:
@@ -122,6 +136,7 @@ def read_label(reply: Reply, labels: tuple[str, ...]) -> str | None:
         or (named(opening) if alone([lead]) else set())
         or named(reply.conclusion)
         or (named(opening) if _is_explained_verdict(reply, opening, labels) else set())
+        or alone([reply.stressed])
     )
 
 

@@ -160,8 +160,8 @@ def _name(instance: Any) -> str:
 
 def _call(parsed: Any) -> ToolCall | None:
     if isinstance(parsed, BaseModel):
-        args = parsed.model_dump(by_alias=True, exclude_unset=True)
-        return ToolCall(name=_name(parsed), args=jsonable(args))
+        sent = parsed.model_dump(by_alias=True, exclude_unset=True)
+        return ToolCall(name=_name(parsed), args=jsonable(sent))
     if not (isinstance(parsed, Mapping) and parsed.keys() <= _CALL_KEYS):
         return None
     # JsonOutputToolsParser gives the tool's name as "type".

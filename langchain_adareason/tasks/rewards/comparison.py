@@ -30,7 +30,7 @@ _ASKS_FOR_ORDER = re.compile(
     re.IGNORECASE,
 )
 _IDENTIFYING = re.compile(r"\b(?:id|uuid|key|token|password|code|sku|path|url|version)s?$")
-_IDENTIFIER = re.compile(r"[^\W\d]\S*\d|\d\S*[^\d.,]|\w[_/@.\\]\w|^[/~@#_.-]+\w", re.ASCII)
+_IDENTIFIER = re.compile(r"[^\W\d]\S{0,40}\d|\d[^\d.,]|\w[_/@.\\]\w|^[/~@#_.-]+\w", re.ASCII)
 
 
 def spaced(name: str) -> str:

@@ -16,6 +16,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from langchain_adareason.errors import RewardError
+from langchain_adareason.tasks.reading.expressions import plain_primes
 
 _SECONDS = 3
 _MOST_TIMEOUTS = 3  # of one expression, whatever it is compared with
@@ -23,6 +24,9 @@ _MOST_TIMEOUTS = 3  # of one expression, whatever it is compared with
 _VAST = re.compile(
     r"\d(?:\^[{(]*\d+\}?){3}|\d\^[{(]*(?:[7-9]\}?\^[{(]*[7-9]|\d+\}?\^[{(]*\d\d|\d{7})|\d{6}!|\d!\)!"
 )
+_DECIMAL = re.compile(r"(?<![\d.])(\d*)\.(\d+)(?![\d.]|[eE][-+]?\d| ?\\(?:overline|bar|dot))")
+_PRIMED = re.compile(r"\w_\{\w*q\}")
+_TINY = re.compile(r"(?<![1-9])0\.000|10\^\{-|\d[eE]-\d")
 _LATEX = str.maketrans(
     {
         "π": r"\pi ",
@@ -47,12 +51,28 @@ _LATEX = str.maketrans(
 def are_equal(reference: str, answer: str) -> bool | None:
     """Whether two expressions have one value, or None where that cannot be worked out in time."""
     pair = (_latex(reference), _latex(answer))
-    return None if any(_VAST.search(each.replace(" ", "")) for each in pair) else _compared(*pair)
+    if any(_VAST.search(each.replace(" ", "")) for each in pair):
+        return None
+    # Of two equations, math-verify may compare the right sides alone.
+    if all("=" in each for each in pair) and set(_PRIMED.findall(pair[0])) != set(_PRIMED.findall(pair[1])):
+        return False
+    # math-verify rounds decimals to six places, and finds a product of floats unequal to its own value.
+    exact = [
+        _DECIMAL.sub(lambda m: rf"\frac{{{int(m[1] + m[2])}}}{{{10 ** len(m[2])}}}", each) for each in pair
+    ]
+    verdict = _compared(*exact)
+    return _compared(*pair) if verdict is False and not any(map(_TINY.search, pair)) else verdict
 
 
 def _latex(text: str) -> str:
     text = re.sub(r"\\[()\[\]$]", "", text).translate(_LATEX).replace("**", "^")
-    text = re.sub(r" (?:and|or) ", ", ", text)
+    text = re.sub(r" (?:and|or) ", ", ", plain_primes(text))
+    if not text.startswith("'"):
+        # math-verify drops primes as quotation marks, so a primed symbol becomes another symbol.
+        text = re.sub(
+            r"([a-zA-Z])(?:_\{?(\w+)\}?)?('+)", lambda m: f"{m[1]}_{{{m[2] or ''}{'q' * len(m[3])}}}", text
+        )
+        text = re.sub(r"(?<=[)}\]])'+", lambda m: f" q_{{{'q' * len(m[0])}}}", text)
     text = re.sub(r"(?:√|(?<![\\a-z])sqrt) ?(?:\(([^()]*)\)|(\d+|[a-z]))", r"\\sqrt{\1\2}", text)
     text = re.sub(r"\^(?:\(([^()]*)\)|(-?\d+))", r"^{\1\2}", text)
     return re.sub(r"(?<![\\a-z])(pi|sin|cos|tan|log|ln|exp)(?![a-z])", r"\\\1 ", text)

@@ -14,7 +14,8 @@ def main(seconds: float) -> None:
             parse(f"$${each}$$", [LatexExtractionConfig()], parsing_timeout=None)
             for each in (reference, answer)
         )
-        return bool(verify(gold, target, timeout_seconds=None))
+        # Differences below the precision count as none, and physical constants are that small.
+        return bool(verify(gold, target, numeric_precision=60, timeout_seconds=None))
 
     are_equal(r"\frac{x}{2}+1", r"\sqrt{2}")  # the first use loads the grammar
     for line in sys.stdin:

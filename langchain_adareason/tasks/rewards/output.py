@@ -28,12 +28,43 @@ def output_text(output: Any, field: str | None = None) -> str:
     Raises:
         RewardError: A pydantic model or a dataclass has no such field.
     """
-    return _text(_value(output, field, lambda fields: fields))
+    return value_text(answer_field(output, field, lambda _: "")[1])
 
 
-def answer_text(output: Any, field: str | None, choose: Callable[[dict[str, Any]], Any]) -> str:
-    """Like `output_text`, but `choose` gives the value where no field stands out by its name."""
-    return _text(_value(output, field, choose))
+def answer_field(output: Any, field: str | None, choose: Callable[[dict[str, Any]], str]) -> tuple[str, Any]:
+    """The name and the value of what `output_text` takes. `choose` names it where no field stands out."""
+    output = _unwrapped(output)
+    if field is not None:
+        return field.rpartition(".")[2], _named_field(output, field)
+    fields = fields_of(output)
+    if not fields:
+        return "", output if fields is None else None
+    by_name = {name.casefold(): name for name in fields}
+    names = list(fields) if len(fields) == 1 else [by_name[name] for name in ANSWER_FIELDS if name in by_name]
+    if names:
+        inner, value = answer_field(fields[names[0]], None, choose)
+        return inner or names[0], value
+    name = choose(fields)
+    return name, fields.get(name, fields)
+
+
+def value_text(value: Any) -> str:
+    """A value as a model would write it. Empty for None."""
+    if value is None:
+        return ""
+    if isinstance(value, Enum):
+        return value_text(value.value)
+    if isinstance(value, BaseMessage):
+        return str(value.text)
+    if isinstance(value, set | frozenset):
+        return ", ".join(sorted(map(value_text, value)))
+    if isinstance(value, list | tuple):
+        return ", ".join(map(value_text, value))
+    if (fields := fields_of(value)) is not None:
+        return json.dumps(
+            fields, ensure_ascii=False, default=lambda inner: fields_of(inner) or value_text(inner)
+        )
+    return str(value)
 
 
 def graded_text(output: Any, example: Example, field: str | None = None) -> str:
@@ -86,18 +117,6 @@ def _unwrapped(output: Any, *, prefers_call: bool = False) -> Any:
     return output["args"] if is_call and isinstance(output.get("args"), Mapping) else output
 
 
-def _value(output: Any, field: str | None, choose: Callable[[dict[str, Any]], Any]) -> Any:
-    output = _unwrapped(output)
-    if field is not None:
-        return _named_field(output, field)
-    fields = fields_of(output)
-    if not fields:
-        return output if fields is None else None
-    by_name = {name.casefold(): value for name, value in fields.items()}
-    names = list(by_name) if len(fields) == 1 else [name for name in ANSWER_FIELDS if name in by_name]
-    return _value(by_name[names[0]], None, choose) if names else choose(fields)
-
-
 def _named_field(output: Any, path: str) -> Any:
     name, _, rest = path.partition(".")
     fields = fields_of(read_object(output, {path, name}) if isinstance(output, str) else output) or {}
@@ -111,17 +130,3 @@ def _named_field(output: Any, path: str) -> Any:
             f"{type(output).__name__} has no field {name!r}; set field= to one of {list(fields)}."
         )
     return None
-
-
-def _text(value: Any) -> str:
-    if value is None:
-        return ""
-    if isinstance(value, Enum):
-        return _text(value.value)
-    if isinstance(value, BaseMessage):
-        return str(value.text)
-    if isinstance(value, list | tuple):
-        return ", ".join(map(_text, value))
-    if (fields := fields_of(value)) is not None:
-        return json.dumps(fields, ensure_ascii=False, default=lambda inner: fields_of(inner) or _text(inner))
-    return str(value)

@@ -3,6 +3,7 @@
 import copy
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Self
 
 from langchain_adareason.errors import RewardError, UsageError
@@ -10,6 +11,7 @@ from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.forms import AnswerForm, infer_forms
 from langchain_adareason.tasks.reading.choices import reference_letter
 from langchain_adareason.tasks.reading.expressions import is_expression, normal_expression, read_expression
+from langchain_adareason.tasks.reading.moments import normal_moment
 from langchain_adareason.tasks.reading.numbers import parse_number, read_number
 from langchain_adareason.tasks.reading.objects import read_object
 from langchain_adareason.tasks.reading.reply import Reply
@@ -25,34 +27,52 @@ from langchain_adareason.tasks.reading.words import (
 )
 from langchain_adareason.tasks.rewards.base import Grade, Reward
 from langchain_adareason.tasks.rewards.calls import grade_whole, parsed_object
-from langchain_adareason.tasks.rewards.comparison import Comparison, members
+from langchain_adareason.tasks.rewards.comparison import Comparison, jsonable
 from langchain_adareason.tasks.rewards.fields import grade_fields, reference_object
 from langchain_adareason.tasks.rewards.mathematics import are_equal
-from langchain_adareason.tasks.rewards.output import answer_text, output_text
+from langchain_adareason.tasks.rewards.output import answer_field, output_text, value_text
+from langchain_adareason.tasks.rewards.ratings import Scale, as_answer, is_rating
+from langchain_adareason.tasks.rewards.references import References, listed
 
 _WORKING = re.compile("reason|rational|explan|thought|justif", re.IGNORECASE)
 
 
 class RuleReward(Reward):
-    """Scores 1 where the answer read from an output equals the reference, and otherwise 0.
+    """Scores 1 where an output's answer and tool calls equal the reference, and otherwise 0.
+
+    A rating that is near the reference gets part of the credit.
 
     Args:
         field: The field of a structured output, or of a JSON reply, that holds the answer.
         labels: The closed set of labels. By default it is inferred from the examples' answers.
+        scale: The least and the greatest rating, where nothing else shows that the answers are ratings.
     """
 
-    def __init__(self, field: str | None = None, labels: Sequence[str] | None = None) -> None:
+    # A stored run knows its reward by `name` and `vars`. One more attribute there would make it pay again.
+    __slots__ = ("_references", "_tools", "scale")
+
+    def __init__(
+        self,
+        field: str | None = None,
+        labels: Sequence[str] | None = None,
+        scale: tuple[int, int] | None = None,
+    ) -> None:
         if isinstance(labels, str):
             raise UsageError(f"labels= takes a list of labels, not the one string {labels!r}.")
+        if scale is not None and not (len(scale) == len(Scale._fields) and scale[0] < scale[1]):
+            raise UsageError(
+                f"scale= takes the least and the greatest rating, such as (1, 5), not {scale!r}."
+            )
         self.field = field
+        self.scale = scale
         self.labels = tuple(map(str, labels or ()))
         self._forms: dict[tuple[str | None, str], AnswerForm] = {}
-        self._fields: frozenset[str] = frozenset()
+        self._references: dict[str | None, References] = {}
         self._tools: frozenset[str] = frozenset()
 
     @property
     def name(self) -> str:
-        settings = {"field": self.field, "labels": self.labels}
+        settings = {"field": self.field, "labels": self.labels, "scale": self.scale}
         return f"RuleReward({', '.join(f'{key}={value!r}' for key, value in settings.items() if value)})"
 
     def prepare(self, examples: Sequence[Example]) -> Self:
@@ -62,9 +82,11 @@ class RuleReward(Reward):
             for example, form in zip(examples, infer_forms(examples), strict=True)
             if form.kind not in {"choice", "object"}
         }
-        calls = [call for example in examples for call in example.tool_calls or ()]
-        objects = [*map(reference_object, examples), *(call["args"] for call in calls)]
-        prepared._fields = frozenset(name for _, name, _ in members(objects))
+        prepared._references = {  # noqa: SLF001
+            task: References.of([each for each in examples if each.task == task])
+            for task in {example.task for example in examples}
+        }
+        calls = (call for example in examples for call in example.tool_calls or ())
         prepared._tools = frozenset(call["name"] for call in calls)  # noqa: SLF001
         for example in examples:
             if example.has_answer:
@@ -95,22 +117,77 @@ class RuleReward(Reward):
 
         return grade_whole(output, example, best, self._tools)
 
+    def _known(self, example: Example) -> References:
+        return self._references.get(example.task) or References.of([example])
+
+    def _scale(self, name: str, output: Any, example: Example, *, is_bare: bool) -> Scale | None:
+        """Where the field `name` holds a rating. Class ids and counts are small whole numbers too."""
+        known = self._known(example)
+        scale = known.scales.get("" if is_bare else name)
+        is_only_number = is_bare or len(known.scales) == 1
+        if is_rating(name, output) or (is_only_number and (known.are_ratings or self.scale)):
+            return Scale(*self.scale) if self.scale else scale
+        return None
+
     def _grade_fields(self, output: Any, reference: dict[str, Any], example: Example) -> Grade:
-        comparison = Comparison(labelled=self._fields, is_call=not example.has_answer)
-        return grade_fields(output, reference, self.field, comparison.of(output, example.question))
+        known = self._known(example)
+        comparison = Comparison(labelled=known.fields, is_call=not example.has_answer)
+        ratings = {
+            name: scale
+            for name in known.fields
+            if (scale := self._scale(name, output, example, is_bare=False))
+        }
+        return grade_fields(output, reference, self.field, comparison.of(output, example.question), ratings)
 
     def _grade(self, output: Any, example: Example) -> Grade:
         form = self.form(example)
         if form.kind == "object":
             return self._grade_fields(output, reference_object(example) or {}, example)
-        text = answer_text(output, self.field, lambda fields: _fitting_value(fields, form))
-        if form.kind in {"number", "math"} and (grade := _grade_expression(text, example, form)):
-            return grade
-        answer = form.read(text, example.question)
-        if answer is None:
-            return Grade(score=0.0, readable=False)
-        right = answer == _reference(example, form) or _is_equivalent(text, example, form)
-        return Grade(score=float(right), answer=answer)
+        if form.kind == "number" and isinstance(output, str) and self.field is None:
+            fields = read_object(output) or {}
+            output = fields if sum(map(is_rating, fields)) == 1 else output
+        name, value = answer_field(output, self.field, lambda fields: _fitting_field(fields, form))
+        text = value_text(value)
+        if form.kind != "choice" and (scale := self._scale(name, output, example, is_bare=True)):
+            grade = _grade_text(as_answer(text), example, form)
+            return grade if grade.score else replace(grade, score=scale.credit(grade.answer, example.answer))
+        grade = _grade_text(text, example, form)
+        if form.kind != "choice" and (
+            isinstance(value, list | set | frozenset) or self._known(example).are_sets
+        ):
+            comparison = Comparison().of(output, example.question)
+            return _grade_items(value, name, example, comparison, grade)
+        return grade
+
+
+def _grade_text(text: str, example: Example, form: AnswerForm) -> Grade:
+    moment = None if form.kind == "choice" else normal_moment(example.answer_text.strip())
+    if moment and moment == normal_moment((text_answer(Reply.parse(text)) or "").rstrip(".")):
+        return Grade(score=1.0, answer=form.read(example.answer_text) or moment)
+    if form.kind in {"number", "math"} and (grade := _grade_expression(text, example, form)):
+        return grade
+    answer = form.read(text, example.question)
+    if answer is None:
+        return Grade(score=0.0, readable=False)
+    right = answer == _reference(example, form) or _is_equivalent(text, example, form)
+    return Grade(score=float(right), answer=answer)
+
+
+def _grade_items(value: Any, name: str, example: Example, comparison: Comparison, as_text: Grade) -> Grade:
+    """Several labels, against a reference that lists them."""
+    items = (
+        jsonable(value)
+        if isinstance(value, list | set | frozenset)
+        else listed(text_answer(Reply.parse(value_text(value))) or "")
+    )
+    if isinstance(value, set | frozenset):
+        comparison = replace(comparison, sets=frozenset({name}))
+    given, wanted = (comparison.normal(each, name) for each in (items, listed(example.answer_text)))
+    if len(wanted) == 1 and (len(given) == 1 or isinstance(value, str)):
+        return as_text
+    if given == wanted:
+        return Grade(score=1.0, answer=value_text(given))
+    return Grade(score=0.0, readable=bool(given), answer=value_text(given) if given else None)
 
 
 def _grade_expression(text: str, example: Example, form: AnswerForm) -> Grade | None:
@@ -189,9 +266,13 @@ def _is_long(answer: str) -> bool:
     return word_count(answer) > MAX_SHORT_WORDS
 
 
-def _fitting_value(fields: dict[str, Any], form: AnswerForm) -> Any:
-    fitting = {name: value for name, value in fields.items() if _fits(value, form)}
-    answers = [value for name, value in fitting.items() if len(fitting) == 1 or not _WORKING.search(name)]
+def _fitting_field(fields: dict[str, Any], form: AnswerForm) -> str:
+    fitting = [name for name, value in fields.items() if _fits(value, form)]
+    answers = [name for name in fitting if len(fitting) == 1 or not _WORKING.search(name)]
+    if form.kind == "number":
+        answers = list(filter(is_rating, answers or fields)) or answers
+    # A list beside one plain answer, such as its sources, is not the answer.
+    answers = [name for name in answers if not isinstance(fields[name], list | set)] or answers
     if len(answers) == 1:
         return answers[0]
     raise RewardError(
@@ -202,6 +283,8 @@ def _fitting_value(fields: dict[str, Any], form: AnswerForm) -> Any:
 
 def _fits(value: Any, form: AnswerForm) -> bool:
     """Whether a value is an answer of this form and nothing more, unlike a field of reasoning."""
+    if isinstance(value, list | set) and form.kind in {"label", "text"}:
+        return all(_fits(item, AnswerForm(kind="text")) for item in map(value_text, value))
     text = output_text(value).strip()
     match form.kind:
         case "number":
