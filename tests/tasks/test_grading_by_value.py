@@ -99,6 +99,16 @@ def test_a_reference_that_lists_labels_is_a_set(output, score):
     assert grade(output, "billing, damage", "billing", "damage", "delivery").score == score
 
 
+def test_a_list_matches_a_reference_without_commas_in_its_order():
+    assert [grade(each, "ant bee").score for each in (["ant", "bee"], ["bee", "ant"])] == [1, 0]
+
+
+def test_a_rating_in_a_call_of_its_schema_is_graded_by_its_distance():
+    example = Example(question="Q", tool_calls=[{"name": "Rating", "args": {"score": 3}}])
+    reward = RuleReward().prepare([example])
+    assert [reward.grade(Rating(score=n), example).score for n in (3, 4)] == [1, 0.375]
+
+
 def test_a_text_with_commas_is_no_set():
     assert grade("Ann, Bo", "Bo, Ann", "Cy, Di", "Ann, Cy").score == 0
 

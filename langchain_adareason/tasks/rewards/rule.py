@@ -107,7 +107,7 @@ class RuleReward(Reward):
             # Fine-tuning files hold a structured output as one call.
             [call] = example.tool_calls
             parsed = read_object(output, call["args"]) if isinstance(output, str) else output
-            if (parsed := parsed_object(parsed, self._tools)) is not None:
+            if (parsed := parsed_object(parsed, self._tools - {call["name"]})) is not None:
                 return self._grade_fields(parsed, call["args"], example)
 
         def best(answer: Any) -> Grade:
@@ -183,7 +183,10 @@ def _grade_items(value: Any, name: str, example: Example, comparison: Comparison
     if isinstance(value, set | frozenset):
         comparison = replace(comparison, sets=frozenset({name}))
     given, wanted = (comparison.normal(each, name) for each in (items, listed(example.answer_text)))
-    if len(wanted) == 1 and (len(given) == 1 or isinstance(value, str)):
+    is_one = (
+        len(given) == 1 or isinstance(value, str) or words(value_text(value)) == words(example.answer_text)
+    )
+    if len(wanted) == 1 and is_one:
         return as_text
     if given == wanted:
         return Grade(score=1.0, answer=value_text(given))
