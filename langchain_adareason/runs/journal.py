@@ -1,6 +1,8 @@
 """The durable record of runs, on a LangGraph store. See docs/formats.md."""
 
+import copy
 import json
+import re
 import sqlite3
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -18,36 +20,37 @@ from pydantic_core import to_jsonable_python
 from langchain_adareason.digest import digest
 from langchain_adareason.errors import RunStoppedError, UsageError
 
-FORMAT = 2
+FORMAT = 3
 _EVERYTHING = 2**31 - 1
+_TEXTS = ("adareason", "texts")
+_PIECES = "\0pieces"
+"""The one key of an object that stands for a long text."""
+_LONG = 500
+_SENTENCES_A_PIECE = 64
+_SENTENCE_END = re.compile(r"(?<=[.\n\u3002])")
 _T = TypeVar("_T")
 
 
 class Journal:
     """JSON records by key, in nested sections. The top one holds any number of runs."""
 
-    def __init__(self, store: BaseStore, namespace: tuple[str, ...] = ("adareason",)) -> None:
+    def __init__(self, store: BaseStore) -> None:
         self.store = store
-        self._namespace = namespace
+        self._namespace: tuple[str, ...] = ("adareason",)
+        self._texts = _Texts(store)
 
     def section(self, name: str) -> "Journal":
-        return Journal(self.store, (*self._namespace, name))
+        section = copy.copy(self)
+        section._namespace = (*self._namespace, name)  # noqa: SLF001
+        return section
 
     def get(self, key: str) -> Any:
         with naming_damage("journal"):
             item = self.store.get(self._namespace, key)
-            return None if item is None else _read(item)
+            return None if item is None else _read(item, self._texts.restored)
 
     def put(self, key: str, record: Any) -> None:
-        # Stored as escaped text, since PostgreSQL's jsonb refuses the NUL that a reply may hold.
-        text = json.dumps(record, default=_plain)
-        try:
-            self.store.put(
-                self._namespace, key, {"json": text, "crc": zlib.crc32(text.encode())}, index=False
-            )
-        except Exception as error:
-            cause = error.__context__ or error
-            raise RunStoppedError(f"The journal could not be written, so the run stopped: {cause}") from error
+        _write(self.store, self._namespace, key, self._texts.set_aside(record))
 
     def fact(self, key: str, kind: type[_T], make: Callable[[], _T]) -> _T:
         """What was recorded under `key`. The first time, that is what `make` gives."""
@@ -67,7 +70,10 @@ class Journal:
         with naming_damage("journal"):
             items = self.store.search(self._namespace, limit=_EVERYTHING)
             inside = (item for item in items if item.namespace[:depth] == self._namespace)
-            return {(".".join(item.namespace[depth:]), item.key): _read(item) for item in inside}
+            return {
+                (".".join(item.namespace[depth:]), item.key): _read(item, self._texts.restored)
+                for item in inside
+            }
 
     def runs(self, thread: str, identities: Sequence[Mapping[str, Any]]) -> list[str]:
         """The ids of the thread's runs that have any of these identities, the latest first."""
@@ -89,6 +95,59 @@ class Journal:
         return self.section("shared").section(digest(self.section(run_id).get("thread")))
 
 
+class _Texts:
+    """Keeps a long text once, in the store and in memory, however many records hold it or a part of it."""
+
+    def __init__(self, store: BaseStore) -> None:
+        self._store = store
+        self._names: dict[str, tuple[str, ...]] = {}
+        self._by_names: dict[tuple[str, ...], str] = {}
+        self._written: set[str] = set()
+
+    def set_aside(self, value: Any) -> Any:
+        """`value` as JSON data, with the names of its pieces in place of each long text."""
+        if isinstance(value, str) and len(value) >= _LONG:
+            return {_PIECES: self._names.get(value) or self._keep(value)}
+        if isinstance(value, dict):
+            return {key: self.set_aside(each) for key, each in value.items()}
+        if isinstance(value, list | tuple):
+            return list(map(self.set_aside, value))
+        return value if isinstance(value, str | int | float | None) else self.set_aside(_plain(value))
+
+    def restored(self, value: dict[str, Any]) -> Any:
+        if _PIECES not in value:
+            return value
+        if (names := tuple(value[_PIECES])) not in self._by_names:
+            items = [self._store.get(_TEXTS, name) for name in names]
+            if None in items:
+                raise ValueError(f"the text {names[items.index(None)]} is missing")
+            self._by_names[names] = "".join(_read(item) for item in items if item)
+        return self._by_names[names]
+
+    def _keep(self, text: str) -> tuple[str, ...]:
+        """Before the record that names them, so that a crash leaves no record without its pieces."""
+        pieces = [(digest(piece), piece) for piece in _pieces(text)]
+        for name, piece in pieces:
+            if name not in self._written:
+                _write(self._store, _TEXTS, name, piece)
+                self._written.add(name)
+        names = tuple(name for name, _ in pieces)
+        self._names[self._by_names.setdefault(names, text)] = names
+        return names
+
+
+def _pieces(text: str) -> Iterator[str]:
+    """Cut where the content says, so that a passage gives the same pieces whatever stands around it."""
+    piece = ""
+    for sentence in _SENTENCE_END.split(text):
+        piece += sentence
+        is_cut = piece.endswith("\n\n") or not zlib.crc32(sentence.encode(errors="replace")) % _SENTENCES_A_PIECE
+        if is_cut and len(piece) >= _LONG:
+            yield piece
+            piece = ""
+    yield piece
+
+
 @contextmanager
 def naming_damage(what: str) -> Iterator[None]:
     """Turn what reading a spoiled database raises into one error."""
@@ -100,11 +159,21 @@ def naming_damage(what: str) -> Iterator[None]:
         ) from error
 
 
-def _read(item: Item) -> Any:
+def _write(store: BaseStore, namespace: tuple[str, ...], key: str, data: Any) -> None:
+    # Stored as escaped text, since PostgreSQL's jsonb refuses the NUL that a reply may hold.
+    text = json.dumps(data)
+    try:
+        store.put(namespace, key, {"json": text, "crc": zlib.crc32(text.encode())}, index=False)
+    except Exception as error:
+        cause = error.__context__ or error
+        raise RunStoppedError(f"The journal could not be written, so the run stopped: {cause}") from error
+
+
+def _read(item: Item, restored: Callable[[dict[str, Any]], Any] | None = None) -> Any:
     text = item.value["json"]
     if item.value.get("crc", crc := zlib.crc32(text.encode())) != crc:
         raise ValueError(f"the record {item.key} does not match its checksum")
-    return json.loads(text)
+    return json.loads(text, object_hook=restored)
 
 
 def _plain(value: Any) -> Any:

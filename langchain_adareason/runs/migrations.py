@@ -2,6 +2,7 @@
 
 Format 1 had one run in a folder, and knew an example by its place: an episode was `PLACE/SOURCE/SAMPLE`, and
 a call `EPISODE/REQUEST/REPEAT`, with its reply inside. Its checkpoints open as they are.
+Format 2 kept long texts inside its records, which are read as they are.
 """
 
 import ast
@@ -42,6 +43,8 @@ def upgrade_graph_run(journal: Journal, run_id: str, thread: str) -> None:
     run = journal.section(run_id)
     old = run.get("identity") or {}
     check_format(old, FORMAT)
+    if 1 < old.get("format", FORMAT) < FORMAT:
+        run.put("identity", {**old, "format": FORMAT})
     if old.get("format") != 1 or (record := run.get("run")) is None:
         return
     with opening("the run", "the graph's store"):
