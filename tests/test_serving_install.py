@@ -56,9 +56,22 @@ def without_torch(monkeypatch):
     return switch
 
 
-@pytest.mark.parametrize("name", [embedding.MINILM, pytest.param(embedding.BERT, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "name",
+    [
+        embedding.MINILM,
+        *(pytest.param(each, marks=pytest.mark.slow) for each in (embedding.BERT, embedding.MULTILINGUAL)),
+    ],
+)
 def test_both_runtimes_give_the_same_vectors(name, without_torch):
     texts = ["Why?", "", " Ünï 你好 🙂 [SEP]\tx\x00 ", "half \ud83d", " ".join(map(str, range(600)))]
+    texts += [
+        "พัสดุของฉันอยู่ที่ไหน",
+        "我的包裹在哪里\uff1f",
+        "मेरा पार्सल कहाँ है",
+        "أين طردي",
+        "Größe  \ufb01 \uff21\n\nb <s> <mask> ",
+    ]
     expected = np.array(embedding.LocalEmbeddings(name).embed_documents(texts))
     without_torch()
     assert np.abs(embedding.LocalEmbeddings(name).embed_documents(texts) - expected).max() < 1e-4

@@ -14,9 +14,10 @@ from langchain_adareason.errors import BudgetExceededError, check_keywords
 from langchain_adareason.models.async_caller import run_for_async_caller
 from langchain_adareason.models.introspect import model_identity
 from langchain_adareason.models.structure import AnyRunnable
-from langchain_adareason.policy.features.embedding import LocalEmbeddings, embedder_name
+from langchain_adareason.policy.features.embedding import default_embeddings
 from langchain_adareason.policy.features.question_rule import text_to_embed
 from langchain_adareason.policy.features.questions import unit_rows
+from langchain_adareason.policy.run_embedder import Retried, with_embedder
 from langchain_adareason.runs.options import LearningOptions
 from langchain_adareason.runs.preview import Preview
 from langchain_adareason.runs.program import Program, Trial
@@ -49,23 +50,23 @@ def auto_cot(
         model: Any chat model.
         examples: Training examples.
         shots: The number of clusters.
-        embeddings: all-MiniLM-L6-v2 by default.
+        embeddings: By default all-MiniLM-L6-v2, or a multilingual one for other languages.
         **options: See `LearningOptions`.
     """
     check_keywords(options, LearningOptions)
     check_counts(shots=shots)
-    embeddings = embeddings or LocalEmbeddings()
     program = Program.around(model, options.get("program"), options.get("inputs"))
     task = Task.prepare(program, examples, {**options, "reward": _has_answer})
     Preview.of(task, 1)
+    embeddings = embeddings or default_embeddings(example.text for example in task.training)
     prompts_with = partial(plain_prompts, answer_format=options.get("program") is None)
     trial, seed = partial(Trial, program, edit=prompts_with().edit({})), task.options["seed"]
     identity = {"optimiser": "auto_cot", "model": model_identity(model), "seed": seed, "shots": shots}
-    identity |= {"embedder": embedder_name(embeddings), **task.identity}
     with open_folder(options.get("run_dir")) as journal:
-        session = Session.find(task, journal, [identity], list(map(trial, task.training)))
+        identities, embeddings = with_embedder([identity | task.identity], embeddings, task, journal)
+        session = Session.find(task, journal, identities, list(map(trial, task.training)))
         # Journaled, since a hosted embedder may answer otherwise when the run is resumed.
-        cluster = partial(_clusters, task.training, embeddings, shots, seed)
+        cluster = partial(_clusters, task.training, Retried(embeddings, session.gate), shots, seed)
         clusters = session.journal.fact("clusters", list[list[Example]], cluster)
         queues = [list(map(trial, each)) for each in clusters]
         shown, is_out_of_budget = _demonstrations(session, queues)

@@ -11,7 +11,7 @@ from langchain_adareason.errors import UsageError, check_keywords
 from langchain_adareason.models.introspect import model_identity, model_label
 from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.policy.actions.space import ActionSpace
-from langchain_adareason.policy.features.embedding import BERT, MINILM, LocalEmbeddings, embedder_name
+from langchain_adareason.policy.features.embedding import BERT, MINILM, default_embeddings, embedder_name
 from langchain_adareason.policy.features.questions import Questions
 from langchain_adareason.policy.learners.base import Learner
 from langchain_adareason.policy.learners.bayesian import BayesianLearner
@@ -39,7 +39,7 @@ class TrainingOptions(JudgedOptions, total=False):
     """A built-in space by name is fitted to the model and the program. Your own is used as written."""
     learner: Literal["bayesian", "reinforce"] | Reinforce
     embeddings: Embeddings | None
-    """all-MiniLM-L6-v2 by default, and BERT for "reinforce"."""
+    """By default all-MiniLM-L6-v2, or BERT for "reinforce", or a multilingual one for other languages."""
     cost_weight: float
     """The accuracy, from 0 to 1, to give up for saving the cost of one typical trial."""
     measure: bool
@@ -72,8 +72,9 @@ class Setup:
         check_cost_weight(options["cost_weight"])
         program = Program.around(model, options.get("program"), options.get("inputs"))
         reinforce = _reinforce(options.get("learner", "bayesian"))
-        earlier, embeddings = _earlier(options, reinforce), _embeddings(options, reinforce)
+        earlier = _earlier(options, reinforce)
         space, task = _space(model, options, reinforce), Task.prepare(program, examples, options)
+        embeddings = _embeddings(options, reinforce, task)
         calls_ahead = Preview.of(task, 1).calls_ahead
         if task.budget.calls:
             task = _within(task, task.budget.calls, probing_costs=calls_ahead)
@@ -81,7 +82,10 @@ class Setup:
 
     @property
     def identities(self) -> list[dict[str, Any]]:
-        """What the run is: by the examples and the space that it uses, and as the caller stated them."""
+        """What the run is: by the examples and the space that it uses, and as the caller stated them.
+
+        `with_embedder` adds the embedder.
+        """
         used = {
             "optimiser": "train_policy",
             "model": model_identity(self.model),
@@ -90,7 +94,6 @@ class Setup:
             "budget": self.task.budget_identity,
             "space": digest(self.space),
             "learner": asdict(self.reinforce) if self.reinforce else "bayesian",
-            "embedder": embedder_name(self.embeddings),
             "cost_weight": self.options["cost_weight"],
             "measure": self.options["measure"],
             "start_from": self.earlier.fingerprint if self.earlier else None,
@@ -141,10 +144,10 @@ def _within(task: Task, calls: int, *, probing_costs: bool) -> Task:
     return replace(task, training=training, held_out=held_out, notes=[*task.notes, note])
 
 
-def _embeddings(options: TrainingOptions, reinforce: Reinforce | None) -> Embeddings:
-    start = options.get("start_from")
+def _embeddings(options: TrainingOptions, reinforce: Reinforce | None, task: Task) -> Embeddings:
+    start, texts = options.get("start_from"), (example.text for example in task.examples)
     embeddings = options.get("embeddings") or (
-        start.embeddings if start else LocalEmbeddings(BERT if reinforce else MINILM)
+        start.embeddings if start else default_embeddings(texts, BERT if reinforce else MINILM)
     )
     if not hasattr(embeddings, "embed_documents"):
         raise UsageError(f"`embeddings` must be a LangChain Embeddings, not {type(embeddings).__name__}.")

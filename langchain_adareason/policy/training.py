@@ -1,6 +1,7 @@
 """Training a policy on the user's own program."""
 
 import warnings
+from dataclasses import replace
 from functools import partial
 from typing import Unpack
 
@@ -15,6 +16,7 @@ from langchain_adareason.policy.features.embedding import LocalEmbeddings, embed
 from langchain_adareason.policy.learners.selectors import Selector
 from langchain_adareason.policy.report import PolicyReport, policy_report
 from langchain_adareason.policy.result import PolicyRun, StoredRun, result_key, save_result, stopped_with
+from langchain_adareason.policy.run_embedder import Retried, with_embedder
 from langchain_adareason.policy.schedule import Schedule
 from langchain_adareason.policy.serving.policy import Policy
 from langchain_adareason.policy.serving.reader import Learned
@@ -41,7 +43,9 @@ def train_policy(model: AnyRunnable, examples: Examples, **options: Unpack[Train
     """
     setup, run_dir = Setup.of(model, examples, options), options.get("run_dir")
     with open_folder(run_dir) as journal:
-        session = Session.find(setup.task, journal, setup.identities, setup.baseline_trials)
+        identities, embeddings = with_embedder(setup.identities, setup.embeddings, setup.task, journal)
+        setup = replace(setup, embeddings=embeddings)
+        session = Session.find(setup.task, journal, identities, setup.baseline_trials)
         train = partial(_train, setup, session)
         stored = session.journal.fact(result_key(setup.task), StoredRun[PolicyReport], train)
         run = stored.opened(setup.embeddings, is_withheld=stored.report.verdict == "worse")
@@ -63,7 +67,7 @@ def estimate_training(model: AnyRunnable, examples: Examples, **options: Unpack[
 
 
 def _train(setup: Setup, session: Session) -> StoredRun[PolicyReport]:
-    read = survey(setup, session)
+    read = survey(replace(setup, embeddings=Retried(setup.embeddings, session.gate)), session)
     questions, training = read.reading.questions, len(session.task.training)
     # Small matrices gain nothing from threads, and one thread gives the same sums everywhere.
     with threadpool_limits(1, user_api="blas"):

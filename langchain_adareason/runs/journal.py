@@ -5,7 +5,7 @@ import json
 import re
 import sqlite3
 import zlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -27,6 +27,7 @@ _PIECES = "\0pieces"
 """The one key of an object that stands for a long text."""
 _LONG = 500
 _SENTENCES_A_PIECE = 64
+_PARAGRAPH_END = re.compile(r"(?<=\n\n)")
 _SENTENCE_END = re.compile(r"(?<=[.\n\u3002])")
 _T = TypeVar("_T")
 
@@ -138,14 +139,23 @@ class _Texts:
 
 def _pieces(text: str) -> Iterator[str]:
     """Cut where the content says, so that a passage gives the same pieces whatever stands around it."""
+    for passage in _joined(_PARAGRAPH_END.split(text), lambda _: True):
+        yield from _joined(_SENTENCE_END.split(passage), _ends_a_piece)
+
+
+def _joined(parts: Iterable[str], may_end: Callable[[str], bool]) -> Iterator[str]:
     piece = ""
-    for sentence in _SENTENCE_END.split(text):
-        piece += sentence
-        is_cut = piece.endswith("\n\n") or not zlib.crc32(sentence.encode(errors="replace")) % _SENTENCES_A_PIECE
-        if is_cut and len(piece) >= _LONG:
+    for part in parts:
+        piece += part
+        if len(piece) >= _LONG and may_end(part):
             yield piece
             piece = ""
-    yield piece
+    if piece:
+        yield piece
+
+
+def _ends_a_piece(sentence: str) -> bool:
+    return zlib.crc32(sentence.encode(errors="replace")) % _SENTENCES_A_PIECE == 0
 
 
 @contextmanager

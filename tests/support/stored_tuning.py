@@ -25,6 +25,7 @@ from langchain_adareason import (
     Prices,
     create_tuning_graph,
     evaluate,
+    train_policy,
     tune,
 )
 from tests.support import stored_runs
@@ -58,6 +59,11 @@ def notes(count, start=0):
         answer = "cakes" if "wedding" in words else counter
         examples.append(Example(question=f"Note {number} {' '.join(words)}", answer=answer, id=f"n{number}"))
     return examples
+
+
+def in_thai(examples):
+    opening = "กรุณาช่วยบอกหน่อยว่าข้อความนี้ควรส่งไปที่เคาน์เตอร์ไหนของร้านขนมปัง"
+    return [each.model_copy(update={"question": f"{opening} {each.question}"}) for each in examples]
 
 
 def _usual(text):
@@ -210,11 +216,21 @@ def _evaluate(user):
     return compared(evaluate(methods, notes(10, 100), **user.options(20)).model_dump())
 
 
-def _graph(user, leaves_at=None, **form):
+def _train_in_thai(user):
+    """With the default embedder, which was the same for every language."""
+    run = train_policy(user.model, in_thai(notes(24)), program=chain, **user.options(72))
+    return {**reported(run.report), "embedder": repr(run.learned)}
+
+
+def _graph(user, leaves_at=None, embedder=WordEmbeddings, **form):
     user.folder.mkdir(exist_ok=True)
     given = {"examples": notes(24), "budget": {"calls": 70}, "max_concurrency": 4, **form}
     config = {"configurable": {"thread_id": "1"}}
-    options = {"program": chain, "embeddings": WordEmbeddings(), "proposer": user.server.openai("proposer")}
+    options = {
+        "program": chain,
+        "embeddings": embedder and embedder(),
+        "proposer": user.server.openai("proposer"),
+    }
     with SqliteSaver.from_conn_string(str(user.folder / "thread.sqlite")) as saver:
         graph = create_tuning_graph(user.model, checkpointer=saver, **options)
         saved = graph.get_state(config)
@@ -224,6 +240,8 @@ def _graph(user, leaves_at=None, **form):
             if graph.get_state(config).next == (leaves_at,):
                 return None
             state = graph.invoke(Command(resume="accept"), config, durability="sync")
+    if embedder is None:
+        return {**judged(state["report"]), "embedder": repr(Policy.load(state["policy"]))}
     policy = Policy.load(state["policy"], embeddings=WordEmbeddings())
     return {**judged(state["report"]), "serves": _what_it_serves(user, "hints", policy)}
 
@@ -237,5 +255,9 @@ RUNS = {
     "graph-at-confirm": StoredRun(partial(_graph, confirm=True, review=True), 70, None),
     "graph-in-search": StoredRun(_graph, 70, 0.6),
     "graph-at-review": StoredRun(partial(_graph, confirm=True, review=True), 70, None),
+    "graph-in-thai-at-review": StoredRun(
+        partial(_graph, embedder=None, examples=in_thai(notes(24)), review=True), 70, None
+    ),
+    "train-in-thai": StoredRun(_train_in_thai, 72),
     **{name: stored_runs.RUNS[name] for name in ("train-judged", "optimize-default", "evaluate", "auto-cot")},
 }

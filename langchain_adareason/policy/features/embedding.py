@@ -3,7 +3,8 @@
 import asyncio
 import os
 import threading
-from collections.abc import Callable
+import unicodedata
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
 from importlib.util import find_spec
@@ -11,17 +12,24 @@ from typing import Any
 
 from langchain_core.embeddings import Embeddings
 
+from langchain_adareason.digest import digest
 from langchain_adareason.errors import UsageError, needs_full_install
 from langchain_adareason.models.faults import describe
+from langchain_adareason.policy.features.question_rule import text_to_embed
 from langchain_adareason.stored import whole_characters
+from langchain_adareason.tasks.language import is_foreign
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 BERT = "google-bert/bert-base-uncased"
 _WITHOUT_TORCH: dict[str, dict[str, Any]] = {
     MINILM: {"most_tokens": 256, "normalise": True},
+    MULTILINGUAL: {"most_tokens": 128, "normalise": False},
     BERT: {"most_tokens": 512, "normalise": False},
 }
 """How sentence-transformers runs each."""
+_MOST_READ = 200
+_FOREIGN_SHARE = 0.1
 
 # Neither loading nor a fast tokenizer is safe to share between threads.
 _lock = threading.RLock()
@@ -62,6 +70,14 @@ class LocalEmbeddings(Embeddings):
         return vectors
 
 
+class MultilingualEmbeddings(LocalEmbeddings):
+    """The default for other languages than English, `instead_of` the model that earlier releases used for all."""
+
+    def __init__(self, instead_of: str) -> None:
+        super().__init__(MULTILINGUAL)
+        self.instead_of = instead_of
+
+
 class NoEmbeddings(Embeddings):
     """Zeros: any other constant would make each worked example look like the question itself."""
 
@@ -72,6 +88,28 @@ class NoEmbeddings(Embeddings):
 
     def embed_query(self, text: str) -> list[float]:
         return self.embed_documents([text])[0]
+
+
+def default_embeddings(texts: Iterable[str], english: str = MINILM) -> LocalEmbeddings:
+    """The built-in embedder that can read these texts, whatever their order. It is not loaded yet."""
+    sample = sorted(set(texts), key=digest)[:_MOST_READ]
+    foreign = sum(_is_in_another_script(text) or is_foreign(text) for text in sample)
+    is_english = not foreign or foreign / len(sample) < _FOREIGN_SHARE
+    return LocalEmbeddings(english) if is_english else MultilingualEmbeddings(instead_of=english)
+
+
+def is_built_in(embeddings: Embeddings) -> bool:
+    """Whether its name alone says what vectors it gives."""
+    return (
+        type(embeddings) in {LocalEmbeddings, MultilingualEmbeddings}
+        and embedder_name(embeddings) in _WITHOUT_TORCH
+    )
+
+
+def _is_in_another_script(text: str) -> bool:
+    """This tells from one word, where the language is still in doubt."""
+    is_latin = ["LATIN" in unicodedata.name(each, "") for each in text_to_embed(text) if each.isalpha()]
+    return 2 * sum(is_latin) < len(is_latin)
 
 
 @cache

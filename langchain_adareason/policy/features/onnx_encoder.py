@@ -1,6 +1,6 @@
 """A BERT encoder on ONNX Runtime, fed the very weights that sentence-transformers loads.
 
-The graph is one layer, whose weights are inputs. So it serves both built-in embedders, and their files are mapped
+The graph is one layer, whose weights are inputs. So it serves all built-in embedders, and their files are mapped
 into memory as they are: that takes no time, and a machine's workers share one copy.
 """
 
