@@ -1,14 +1,13 @@
 """What a run may spend, and what it has spent."""
 
-import re
-from collections.abc import Mapping
-from typing import Any, Self
+from typing import Self
 
 from langchain_core.messages import AIMessage, BaseMessage
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, model_validator
 
+from langchain_adareason.models.prices import READ_SHARE, WRITE_SHARE, PricedModel, Tokens
 from langchain_adareason.models.prices import Prices as Prices  # noqa: PLC0414
-from langchain_adareason.models.prices import Tokens, listed_dollars
+from langchain_adareason.models.structure import AnyRunnable, priced_model
 from langchain_adareason.plural import counted
 
 ROUTED = "program:"
@@ -24,11 +23,12 @@ class Spend(BaseModel):
     calls: int = 0
     """Logical calls: one for each reply asked for, however often it had to be sent."""
     input_tokens: int = 0
-    """Includes `cached_tokens`."""
+    """Includes `cached_tokens`, which were read from the provider's cache, and `cache_writes`."""
     output_tokens: int = 0
     """Includes `reasoning_tokens`."""
     reasoning_tokens: int = 0
     cached_tokens: int = 0
+    cache_writes: int = 0
     dollars: float = 0.0
     """At the budget's prices, or else the listed ones. Zero for a model that has neither."""
     listed_calls: int = 0
@@ -47,6 +47,11 @@ class Spend(BaseModel):
         return self.input_tokens + self.output_tokens
 
     @property
+    def weighted_tokens(self) -> float:
+        """With those of a cache at their usual share of the price. It stands for the bill where there is no price."""
+        return self.tokens + (READ_SHARE - 1) * self.cached_tokens + (WRITE_SHARE - 1) * self.cache_writes
+
+    @property
     def sentence(self) -> str:
         parts = [
             counted(self.calls, "call"),
@@ -59,8 +64,10 @@ class Spend(BaseModel):
         return f"Spent {', '.join(parts)}."
 
     def share_of(self, other: "Spend") -> float:
-        """In dollars where `other` has a price, and else in tokens."""
-        return self.dollars / other.dollars if other.dollars else self.tokens / (other.tokens or 1)
+        """In dollars where `other` has a price, and else in weighted tokens."""
+        if other.dollars:
+            return self.dollars / other.dollars
+        return self.weighted_tokens / (other.weighted_tokens or 1)
 
     def __add__(self, other: "Spend") -> "Spend":
         return Spend(**{name: value + getattr(other, name) for name, value in self})
@@ -76,25 +83,23 @@ class Spend(BaseModel):
         cls, messages: list[BaseMessage], reply: AIMessage, budget: "Budget | None", role: str
     ) -> Self:
         """The cost of one finished call."""
-        return cls.of_tokens(Tokens.of(messages, reply), reply.response_metadata, budget, role)
+        return cls.of_tokens(Tokens.of(messages, reply), PricedModel.of_reply(reply), budget, role)
 
     @classmethod
-    def of_tokens(cls, tokens: Tokens, about: Mapping[str, Any], budget: "Budget | None", role: str) -> Self:
-        """The cost of one call to the model that `about` names, as a reply's metadata does."""
-        name = str(about.get("model_name") or about.get("model") or "")
-        prices = budget.prices_of(role, name) if budget else None
-        listed = None
-        if prices is None:
-            listed = listed_dollars(tokens, name, about.get("model_provider"), about.get("service_tier"))
+    def of_tokens(cls, tokens: Tokens, model: PricedModel, budget: "Budget | None", role: str) -> Self:
+        """The cost of one call to `model`."""
+        prices = budget.prices_of(role, model) if budget else None
+        listed = model.listed_dollars(tokens) if prices is None else None
         if prices is None and listed is None and budget:
-            prices = budget.prices  # A routed model of unknown price must not pass for free.
+            prices = budget.prices  # A model of unknown price must not pass for free.
         return cls(
             calls=1,
             input_tokens=tokens.input,
             output_tokens=tokens.output,
             cached_tokens=tokens.cache_read,
+            cache_writes=tokens.cache_creation,
             reasoning_tokens=tokens.reasoning,
-            dollars=prices.of(tokens) if prices else listed or 0.0,
+            dollars=prices.of(tokens, model) if prices else listed or 0.0,
             estimated_calls=int(tokens.is_estimated),
             listed_calls=int(listed is not None),
         )
@@ -103,8 +108,8 @@ class Spend(BaseModel):
 class Budget(BaseModel):
     """Caps on a whole run, counted over every role and across restarts.
 
-    `calls` is never passed. `tokens` and `dollars` are checked before each call, so they can be passed by
-    the calls then in flight: `max_concurrency` at most.
+    `calls` is never passed. A call is sent only if `tokens` and `dollars` bear its expected cost, and that of the
+    calls in flight.
     """
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
@@ -115,13 +120,14 @@ class Budget(BaseModel):
     retries: int | None = Field(
         default=None, ge=0, description="Most retried and lost calls. By default `calls`, and at least 100."
     )
-    prices: Prices | None = Field(default=None, description="The model's prices.")
+    prices: Prices | None = Field(default=None, description="The prices of the run's own model.")
     prices_by_role: dict[str, Prices] = Field(
         default_factory=dict, description="Prices of roles with a model of their own, such as 'judge'."
     )
     prices_by_model: dict[str, Prices] = Field(
         default_factory=dict, description="Prices of other models, by their name in `models` or their own."
     )
+    _own_model: PricedModel | None = PrivateAttr(default=None)
 
     @model_validator(mode="after")
     def _is_enforceable(self) -> Self:
@@ -131,13 +137,20 @@ class Budget(BaseModel):
             raise ValueError("a cap on dollars needs prices, such as Prices(input=0.15, output=0.60)")
         return self
 
-    def prices_of(self, role: str, model_name: str) -> Prices | None:
-        """The user's prices for a call, if any. A dated name has those of its base."""
-        undated = re.sub(r"-\d{4}-?\d\d-?\d\d$", "", model_name)
-        by_name = self.prices_by_model.get(model_name) or self.prices_by_model.get(undated)
+    def for_model(self, model: AnyRunnable | None) -> Self:
+        """This budget for a run on `model`, to which alone `prices` then belongs, in whichever role."""
+        bound = self.model_copy()
+        bound._own_model = None if model is None else priced_model(model)  # noqa: SLF001
+        return bound
+
+    def prices_of(self, role: str, model: PricedModel) -> Prices | None:
+        """The user's prices for a call, if any."""
+        by_name = next((self.prices_by_model[n] for n in model.names if n in self.prices_by_model), None)
         if role.startswith(ROUTED):
             return self.prices_by_model.get(role.removeprefix(ROUTED), by_name)
-        return self.prices_by_role.get(role) or by_name or self.prices
+        own = self._own_model
+        is_own = own.name in model.names if own and own.name else role == "program"
+        return self.prices_by_role.get(role) or by_name or (self.prices if is_own else None)
 
     @property
     def retry_cap(self) -> int:

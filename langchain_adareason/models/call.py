@@ -16,7 +16,7 @@ from langgraph.errors import GraphBubbleUp
 
 from langchain_adareason.errors import AdaReasonError
 from langchain_adareason.models.async_caller import in_thread, wait_for
-from langchain_adareason.models.gate import gated_call
+from langchain_adareason.models.gate import addressee, gated_call
 from langchain_adareason.models.leaf import SETTINGS_KEY, Leaf, Settings, annotated
 from langchain_adareason.models.scope import CallScope, current_scope
 from langchain_adareason.models.structure import (
@@ -25,6 +25,7 @@ from langchain_adareason.models.structure import (
     bound_kwargs,
     map_models,
     own_arguments,
+    priced_model,
 )
 
 _T = TypeVar("_T")
@@ -55,6 +56,8 @@ class Call:
     """Its reply may be thrown away, so no token of it is streamed, and a failure counts as an empty reply."""
     follows: Sequence[AIMessage] = ()
     """The drafts that were thrown away for this call. It ends its plan, is streamed, and bears their usage."""
+    origin: Any = None
+    """On a route, the user's own client, for which the messages were written."""
 
     def invoke(self, config: RunnableConfig | None = None) -> AIMessage:
         runnable, config, kwargs = self._prepare(config)
@@ -86,7 +89,11 @@ class Call:
 
     def _gated(self, scope: CallScope, send: Callable[[], AIMessage]) -> AIMessage:
         arguments = {**bound_kwargs(self.model), **self.kwargs, **self.settings}
-        return scope.call(self.role, self.messages, arguments, own_arguments(self.model), send)
+        token = addressee.set(priced_model(self.model))
+        try:
+            return scope.call(self.role, self.messages, arguments, own_arguments(self.model), send)
+        finally:
+            addressee.reset(token)
 
     def _scope(self) -> CallScope | None:
         passes_on = isinstance(bare_model(self.model), Delegating) or gated_call.get() is not None
@@ -97,7 +104,8 @@ class Call:
         config["metadata"] = {**config.get("metadata", {}), **self.notes}
         fresh = self.fresh or bool(self.settings.get("temperature")) or current_scope.get() is not None
         runnable = map_models(self.model, _taking_settings)
-        return runnable, config, {**self.kwargs, SETTINGS_KEY: Settings(self.settings, fresh, self.is_draft)}
+        settings = Settings(self.settings, fresh, self.is_draft, self.origin)
+        return runnable, config, {**self.kwargs, SETTINGS_KEY: settings}
 
     def _annotate(self, reply: AIMessage) -> AIMessage:
         applied = reply.response_metadata.get(SETTINGS_KEY, {})

@@ -29,7 +29,9 @@ from langchain_adareason.models.faults import (
     sends_behind,
     unparsed_reply,
 )
+from langchain_adareason.models.prices import ASKED_KEY, PricedModel
 from langchain_adareason.models.redaction import scrub
+from langchain_adareason.models.reserve import Outgoing, Reserve
 
 _T = TypeVar("_T")
 
@@ -37,9 +39,12 @@ DEFAULT_CONCURRENCY = 8
 MAX_SENDS = 8
 _FIRST_WAIT = 0.25
 _LONGEST_WAIT = 300.0
+_LOOK_AGAIN = 0.1
 
 gated_call: ContextVar[tuple["Gate", str] | None] = ContextVar("adareason_gated_call", default=None)
 """The gate and key of the call being sent, if it was admitted already."""
+addressee: ContextVar[PricedModel] = ContextVar("adareason_addressee")
+"""The model of the call that is on its way to the gate."""
 _failed_sends: ContextVar[list[int]] = ContextVar("adareason_failed_sends")
 
 
@@ -78,6 +83,7 @@ class _Record(Reply):
     """One logical call in a run's ledger. Only a record from run format 1 holds its own reply."""
 
     state: Literal["in_flight", "unanswered", "answered"] = "unanswered"
+    kind: str = ""
     spend: Spend = Spend()
 
 
@@ -103,11 +109,12 @@ class Gate:
         self._replies = replies
         self._on_spend = on_spend
         self._slots = threading.Semaphore(max_concurrency)
-        self._lock = threading.RLock()
+        self._lock = threading.Condition(threading.RLock())
         caller = async_caller.get()
         self._stopped = caller.cancelled if caller else threading.Event()
         self._stop_reason: BaseException = RunStoppedError("The run was cancelled.")
         self._in_flight = 0
+        self._sent_to: dict[str, PricedModel] = {}
         self.is_closed = False
         """While it is, only the calls that this run has had answered get their replies."""
         self._records = {key: _Record(**record) for key, record in ledger.records().items()}
@@ -118,6 +125,7 @@ class Gate:
             record.state = "unanswered"
             record.spend += Spend(lost_calls=int(key not in self._uncounted))
         self.spend = sum((record.spend for record in self._records.values()), already_spent or Spend())
+        self._reserve = Reserve(budget, ((record.kind, record.spend) for record in self._records.values()))
 
     def recall(self, request: str, recipient: str) -> Reply | None:
         """The known reply to a request, if any. Run format 1 did not record the recipient."""
@@ -150,7 +158,7 @@ class Gate:
             return reply
 
         with self._slots:
-            self.admit(key)
+            self.admit(key, Outgoing(role, messages, addressee.get(PricedModel())), may_wait=True)
             token = gated_call.set((self, key))
             parse_error = None
             try:
@@ -170,34 +178,30 @@ class Gate:
             self._write(self._replies, f"{request}/{recipient}", known)
             return known if parse_error else reply, self.settle(key, role, messages, reply)
 
-    def admit(self, key: str, calls: int = 1) -> None:
-        """Count calls as in flight, or raise if they may not be sent."""
-        self.raise_if_stopped()
-        if self.is_closed:
-            raise BudgetExceededError("This part of the run is over.")
+    def admit(self, key: str, call: Outgoing | None = None, *, may_wait: bool = False) -> None:
+        """Count a call as in flight, or raise if it may not be sent."""
+        call = call or Outgoing()
+        # On an event loop a callback must not wait: it would hold a thread that the calls in flight need to end.
+        may_wait = may_wait or async_caller.get() is None
         with self._lock:
-            record = self._records.setdefault(key, _Record())
-            if self.budget:
-                # A call that was counted before, and rejected, is not counted again.
-                committed = self.spend + Spend(calls=self._in_flight - record.spend.calls + calls - 1)
-                for name, cap in self.budget.caps.items():
-                    if getattr(committed, name) >= cap:
-                        raise BudgetExceededError(f"The budget of {cap:g} {name} is spent.")
-            if record.spend.lost_calls:
-                self._check_retry_cap(0, "a call that was lost when an earlier process died")
-            self._in_flight += calls
-            record.state = "in_flight"
+            while may_wait and not self._stopped.is_set() and self._reserve.must_wait(call, self.spend):
+                self._lock.wait(_LOOK_AGAIN)
+            self._count_in(key, 1, call)
+            self._sent_to[key] = call.model
         self._save(key)
 
     def charge(self, key: str, cost: Spend) -> None:
         """Count, once, what was paid for before: as a rule, by another run."""
         if cost.calls and ((record := self._records.get(key)) is None or record.state != "answered"):
-            self.admit(key, cost.calls)
+            self._count_in(key, cost.calls)
             reused = Spend(reused_calls=0 if key in self._uncounted else cost.calls)
             self._close(key, "answered", cost + reused, cost.calls)
 
     def settle(self, key: str, role: str, messages: list[BaseMessage], reply: AIMessage) -> Spend:
         """Record that an admitted call was answered, and return what it cost."""
+        if (asked := self._sent_to.get(key, PricedModel())).name:
+            about = {ASKED_KEY: [asked.name, asked.provider], **reply.response_metadata}
+            reply = reply.model_copy(update={"response_metadata": about})
         cost = self._cost(role, messages, reply)
         self._close(key, "answered", cost)
         return cost
@@ -258,6 +262,26 @@ class Gate:
         if self._stopped.is_set():
             raise self._stop_reason
 
+    def _count_in(self, key: str, calls: int, call: Outgoing | None = None) -> None:
+        self.raise_if_stopped()
+        if self.is_closed:
+            raise BudgetExceededError("This part of the run is over.")
+        with self._lock:
+            record = self._records.setdefault(key, _Record())
+            caps = self.budget.caps if self.budget else {}
+            # A call that was counted before, and rejected, is not counted again.
+            committed = self.spend + Spend(calls=self._in_flight - record.spend.calls + calls - 1)
+            if spent := next((name for name, cap in caps.items() if getattr(committed, name) >= cap), None):
+                raise BudgetExceededError(f"The budget of {caps[spent]:g} {spent} is spent.")
+            if record.spend.lost_calls:
+                self._check_retry_cap(0, "a call that was lost when an earlier process died")
+            if call and (short := self._reserve.hold(key, call, self.spend)):
+                raise BudgetExceededError(
+                    f"The budget of {caps[short]:g} {short} would not bear another call."
+                )
+            self._in_flight += calls
+            record.state, record.kind = "in_flight", call.kind if call else ""
+
     def _cost(self, role: str, messages: list[BaseMessage], reply: AIMessage) -> Spend:
         return Spend.of_reply(messages, reply, self.budget, role)
 
@@ -284,6 +308,9 @@ class Gate:
             record.state, record.spend = state, record.spend + cost
             self.spend += cost
             self._in_flight -= calls
+            self._sent_to.pop(key, None)
+            self._reserve.release(key, cost)
+            self._lock.notify_all()
         self._save(key)
         if self._on_spend:
             self._on_spend(self.spend)

@@ -9,11 +9,20 @@ from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import Runnable, RunnableConfig
 
+from langchain_adareason.models.crossing import messages_for
+from langchain_adareason.models.delivery import past_gemini_cache, with_reasoning_sent
 from langchain_adareason.models.faults import is_bad_argument
 from langchain_adareason.models.gate import gated_call, note_failure
+from langchain_adareason.models.prices import ASKED_KEY
 from langchain_adareason.models.providers import translate
 from langchain_adareason.models.refusals import Refusals, blame, refusals_of, refused_in
-from langchain_adareason.models.structure import bare_model, bound_kwargs, configured, map_models
+from langchain_adareason.models.structure import (
+    bare_model,
+    bound_kwargs,
+    configured,
+    map_models,
+    priced_model,
+)
 
 SETTINGS_KEY = "adareason_settings"
 """The keyword argument that carries `Settings` down, and the reply's metadata key for what was applied."""
@@ -30,6 +39,8 @@ class Settings:
     """Bypass LangChain's cache, which would turn samples into copies of one reply."""
     is_whole: bool = False
     """Stream to no listener, since the reply may be thrown away."""
+    origin: Any = None
+    """On a route, the user's own client, for which the messages were written."""
 
 
 def annotated(message: _MessageT, metadata: Mapping[str, Any]) -> _MessageT:
@@ -47,11 +58,28 @@ class _Attempt:
     not_applied: dict[str, str]
     suspects: Refusals
     """What earlier attempts at this call were refused for."""
+    origin: Any
+
+    def parts(
+        self, messages: list[BaseMessage], config: RunnableConfig | None
+    ) -> tuple[Any, list[BaseMessage]]:
+        """The model to call, and the messages as its provider takes them."""
+        client, given = bare_model(self.model), bound_kwargs(self.model) | self.kwargs
+        if is_routed := self.origin is not None and isinstance(client, BaseChatModel):
+            messages = messages_for(client, self.origin, messages)
+        model = map_models(
+            self.to_call, lambda each: with_reasoning_sent(each, messages, given, is_routed=is_routed)
+        )
+        return model, past_gemini_cache(client, messages, given, config)
 
     def succeeded(self, message: _MessageT) -> _MessageT:
         # Only now is it sure that the settings were at fault, and not something that the error also quoted.
         refusals_of(bare_model(self.model)).update(self.suspects)
-        return annotated(message, {SETTINGS_KEY: {"applied": self.applied, "not_applied": self.not_applied}})
+        notes: dict[str, Any] = {SETTINGS_KEY: {"applied": self.applied, "not_applied": self.not_applied}}
+        if gated_call.get():
+            asked = priced_model(self.model)
+            notes[ASKED_KEY] = [asked.name, asked.provider]
+        return annotated(message, notes)
 
 
 class Leaf(Runnable[Any, AIMessage]):
@@ -67,7 +95,7 @@ class Leaf(Runnable[Any, AIMessage]):
         attempt = self.prepare(kwargs, config)
         while True:
             try:
-                return attempt.succeeded(self._send(attempt.to_call, input, config, attempt.kwargs))
+                return attempt.succeeded(self._send(*attempt.parts(input, config), config, attempt.kwargs))
             except Exception as error:  # noqa: BLE001
                 attempt = self._after(error, attempt, kwargs)
 
@@ -75,7 +103,9 @@ class Leaf(Runnable[Any, AIMessage]):
         attempt = self.prepare(kwargs, config)
         while True:
             try:
-                return attempt.succeeded(await self._asend(attempt.to_call, input, config, attempt.kwargs))
+                return attempt.succeeded(
+                    await self._asend(*attempt.parts(input, config), config, attempt.kwargs)
+                )
             except Exception as error:  # noqa: BLE001
                 attempt = self._after(error, attempt, kwargs)
 
@@ -83,7 +113,8 @@ class Leaf(Runnable[Any, AIMessage]):
         attempt = self.prepare(kwargs, config)
         while True:
             try:
-                chunks = iter(attempt.to_call.stream(input, config, **attempt.kwargs))
+                model, messages = attempt.parts(input, config)
+                chunks = iter(model.stream(messages, config, **attempt.kwargs))
                 first = next(chunks)
                 break
             except Exception as error:  # noqa: BLE001
@@ -97,7 +128,8 @@ class Leaf(Runnable[Any, AIMessage]):
         attempt = self.prepare(kwargs, config)
         while True:
             try:
-                chunks = attempt.to_call.astream(input, config, **attempt.kwargs)
+                model, messages = attempt.parts(input, config)
+                chunks = model.astream(messages, config, **attempt.kwargs)
                 first = await anext(chunks)
                 break
             except Exception as error:  # noqa: BLE001
@@ -146,7 +178,7 @@ def _attempt(model: Any, kwargs: Mapping[str, Any], suspects: Refusals) -> _Atte
     applied = {name: value for name, value in values.items() if name not in refused}
     to_call = map_models(model, _uncached) if settings.fresh else model
     to_call = map_models(to_call, _unstreamed) if settings.is_whole else to_call
-    return _Attempt(model, to_call, own | translation.kwargs, applied, refused, suspects)
+    return _Attempt(model, to_call, own | translation.kwargs, applied, refused, suspects, settings.origin)
 
 
 def _unstreamed(model: Any) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 
 from langchain_core.language_models import BaseChatModel
 
-from langchain_adareason.models.thinking import SWITCHES, Switch, is_deepseek_api, serving_gemini
+from langchain_adareason.models.thinking import SWITCHES, Switch, is_deepseek_api, merged, serving_gemini
 
 SAMPLING_SETTINGS = frozenset({"temperature", "top_p", "top_k"})
 _LOGPROB_SETTINGS = ("logprobs", "top_logprobs")
@@ -37,18 +37,38 @@ def register_provider(model_class: type[BaseChatModel], translator: Translator) 
     _TRANSLATORS[f"{model_class.__module__}.{model_class.__qualname__}"] = translator
 
 
-def translate(model: Any, settings: Mapping[str, Any], kwargs: Mapping[str, Any]) -> Translation:
-    """`settings` for a bare `model`, less those that it is known to refuse or to drop silently."""
-    refused = {}
-    if (getattr(model, "profile", None) or {}).get("temperature") is False:
-        refused = _refuse(settings, SAMPLING_SETTINGS, "the model's profile says that it takes none")
+def client_name(model: Any) -> str:
+    """Of the nearest class that has a translator, or nothing."""
     names = (
         name
         for kind in type(model).__mro__
         for name in (f"{kind.__module__}.{kind.__qualname__}", kind.__name__)
         if name in _TRANSLATORS
     )
-    client, switch = next(names, ""), Switch()
+    return next(names, "")
+
+
+def deepseek_thinks(given: Mapping[str, Any]) -> bool:
+    """Whether a request with these arguments goes to DeepSeek's own service, with thinking on."""
+    name = (given.get("model") or "").lower()
+    usual = "disabled" if name == "deepseek-chat" else "enabled"
+    return (
+        is_deepseek_api(name)
+        and (given.get("extra_body") or {}).get("thinking", {}).get("type", usual) == "enabled"
+    )
+
+
+def translate(model: Any, settings: Mapping[str, Any], kwargs: Mapping[str, Any]) -> Translation:
+    """`settings` for a bare `model`, less those that it is known to refuse or to drop silently."""
+    refused = {}
+    if (getattr(model, "profile", None) or {}).get("temperature") is False:
+        refused = _refuse(settings, SAMPLING_SETTINGS, "the model's profile says that it takes none")
+    client, switch, body = client_name(model), Switch(), {}
+    if client in {"BaseChatOpenAI", "ChatAnthropic"} and "extra_body" in settings:
+        # A call's `extra_body` replaces the model's, so that has to be repeated.
+        own = {"extra_body": getattr(model, "extra_body", None), **model.model_kwargs, **kwargs}["extra_body"]
+        body = {"extra_body": merged(own, settings["extra_body"])}
+        settings, kwargs = _without(settings, {"extra_body": ""}), {**kwargs, **body}
     # Anything but a truth value is the provider's own form, and is passed on.
     if isinstance(settings.get("thinking"), bool) and client in SWITCHES:
         switch = SWITCHES[client](model, settings, kwargs)
@@ -56,7 +76,7 @@ def translate(model: Any, settings: Mapping[str, Any], kwargs: Mapping[str, Any]
     translator = _TRANSLATORS.get(client, _as_kwargs)
     translation = translator(model, _without(settings, refused), {**kwargs, **switch.kwargs})
     return Translation(
-        switch.kwargs | translation.kwargs, refused | switch.not_applied | translation.not_applied
+        body | switch.kwargs | translation.kwargs, refused | switch.not_applied | translation.not_applied
     )
 
 
@@ -98,11 +118,7 @@ def _openai(model: Any, settings: dict[str, Any], kwargs: Mapping[str, Any]) -> 
         refused |= _refuse(
             settings, [*SAMPLING_SETTINGS, *_LOGPROB_SETTINGS], "refused while the model reasons"
         )
-    usual = "disabled" if name == "deepseek-chat" else "enabled"
-    if (
-        is_deepseek_api(name)
-        and (given.get("extra_body") or {}).get("thinking", {}).get("type", usual) == "enabled"
-    ):
+    if deepseek_thinks(given):
         refused |= _refuse(settings, SAMPLING_SETTINGS, "DeepSeek ignores it while thinking is on")
     if model._use_responses_api(given):  # noqa: SLF001
         refused |= _refuse(
@@ -111,10 +127,25 @@ def _openai(model: Any, settings: dict[str, Any], kwargs: Mapping[str, Any]) -> 
     sent = _without(settings, refused)
     if reasoning and "reasoning_effort" in sent:
         sent["reasoning"] = {**reasoning, "effort": sent.pop("reasoning_effort")}
+    if "max_tokens" in sent and _may_read_only_max_tokens(model, given):
+        sent["extra_body"] = merged(given.get("extra_body"), {"max_tokens": sent["max_tokens"]})
     # Azure's client passes the old name on, and Azure's reasoning models refuse it.
     if "max_tokens" not in given and (hasattr(model, "azure_endpoint") or "max_completion_tokens" in given):
         sent = _renamed(sent, max_tokens="max_completion_tokens")
     return Translation(_also_as(sent, given, max_tokens="max_completion_tokens"), refused)
+
+
+def _may_read_only_max_tokens(model: Any, given: Mapping[str, Any]) -> bool:
+    """DeepSeek and Ollama do, and the client renames it. OpenAI's own models, and Gemini, refuse the two together."""
+    if "max_tokens" in (given.get("extra_body") or {}):
+        return True
+    if hasattr(model, "azure_endpoint") or model._use_responses_api(given):  # noqa: SLF001
+        return False
+    is_hosted = model.root_client and model.root_client.base_url.host == "api.openai.com"
+    is_known = re.search(
+        r"(^|[/:])(chatgpt|gpt-(?!oss)|o\d|codex|gemini|claude)", (given.get("model") or "").lower()
+    )
+    return not (is_hosted or is_known)
 
 
 def _anthropic(model: Any, settings: dict[str, Any], kwargs: Mapping[str, Any]) -> Translation:

@@ -14,6 +14,7 @@ from langchain_core.runnables import (
 from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.runnables.configurable import DynamicRunnable
 
+from langchain_adareason.models.prices import PricedModel
 from langchain_adareason.models.refusals import refusals_of
 
 AnyRunnable = Runnable[Any, Any]
@@ -100,6 +101,25 @@ def model_name(model: Any) -> str:
     """A bare model's name as its client reports it, or nothing."""
     params = model._get_ls_params() if isinstance(model, BaseChatModel) else {}  # noqa: SLF001
     return params.get("ls_model_name") or ""
+
+
+def client_of(runnable: AnyRunnable) -> Any:
+    """The provider's client that is tried first, also below this library's wrappers."""
+    model = bare_model(configured(runnable))
+    inner = vars(model).get("model")
+    return client_of(inner) if isinstance(inner, Runnable) else model
+
+
+def priced_model(runnable: AnyRunnable) -> PricedModel:
+    """What its client says of the model that is tried first."""
+    client = client_of(runnable)
+    if not isinstance(client, BaseChatModel):
+        return PricedModel()
+    return PricedModel.of_client(
+        client._get_ls_params(),  # noqa: SLF001
+        getattr(client, "openai_api_base", None),
+        reasons=bool((client.profile or {}).get("reasoning_output")),
+    )
 
 
 def own_arguments(runnable: AnyRunnable) -> dict[str, Any]:

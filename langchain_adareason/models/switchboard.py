@@ -11,11 +11,14 @@ from langchain_core.runnables import Runnable, RunnableConfig, RunnablePassthrou
 from pydantic import Field, SkipValidation, model_validator
 
 from langchain_adareason.errors import UsageError
+from langchain_adareason.models.crossing import arguments_for
+from langchain_adareason.models.providers import translate
 from langchain_adareason.models.request import Request
 from langchain_adareason.models.structure import (
     AnyRunnable,
     bare_model,
     branches,
+    client_of,
     configured,
     map_models,
     replace_model,
@@ -49,10 +52,12 @@ class Switchboard(ChatModelWrapper):
         return self
 
     def bind_tools(self, tools: Sequence[Any], **kwargs: Any) -> Runnable[LanguageModelInput, AIMessage]:
-        models = {
-            name: map_models(each, lambda model: model.bind_tools(tools, **kwargs))
-            for name, each in (self.models or {}).items()
-        }
+        def bound(model: Any) -> Any:
+            client = client_of(model)
+            taken, settings = arguments_for(client, client_of(self.model), kwargs, to_bind=True)
+            return model.bind_tools(tools, **taken | translate(client, settings, taken).kwargs)
+
+        models = {name: map_models(each, bound) for name, each in (self.models or {}).items()}
         return ChatModelWrapper.bind_tools(self.model_copy(update={"models": models}), tools, **kwargs)
 
     def _structured(self, branch: AnyRunnable, schema: Any, kwargs: dict[str, Any]) -> AnyRunnable:

@@ -61,12 +61,17 @@ def _openai(model: Any, settings: Mapping[str, Any], kwargs: Mapping[str, Any]) 
     level = "none" if not on else own if own not in {None, "none"} else _USUAL_EFFORT
     effort = {"reasoning": {**reasoning, "effort": level}} if reasoning else {"reasoning_effort": level}
     against = _against(settings, on=on)
+    extra = given.get("extra_body") or {}
+    is_openrouter = "reasoning" in extra or "openrouter.ai" in (model.openai_api_base or "")
     if _ALWAYS_THINKS.search(name):
         return Switch(effort if "gpt-oss" in name else {}, against) if on else _CANNOT_STOP
-    if re.match(r"(openai/)?(chatgpt|gpt-|o\d)", name):
-        return _openai_refusal(model, name, on=on) or Switch(effort, against)
+    is_openais = re.match(r"(openai/)?(chatgpt|gpt-|o\d)", name)
+    if is_openais and (refusal := _openai_refusal(model, name, on=on)):
+        return refusal
+    if is_openrouter and not reasoning:
+        return Switch({"extra_body": _for_openrouter(extra, on=on), **(effort if own else {})}, against)
     # An Azure deployment may have no name, and a gateway puts an effort into its own provider's terms.
-    if not name or re.search(r"claude|gemini|grok", name):
+    if not name or is_openais or is_openrouter or re.search(r"claude|gemini|grok", name):
         return Switch(effort, against)
     if is_deepseek_api(name):
         body: dict[str, Any] = {"thinking": {"type": "enabled" if on else "disabled"}}
@@ -74,9 +79,17 @@ def _openai(model: Any, settings: Mapping[str, Any], kwargs: Mapping[str, Any]) 
         body = {"chat_template_kwargs": {"thinking" if "deepseek" in name else "enable_thinking": on}}
     # Ollama reads only the effort, and older builds of vLLM refuse "none". A hub's name is never Ollama's.
     may_be_ollama = not is_deepseek_api(name) and (":" in name or "/" not in name)
-    return Switch(
-        {"extra_body": merged(given.get("extra_body"), body), **(effort if may_be_ollama else {})}, against
-    )
+    # Behind a proxy, OpenRouter is known by its names, which unlike a hub's have no capitals.
+    if "/" in name and given["model"].islower():
+        extra = _for_openrouter(extra, on=on)
+    return Switch({"extra_body": merged(extra, body), **(effort if may_be_ollama else {})}, against)
+
+
+def _for_openrouter(extra_body: Mapping[str, Any], *, on: bool) -> dict[str, Any]:
+    """An effort, or a number of tokens, would turn thinking on whatever `enabled` says."""
+    own = extra_body.get("reasoning") or {}
+    kept = {name: value for name, value in own.items() if name == "exclude" or (on and value != "none")}
+    return {**extra_body, "reasoning": {**kept, "enabled": on}}
 
 
 def _openai_refusal(model: Any, name: str, *, on: bool) -> Switch | None:

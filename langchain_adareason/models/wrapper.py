@@ -28,6 +28,7 @@ from langchain_adareason.models.call import (
     until_last_call,
 )
 from langchain_adareason.models.chunks import as_chunk
+from langchain_adareason.models.delivery import noting_system
 from langchain_adareason.models.leaf import SETTINGS_KEY, Settings
 from langchain_adareason.models.request import Request
 from langchain_adareason.models.scope import current_scope
@@ -212,6 +213,8 @@ class ChatModelWrapper(BaseChatModel, Delegating):
         config = self._with_own(config)
         passed_on = {k: v for k, v in kwargs.items() if k != SETTINGS_KEY and (k, v) != ("stop", None)}
         messages = self._convert_input(input).to_messages()
+        # Below another wrapper, the messages are no longer the caller's own.
+        config = config if SETTINGS_KEY in kwargs else noting_system(config, messages)
         return Request(self.model, messages, config, passed_on, kwargs.get(SETTINGS_KEY) or Settings())
 
     def _with_own(self, config: RunnableConfig | None) -> RunnableConfig:

@@ -6,7 +6,7 @@ from statistics import fmean
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.policy.actions.space import ActionSpace
 from langchain_adareason.policy.setup import Setup
-from langchain_adareason.runs.estimate import Estimate, typical_call
+from langchain_adareason.runs.estimate import Estimate, typical_call, typical_grading
 from langchain_adareason.runs.preview import Preview, text_tokens
 from langchain_adareason.runs.verdict import FEWEST_PAIRS
 
@@ -26,8 +26,9 @@ def planned_checks(trials: int, training: int, held_out: int | None) -> int:
 
 def trial_cost(setup: Setup, preview: Preview) -> Spend:
     """A guess, for a program that calls its model once."""
-    call = typical_call(setup.model, preview.input_tokens + _added_tokens(setup.space), setup.task.budget)
-    return call * (1 + setup.task.reward.calls_per_grade + setup.calls_ahead)
+    tokens = preview.input_tokens + _added_tokens(setup.space)
+    call = typical_call(setup.model, tokens, setup.task.budget)
+    return call * (1 + setup.calls_ahead) + typical_grading(setup.task, setup.model, tokens)
 
 
 def estimate_run(setup: Setup, preview: Preview) -> Estimate:

@@ -8,10 +8,13 @@ from langchain_core.messages import AIMessage
 
 from langchain_adareason.errors import UsageError
 from langchain_adareason.models.call import Call, Plan, with_total_usage
+from langchain_adareason.models.chunks import KeptReply, is_listened_to
+from langchain_adareason.models.crossing import arguments_for, is_same_provider
 from langchain_adareason.models.leaf import Leaf, annotated
 from langchain_adareason.models.messages import last_human_index, question_text
 from langchain_adareason.models.request import Request
-from langchain_adareason.models.structure import AnyRunnable, bound_kwargs, map_models
+from langchain_adareason.models.scope import current_scope
+from langchain_adareason.models.structure import AnyRunnable, bound_kwargs, branches, client_of, map_models
 from langchain_adareason.models.switchboard import NOTE
 from langchain_adareason.prompting.conversation import edited
 from langchain_adareason.prompting.edit import Edit
@@ -34,7 +37,10 @@ def require_models(names: Iterable[str], models: Mapping[str, Any] | None) -> No
 def follow(route: Route, call: Call, request: Request) -> Call | Plan[AIMessage]:
     """The calls that take the place of `call`, which is `request` under the rest of an edit."""
     require_models((arm.model for arm in route.arms), request.models)
-    if (arm := _arm_of_open_loop(request)) is not None:
+    others = (client_of(request.models[arm.model]) for arm in route.arms if arm.model)
+    if request.is_continued and not all(is_same_provider(each, client_of(request.model)) for each in others):
+        return _call_of(Arm(is_plain=True), call, request)  # No other provider has the earlier turns.
+    if (arm := _arm_of_open_loop(route, request)) is not None:
         return _call_of(arm, call, request)
     # A call of a tool is no answer to compare.
     if not route.stages or request.has_tools:
@@ -54,6 +60,8 @@ def _cascade(route: Route, call: Call, request: Request) -> Plan[AIMessage]:
         opinions |= {arm: route.reading.opinion(question, replies[arm]) for arm in new}
         if stage.passes(opinions):
             kept = replies[stage.arms[0]]
+            if current_scope.get() is None and is_listened_to(request.config):
+                yield [Call(KeptReply(reply=kept, cache=False), request.messages, notes=call.notes)]
             note = {**kept.response_metadata[NOTE], "calls": len(replies)}
             return with_total_usage(annotated(kept, {NOTE: note}), list(replies.values()))
     last = _call_of(route.last, call, request)
@@ -76,12 +84,17 @@ def _call_of(arm: Arm, call: Call, request: Request, *, is_rated: bool = False) 
         record=record,
         settings=settings,
         notes={**call.notes, NOTE: note},
+        origin=client_of(request.model),
     )
     if not arm.model:
         return call
     kwargs = {name: value for name, value in call.kwargs.items() if name not in {"tools", "tool_choice"}}
     model = _with_tools(request.models[arm.model], {**bound_kwargs(request.model), **call.kwargs})
-    return replace(call, model=model, kwargs=kwargs, role=arm.role)
+    # Each of its fallbacks gets the same arguments.
+    for branch in branches(model):
+        kwargs, portable = arguments_for(client_of(branch), call.origin, kwargs)
+        settings = portable | settings
+    return replace(call, model=model, kwargs=kwargs, settings=settings, role=arm.role)
 
 
 def _with_tools(model: AnyRunnable, own: Mapping[str, Any]) -> AnyRunnable:
@@ -96,12 +109,10 @@ def _with_tools(model: AnyRunnable, own: Mapping[str, Any]) -> AnyRunnable:
     return map_models(model, lambda bare: bare.bind_tools(own["tools"], **chosen))
 
 
-def _arm_of_open_loop(request: Request) -> Arm | None:
-    """Tool results go back to the model that asked for them, thinking as it then did."""
+def _arm_of_open_loop(route: Route, request: Request) -> Arm | None:
+    """Tool results go back to the arm that asked for them. A history can be edited, so only the route's count."""
     turns = request.messages[(last_human_index(request.messages) or 0) + 1 :]
     asker = next((each for each in reversed(turns) if isinstance(each, AIMessage) and each.tool_calls), None)
-    if asker is None or not asker.response_metadata:
-        return None  # Without a record, the question gets the route that it got before.
-    arm = Arm(**asker.response_metadata.get(NOTE, {}).get("arm", {}))
-    require_models([arm.model], request.models)
-    return arm
+    note = asker.response_metadata.get(NOTE) if asker else None
+    named = note.get("arm") if isinstance(note, Mapping) else None
+    return next((arm for arm in route.arms if arm.model_dump(exclude_defaults=True) == named), None)

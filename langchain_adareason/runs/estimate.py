@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from typing import Any, Self
 
+from langchain_core.runnables import Runnable
 from pydantic import BaseModel, ConfigDict, Field
 
 from langchain_adareason.errors import printable
 from langchain_adareason.models.budget import Budget, Spend
 from langchain_adareason.models.introspect import model_identity
-from langchain_adareason.models.prices import Tokens, price_list
-from langchain_adareason.models.structure import AnyRunnable, own_arguments
+from langchain_adareason.models.prices import ASSUMED_OUTPUT_TOKENS, Tokens, price_list
+from langchain_adareason.models.structure import AnyRunnable, priced_model
 from langchain_adareason.plural import counted
 from langchain_adareason.runs.statistics import ALPHA, smallest_settled_gain
 from langchain_adareason.runs.task import Task
 
-ASSUMED_OUTPUT_TOKENS = 200
 PROMPT_TOKENS = 250
 """What a call for rating, grading or learning holds besides the question."""
 _FEWEST_EXAMPLES = 12
@@ -56,7 +56,7 @@ class Estimate(BaseModel):
             ]
         assumed = (
             f"Assumes {total.input_tokens // calls} input tokens a call (at four characters each) and "
-            f"{total.output_tokens // calls} output tokens. Reasoning models and agents use more."
+            f"{total.output_tokens // calls} output tokens, and no cache. Reasoning models and agents use more."
         )
         assumed += f" Prices are from {price_list()}." if total.listed_calls else ""
         return cls(
@@ -101,6 +101,11 @@ def typical_call(model: AnyRunnable, input_tokens: float, budget: Budget, role: 
     identity: dict[str, Any] = model_identity(model)
     limit = identity.get("max_tokens") or identity.get("num_predict") or 0
     output_tokens = limit if 0 < limit < ASSUMED_OUTPUT_TOKENS else ASSUMED_OUTPUT_TOKENS
-    stated = own_arguments(model)
-    about = {"model_name": stated.get("ls_model_name"), "model_provider": stated.get("ls_provider")}
-    return Spend.of_tokens(Tokens(round(input_tokens), output_tokens), about, budget, role)
+    return Spend.of_tokens(Tokens(round(input_tokens), output_tokens), priced_model(model), budget, role)
+
+
+def typical_grading(task: Task, model: AnyRunnable, input_tokens: float) -> Spend:
+    """The assumed cost of grading one output. A reward that names no model of its own is taken to use `model`."""
+    judge = getattr(task.reward, "model", None)
+    judge = judge if isinstance(judge, Runnable) else model
+    return typical_call(judge, input_tokens, task.budget, "judge") * task.reward.calls_per_grade

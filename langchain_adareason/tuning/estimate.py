@@ -5,8 +5,9 @@ from math import ceil
 from statistics import fmean
 
 from langchain_adareason.models.budget import Spend
+from langchain_adareason.models.length import approximate_tokens
 from langchain_adareason.prompting.excerpts import CONTEXT_ROOM
-from langchain_adareason.runs.estimate import PROMPT_TOKENS, Estimate, typical_call
+from langchain_adareason.runs.estimate import PROMPT_TOKENS, Estimate, typical_call, typical_grading
 from langchain_adareason.runs.preview import text_tokens
 from langchain_adareason.runs.statistics import SEARCH_ALPHA
 from langchain_adareason.runs.task import Task
@@ -21,7 +22,7 @@ _MOST_FOR_THE_VERDICT = 0.7
 _MANY_ROUNDS, _FEW_ROUNDS = (0, 0.3, 0.55, 0.8, 1), (0, 0.55, 1)
 _ENOUGH_FOR_MANY = 60
 _USUALLY_SHOWN = 8
-_TOKENS_OF_TURNS = 10
+_TOKENS_OF_TURNS = 6
 
 
 def folds(task: Task, trials: int) -> tuple[list[range], int]:
@@ -44,13 +45,19 @@ def folds(task: Task, trials: int) -> tuple[list[range], int]:
     return [range(round(start * pairs), round(end * pairs)) for start, end in pairwise(shares)], tests
 
 
-def with_examples(cost: Spend, trials: int, task: Task) -> Spend:
-    """What so many untouched `trials` of this `cost` are likely to cost once examples are shown."""
+def _example_tokens(task: Task) -> int:
+    """What the examples that are usually shown add to a request."""
     size = fmean(
-        text_tokens(each.text + each.answer_text + " ".join(map(str, each.variables.values()))[:CONTEXT_ROOM])
+        approximate_tokens(each.conversation)
+        + text_tokens(each.answer_text + " ".join(map(str, each.variables.values()))[:CONTEXT_ROOM])
         for each in task.training
     )
-    tokens = trials * min(EXAMPLES_ROOM, round(_USUALLY_SHOWN * (size + _TOKENS_OF_TURNS)))
+    return min(EXAMPLES_ROOM, round(_USUALLY_SHOWN * (size + _TOKENS_OF_TURNS)))
+
+
+def with_examples(cost: Spend, trials: int, task: Task) -> Spend:
+    """What so many untouched `trials` of this `cost` are likely to cost once examples are shown."""
+    tokens = trials * _example_tokens(task)
     prices = task.budget.prices
     return cost + Spend(input_tokens=tokens, dollars=prices.dollars(tokens, 0) if prices else 0.0)
 
@@ -70,11 +77,11 @@ def _with_proposals(setup: Setup, trial: Spend, spare_trials: int) -> Spend | No
 def estimate_run(setup: Setup) -> Estimate:
     """For a program that calls its model once. `tune` stops early when it has nothing left to try."""
     task, preview = setup.task, setup.preview
-    each = typical_call(setup.model, preview.input_tokens, task.budget)
-    each *= 1 + task.reward.calls_per_grade + preview.calls_ahead
-    if "examples" in setup.change:
-        each = with_examples(each, 1, task)
-    if routed := estimate_routing(setup, each, with_examples(Spend(), 1, task).input_tokens):
+    shown = _example_tokens(task) * ("examples" in setup.change)
+    each = typical_call(setup.model, preview.input_tokens + shown, task.budget)
+    each += typical_call(setup.model, preview.input_tokens, task.budget) * preview.calls_ahead
+    each += typical_grading(task, setup.model, preview.input_tokens)
+    if routed := estimate_routing(setup, each, shown):
         return routed
     trials = task.budget.affordable(Spend(), each)
     parts, tests = folds(task, trials)

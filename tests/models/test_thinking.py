@@ -155,3 +155,26 @@ def test_a_server_that_refuses_the_switch_is_asked_without_it(server):
         error(400, f"property '{TEMPLATE}' is unsupported") if TEMPLATE in body else "Answer: 4"
     )
     assert list(decision(server.model("compatible"), thinking=False)["not_applied"]) == ["thinking"]
+
+
+@pytest.mark.parametrize("name", ["qwen/qwen3-32b", "anthropic/claude-sonnet-4.6", "openai/gpt-5.1"])
+@pytest.mark.parametrize(
+    ("own", "thinking", "sent"),
+    [
+        ({"effort": "high", "exclude": True}, False, {"enabled": False, "exclude": True}),
+        ({"max_tokens": 2000}, False, {"enabled": False}),
+        ({"effort": "none"}, True, {"enabled": True}),
+        ({"effort": "low", "enabled": False}, True, {"effort": "low", "enabled": True}),
+    ],
+)
+def test_openrouters_switch_wins_over_the_users_own(server, name, own, thinking, sent):
+    model = server.openai(name, extra_body={"reasoning": own, "top_k": 5})
+    assert decision(model, thinking=thinking)["applied"] == {"thinking": thinking}
+    [body] = server.requests
+    assert (body["reasoning"], body["top_k"], body.get(EFFORT)) == (sent, 5, None)
+
+
+def test_openrouter_is_known_by_its_names_behind_a_proxy(server):
+    for name in ("z-ai/glm-4.6", "zai-org/GLM-4.6"):
+        decision(server.openai(name), thinking=False)
+    assert [body.get("reasoning") for body in server.requests] == [{"enabled": False}, None]

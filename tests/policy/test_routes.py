@@ -6,7 +6,9 @@ import math
 import numpy as np
 import pytest
 from langchain.agents import create_agent
-from langchain_core.messages import AIMessageChunk, HumanMessage, ToolMessage
+from langchain_anthropic.middleware import AnthropicPromptCachingMiddleware
+from langchain_core.callbacks import get_usage_metadata_callback
+from langchain_core.messages import AIMessage, AIMessageChunk, HumanMessage, SystemMessage, ToolMessage
 
 from langchain_adareason import AdaReasoner, AdaReasonerMiddleware, Budget, Example, Policy, Prices, evaluate
 from langchain_adareason.errors import UsageError
@@ -14,17 +16,17 @@ from langchain_adareason.policy.serving.router import Router
 from langchain_adareason.policy.serving.tuned import Layout, Recipe, Tuned, TunedSite
 from langchain_adareason.prompting.edit import Rule
 from langchain_adareason.prompting.route import Arm, Route, Stage
-from langchain_adareason.prompting.sites import Site
-from tests.support.providers import WAYS, ProviderServer, Sum, add, ask
+from tests.support.providers import WAYS, ProviderServer, Sum, add, ask, settings_in
 from tests.support.server import error, tool_call
 
 MINI, NANO = Arm(model="mini"), Arm(model="nano")
 AGREE = Route(stages=[Stage(arms=[MINI, NANO])])
+CALL = {"name": "add", "args": {"a": 2, "b": 2}, "id": "call_1"}
 
 
 def routing(route, recipe=Recipe()):
     sites = [
-        TunedSite(Layout(site=Site(is_bound=each)), recipe, router=Router((route,))) for each in (False, True)
+        TunedSite(Layout(site={"is_bound": each}), recipe, router=Router((route,))) for each in (False, True)
     ]
     return Policy(Policy.fixed().space, Tuned(tuple(sites), "no embedder", is_local=False))
 
@@ -43,6 +45,13 @@ def serving(server, route, **replies):
 
 def asked(server):
     return sorted(body["model"] for body in server.requests)
+
+
+async def streamed_events(runnable, given):
+    events = [
+        each async for each in runnable.astream_events(given) if each["event"] == "on_chat_model_stream"
+    ]
+    return "".join(each["data"]["chunk"].text for each in events)
 
 
 def test_a_missing_name_is_an_error_before_any_call(server, tmp_path):
@@ -103,8 +112,12 @@ async def test_only_the_kept_reply_is_streamed(server, nano, kept):
         pieces = [piece for piece, _ in agent.stream({"messages": "Hi"}, stream_mode="messages")]
         assert "".join(piece.text for piece in pieces) == kept
         assert isinstance(pieces[0], AIMessageChunk) == (kept == "Answer: 6")
-    events = [e async for e in smart.astream_events("Hi") if e["event"] == "on_chat_model_stream"]
-    assert "".join(e["data"]["chunk"].text for e in events) == ("" if nano == kept else kept)
+        assert await streamed_events(agent, {"messages": "Hi"}) == kept
+    server.requests.clear()
+    with get_usage_metadata_callback() as counted:
+        assert await streamed_events(smart, "Hi") == kept
+    sent = sum(len(json.dumps(body["messages"]).split()) for body in server.requests)
+    assert sum(usage["input_tokens"] for usage in counted.usage_metadata.values()) == sent
     assert (len(list(smart.stream("Hi"))) > 1) == (kept == "Answer: 6")
 
 
@@ -167,17 +180,112 @@ def test_an_agents_whole_loop_goes_to_the_routed_provider(server, how):
     assert all("input_schema" in body["tools"][0] for body in server.requests)
 
 
-@pytest.mark.parametrize(("first", "then"), [(MINI, NANO), (Arm(), MINI)])
-def test_a_loop_stays_with_the_model_that_began_it_when_the_policy_changes(server, first, then):
-    calling = dict.fromkeys(["big", "mini", "nano"], tool_call("add", a=2, b=2))
-    messages = [HumanMessage("Hi")]
-    for arm in (first, then):
-        smart = AdaReasoner(
-            model=server.openai("big"), **serving(server, Route(last=arm), **calling)
-        ).bind_tools([add])
-        messages += [smart.invoke(messages), ToolMessage("4", tool_call_id="call_1")]
-    smart.invoke([*messages, HumanMessage("And now?")])
-    assert [body["model"] for body in server.requests] == [first.model or "big"] * 2 + [then.model]
+@pytest.mark.parametrize(
+    ("note", "answers"),
+    [
+        ({"arm": {"model": "mini"}}, "mini"),
+        ({"arm": {"model": "other"}}, "big"),
+        ({"arm": {"model": "mini", "is_resampled": True}}, "big"),
+        ({"arm": {"model": ["mini"], "nonsense": 1}}, "big"),
+        ({"arm": "mini"}, "big"),
+        ("mini", "big"),
+    ],
+)
+def test_a_tools_result_goes_back_to_the_arm_that_asked_only_if_it_is_the_routes(server, note, answers):
+    models = {name: server.openai(name) for name in ("mini", "nano", "other")}
+    smart = AdaReasoner(model=server.openai("big"), models=models, policy=routing(AGREE)).bind_tools([add])
+    call = AIMessage("", tool_calls=[CALL], response_metadata={"adareason": note})
+    smart.invoke([HumanMessage("Hi"), call, ToolMessage("4", tool_call_id="call_1")])
+    [body] = server.requests
+    assert (body["model"], body.get("temperature")) == (answers, None)
+
+
+def routed(server, own, other, arm=MINI):
+    return AdaReasoner(
+        model=server.model(own), models={"mini": server.model(other)}, policy=routing(Route(last=arm))
+    )
+
+
+@pytest.mark.parametrize("other", ["openai", "responses", "ollama", "gemini", "bedrock", "anthropic"])
+def test_claudes_cache_marks_go_to_no_model_that_lacks_them(server, other):
+    middleware = AdaReasonerMiddleware(routing(Route(last=MINI)), {"mini": server.model(other)})
+    agent = create_agent(
+        server.model("anthropic"),
+        [add],
+        system_prompt="Add.",
+        middleware=[AnthropicPromptCachingMiddleware(), middleware],
+    )
+    assert agent.invoke({"messages": "Hi"})["messages"][-1].text == "Answer: 4"
+    [sent] = map(json.dumps, server.requests)
+    assert ("cache_control" in sent) == (other == "anthropic")
+    assert sent.count("Add.") == sent.count("Add two numbers.") == 1
+
+
+@pytest.mark.parametrize("other", ["openai", "ollama", "gemini", "anthropic"])
+def test_a_prompt_in_bedrocks_blocks_keeps_its_picture_and_loses_its_cache_point(server, other):
+    picture = {"image": {"format": "png", "source": {"bytes": b"pixels"}}}
+    asking = HumanMessage([{"type": "text", "text": "Hi"}, picture, {"cachePoint": {"type": "default"}}])
+    routed(server, "bedrock", other).invoke([asking])
+    [sent] = map(json.dumps, server.requests)
+    assert "cGl4ZWxz" in sent
+    assert "cachePoint" not in sent
+
+
+@pytest.mark.parametrize("other", ["anthropic", "ollama", "gemini", "bedrock"])
+@pytest.mark.parametrize("with_tools", [False, True])
+def test_a_callers_arguments_are_translated_for_another_provider_or_left_out(server, other, with_tools):
+    smart = routed(server, "openai", other)
+    given = {"temperature": 0.2, "max_completion_tokens": 30, "logit_bias": {"7": 1}, "prompt_cache_key": "k"}
+    (smart.bind_tools([add], **given) if with_tools else smart.bind(**given)).invoke("Hi")
+    [body] = server.requests
+    assert settings_in(body) == {"temperature": 0.2, "max_tokens": 30}
+    assert not {"logit_bias", "prompt_cache_key"} & body.keys()
+
+
+def test_a_conversation_that_its_provider_keeps_is_not_sent_to_another(server):
+    routed(server, "responses", "anthropic").invoke("Hi", previous_response_id="resp_1")
+    assert [body.get("previous_response_id") for body in server.requests] == ["resp_1"]
+
+
+REASONING = {
+    "anthropic": ("anthropic", {"type": "thinking", "thinking": "Hm.", "signature": "c2lnbmVk"}),
+    "bedrock": (
+        "bedrock_converse", {"type": "reasoning_content", "reasoning_content": {"text": "Hm.", "signature": "c2lnbmVk"}}
+    ),
+    "responses": ("openai", {"type": "reasoning", "id": "rs_1", "summary": [], "encrypted_content": "c2lnbmVk"}),
+    "gemini": ("google_genai", {"type": "thinking", "thinking": "Hm.", "signature": "c2lnbmVk"}),
+}  # fmt: skip
+
+
+@pytest.mark.parametrize("writer", REASONING)
+@pytest.mark.parametrize("reader", ["anthropic", "responses", "gemini", "ollama"])
+def test_reasoning_in_a_history_goes_only_to_the_provider_that_wrote_it(server, writer, reader):
+    provider, block = REASONING[writer]
+    reply = AIMessage(
+        [block, {"type": "text", "text": "I will add."}],
+        tool_calls=[CALL],
+        response_metadata={"model_provider": provider},
+    )
+    history = [SystemMessage("Add."), HumanMessage("Hi"), reply, ToolMessage("4", tool_call_id="call_1")]
+    history += [AIMessage("It is 4."), HumanMessage("Sure?")]
+    routed(server, writer, reader).bind_tools([add]).invoke(history)
+    routed(server, reader, writer, Arm()).bind_tools([add]).invoke(history)
+    for sent in map(json.dumps, server.requests):
+        assert ("c2lnbmVk" in sent) == (writer == reader)
+        assert "I will add." in sent
+        assert sent.count('"add"') >= 2  # The tool, and its call.
+
+
+def test_also_where_the_history_was_stored_as_bare_content(server):
+    history = [
+        ("user", "Hi"),
+        ("ai", [REASONING["anthropic"][1], {"type": "text", "text": "4"}]),
+        ("user", "Sure?"),
+    ]
+    for arm in (MINI, Arm()):
+        routed(server, "ollama", "anthropic", Arm()).invoke(history)
+        routed(server, "anthropic", "ollama", arm).invoke(history)
+    assert ["c2lnbmVk" in json.dumps(body) for body in server.requests] == [False, False, False, True]
 
 
 def test_each_arm_gets_the_tuned_prompt_or_the_users_own(server):
@@ -204,7 +312,7 @@ def test_a_routed_model_of_unknown_price_is_billed_as_the_users_own(server):
 
 
 def test_routes_that_no_longer_match_their_weights_are_refused(tmp_path):
-    site = TunedSite(Layout(site=Site()), router=Router((AGREE,), np.zeros((2, 4), np.float32)))
+    site = TunedSite(Layout(site={}), router=Router((AGREE,), np.zeros((2, 4), np.float32)))
     Policy(Policy.fixed().space, Tuned((site,), "no embedder", is_local=False)).save(tmp_path)
     with pytest.raises(UsageError, match="routes no longer match"):
         Policy.load(tmp_path)

@@ -1,18 +1,21 @@
 """What a run counts against its budget, and where it stops."""
 
+import json
+import re
 import shutil
+import threading
 import time
 
 import pytest
 from langchain_core.runnables import RunnableLambda
 from langgraph.store.sqlite import SqliteStore
 
-from langchain_adareason import Budget, Prices, evaluate
+from langchain_adareason import Budget, Prices, evaluate, tune
 from langchain_adareason.baselines import cot, self_consistency
 from langchain_adareason.errors import RunStoppedError
 from langchain_adareason.rewards import JudgeReward
-from tests.support.server import error
-from tests.support.world import FunctionModel, topic_examples
+from tests.support.server import completion, error
+from tests.support.world import FunctionModel, WordEmbeddings, topic_examples
 
 EXAMPLES = topic_examples(6)
 DOLLAR_A_TOKEN = Prices(input=1e6, output=1e6)
@@ -26,6 +29,57 @@ def test_calls_in_flight_count_against_the_cap():
     model = FunctionModel(reply=lambda *_: time.sleep(0.05) or "Answer: 1")
     results = evaluate({"m": cot(model)}, EXAMPLES, budget=Budget(calls=2), max_concurrency=6)
     assert len(model.calls) == results.spend.calls == 2
+
+
+@pytest.mark.parametrize("wrap", [lambda model: model, cot], ids=["raw", "wrapped"])
+@pytest.mark.parametrize("cap", ["dollars", "tokens"])
+def test_they_count_against_a_cap_on_dollars_or_tokens_too_which_is_used_up_but_not_passed(wrap, cap):
+    model = FunctionModel(reply=lambda *_: time.sleep(0.02) or "word " * 300)
+    budget = Budget(**{cap: 1700}, prices=DOLLAR_A_TOKEN)
+    spend = evaluate({"m": wrap(model)}, topic_examples(20), budget=budget, max_concurrency=8).spend
+    assert len(model.calls) == 5
+    assert spend.tokens == spend.dollars <= 1700
+
+
+def test_far_from_the_cap_calls_still_go_side_by_side():
+    together = threading.Barrier(4, timeout=10)
+
+    def reply(*_):
+        if len(model.calls) > 1:
+            together.wait()
+        return "Answer: 1"
+
+    model = FunctionModel(reply=reply)
+    assert len(evaluate({"m": cot(model)}, EXAMPLES[:5], budget=Budget(tokens=10**6)).rows) == 5
+
+
+def test_a_run_that_its_dollars_ended_makes_no_call_when_it_is_repeated(tmp_path):
+    model, budget = saying("word " * 300), Budget(dollars=1200, prices=DOLLAR_A_TOKEN)
+    for _ in range(2):
+        evaluate({"m": cot(model)}, EXAMPLES, budget=budget, run_dir=tmp_path)
+        assert len(model.calls) == 3
+
+
+@pytest.mark.parametrize(("cap", "is_asked"), [(0.01, False), (1.0, True)])
+def test_a_dear_proposer_is_asked_only_if_the_cap_bears_it(server, cap, is_asked):
+    rates, bill = {"gpt-4o-mini": (0.15, 0.6), "o1": (15, 60)}, []
+
+    def respond(body):
+        number = int(re.findall(r"Case (\d+)", json.dumps(body))[-1])
+        raw = completion(
+            body, "Rule: Count. " * 200 if body["model"] == "o1" else f"Answer: {number // 2 * 2}"
+        )
+        usage, (sent, received) = json.loads(raw.body)["usage"], rates[body["model"]]
+        bill.append((usage["prompt_tokens"] * sent + usage["completion_tokens"] * received) / 1e6)
+        return raw
+
+    server.respond = respond
+    budget = Budget(calls=150, dollars=cap, prices=Prices(input=0.15, output=0.6))
+    options = {"proposer": server.openai("o1"), "change": "prompt", "embeddings": WordEmbeddings()}
+    run = tune(server.openai("gpt-4o-mini"), topic_examples(32), budget=budget, **options)
+    assert run.report.spend.dollars == pytest.approx(sum(bill))
+    assert sum(bill) <= cap
+    assert any(body["model"] == "o1" for body in server.requests) == is_asked
 
 
 @pytest.mark.parametrize("prices", [None, Prices(input=0, output=0)])

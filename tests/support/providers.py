@@ -64,12 +64,12 @@ async def ask(runnable, way, question="What is 2 + 2?", config=None):
 
 
 def settings_in(body):
-    """The portable settings in a request to any provider. Fails if one is there twice."""
+    """The portable settings in a request to any provider. Fails if one is there with two values."""
     found = {}
     for key, value in body.items():
         inner = settings_in(value) if isinstance(value, dict) else {}
         inner |= {name: value for name, keys in _PLACES.items() if key in keys and value is not None}
-        assert not inner.keys() & found.keys(), body
+        assert all(found[name] == inner[name] for name in inner.keys() & found.keys()), body
         found |= inner
     return {name: value.lower() if isinstance(value, str) else value for name, value in found.items()}
 

@@ -313,3 +313,31 @@ def test_a_mistake_is_named_before_any_call(options, problem):
     with pytest.raises(UsageError, match=problem):
         routed(big, **{"models": {"mini": big}} | options)
     assert not big.calls
+
+
+class Caching(FunctionModel):
+    """A prompt of 10,000 tokens, which the first `cold` calls write to the cache and the others read."""
+
+    cold: int
+
+    def _generate(self, *args, **kwargs):
+        kind = "cache_creation" if len(self.calls) < self.cold else "cache_read"
+        result = super()._generate(*args, **kwargs)
+        usage = {"input_tokens": 10_000, "output_tokens": 0, "total_tokens": 10_000}
+        result.generations[0].message.usage_metadata = usage | {"input_token_details": {kind: 10_000}}
+        return result
+
+
+@pytest.mark.parametrize(("cold", "route", "bill"), [(3, "mini", 1.0), (10**6, "", 3.0)])
+def test_the_bill_is_that_of_a_warm_cache_and_a_model_that_misses_it_is_no_saving(cold, route, bill):
+    big, mini = (
+        Caching(reply=model(name).reply, model_name=name, cold=count)
+        for name, count in [("claude-sonnet-4-6", 1), ("claude-haiku-4-5", cold)]
+    )
+    prices = {"prices": Prices(input=3, output=15), "prices_by_model": {"mini": Prices(input=1, output=5)}}
+    found = routed(big, {"mini": mini}, budget=Budget(calls=300, **prices), max_concurrency=3).report.routing
+    assert (found.route, found.bill_before, found.bill_after) == (
+        route,
+        pytest.approx(3),
+        pytest.approx(bill),
+    )

@@ -6,17 +6,20 @@ from copy import copy
 from dataclasses import replace
 from typing import Any
 
+from langchain.agents.factory import _supports_provider_strategy
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
+from langchain.agents.structured_output import AutoStrategy, OutputToolBinding, ProviderStrategy, ToolStrategy
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage, BaseMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import ensure_config, var_child_runnable_config
 
 from langchain_adareason.models.call import Delegating, aanswer, answer
+from langchain_adareason.models.delivery import noting_system
 from langchain_adareason.models.leaf import Leaf, Settings
 from langchain_adareason.models.messages import leading_system
 from langchain_adareason.models.request import Request
-from langchain_adareason.models.structure import AnyRunnable
+from langchain_adareason.models.structure import AnyRunnable, bound_kwargs
 from langchain_adareason.models.switchboard import checked_models
 from langchain_adareason.policy.serving.policy import Policy
 from langchain_adareason.policy.serving.runnable import AdaReasoner, carry_out, check_policy
@@ -75,14 +78,9 @@ class AdaReasonerMiddleware(AgentMiddleware[Any, Any]):
         structured = request.response_format is not None
         messages: list[BaseMessage] = [*filter(None, [request.system_message]), *request.messages]
         others = {name: leaf.beside(model) for name, model in self.models.items()}
-        ours = Request(
-            leaf, messages, ensure_config(), request.model_settings, Settings(), structured, others
-        )
-        return (
-            leaf,
-            ours,
-            [replace(each, is_bound=structured or bool(request.tools)) for each in questions_of(ours)],
-        )
+        model, config = leaf.bind(**leaf.offered), noting_system(ensure_config(), messages)
+        ours = Request(model, messages, config, request.model_settings, Settings(), structured, others)
+        return leaf, ours, questions_of(ours)
 
 
 class _HandlerLeaf(Leaf, Delegating):
@@ -96,6 +94,8 @@ class _HandlerLeaf(Leaf, Delegating):
         self._request = request
         self._handler = handler
         self._responses: list[ModelResponse[Any]] = []
+        self.offered = _offered(request)
+        """Bound to this leaf only to be seen. The handler binds them itself."""
 
     def beside(self, model: Any) -> "_HandlerLeaf":
         """The same for another model, whose responses this one keeps too."""
@@ -126,14 +126,34 @@ class _HandlerLeaf(Leaf, Delegating):
         # The agent's system message, or one that an edit added, stands apart from the conversation.
         has_system = len(leading_system(messages)) > len(leading_system(self._request.messages))
         system = messages[0] if has_system else None
+        settings = {name: value for name, value in kwargs.items() if name not in self.offered}
         return self._request.override(
-            model=model, system_message=system, messages=messages[has_system:], model_settings=kwargs
+            model=model, system_message=system, messages=messages[has_system:], model_settings=settings
         )
 
     def _keep(self, response: Any) -> AIMessage:
         self._responses.append(response)
         reply: AIMessage = response.result[0]
         return reply
+
+
+def _offered(request: ModelRequest[Any]) -> dict[str, Any]:
+    """The tools and the schema in the model's own terms, as the agent will bind them after its middleware."""
+    tools, strategy = [*request.tools], request.response_format
+    options: dict[str, Any] = {"tool_choice": request.tool_choice}
+    if strategy is not None and not isinstance(strategy, ProviderStrategy | ToolStrategy):
+        schema = strategy.schema if isinstance(strategy, AutoStrategy) else strategy
+        is_native = _supports_provider_strategy(request.model, tools=request.tools)
+        strategy = ProviderStrategy(schema) if is_native else ToolStrategy(schema)
+    if isinstance(strategy, ProviderStrategy):
+        options = strategy.to_model_kwargs()
+    elif strategy:
+        tools += [OutputToolBinding.from_schema_spec(spec).tool for spec in strategy.schema_specs]
+        options = {"tool_choice": "any"}
+    elif not tools:
+        return {}
+    bound = bound_kwargs(request.model.bind_tools(tools, **options))
+    return {name: value for name, value in bound.items() if name not in request.model_settings}
 
 
 def _is_bare(model: Any) -> bool:

@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 
 from langchain_adareason.models.budget import Spend
+from langchain_adareason.models.gate import DEFAULT_CONCURRENCY
 from langchain_adareason.models.introspect import not_applied
 from langchain_adareason.policy.serving.router import features
 from langchain_adareason.prompting.route import Opinion
@@ -108,19 +109,18 @@ class Audition:
         """A model of unknown price must not pass for free, so its tokens cost what the user's do."""
         own = self._total(OWN)
         rate, unknown = (
-            own.dollars / (own.tokens or 1),
+            own.dollars / (own.weighted_tokens or 1),
             {k for k, v in self.prices().items() if v == "unknown"},
         )
 
         def priced(candidate: Candidate, outcome: Outcome) -> Outcome:
             if candidate.arm.model not in unknown or outcome.spend.dollars:
                 return outcome
-            spend = outcome.spend.model_copy(update={"dollars": rate * outcome.spend.tokens})
+            spend = outcome.spend.model_copy(update={"dollars": rate * outcome.spend.weighted_tokens})
             return outcome.model_copy(update={"spend": spend})
 
-        return [
-            [priced(each, self._episodes[row][each].outcome) for each in self.candidates] for row in self.rows
-        ]
+        columns = {each: self._once_warm(each) for each in self.candidates}
+        return [[priced(each, column[row]) for each, column in columns.items()] for row in self.rows]
 
     def replies(self) -> Replies:
         is_priced, cells = self.is_priced, []
@@ -134,7 +134,7 @@ class Audition:
                     (
                         numbers.setdefault(opinion.answer, len(numbers)),  # type: ignore[arg-type]
                         opinion.probability or 0.0,
-                        outcome.spend.dollars if is_priced else outcome.spend.tokens,
+                        outcome.spend.dollars if is_priced else outcome.spend.weighted_tokens,
                         np.nan if isinstance(question, Unlabelled) else outcome.score,
                         (answer, outcome.score) != (said[0], outcomes[0].score),
                     )
@@ -166,6 +166,16 @@ class Audition:
             tuned = UNTOUCHED if candidate == OWN else self._tuned(self._rated(candidate))
             for row, episode in self.bench.play(tuned, rows).items():
                 self._episodes.setdefault(row, {})[candidate] = episode
+
+    def _once_warm(self, candidate: Candidate) -> dict[int, Outcome]:
+        """The first calls fill the provider's cache. That is paid for once, and is no part of a question's cost."""
+        outcomes = {row: each[candidate].outcome for row, each in self._episodes.items() if candidate in each}
+        if warm := [each.spend for each in outcomes.values() if each.spend.cached_tokens]:
+            usual = {"spend": sum(warm, Spend()) // len(warm)}
+            for row in list(outcomes)[: self._setup.options.get("max_concurrency", DEFAULT_CONCURRENCY)]:
+                if not outcomes[row].spend.cached_tokens:
+                    outcomes[row] = outcomes[row].model_copy(update=usual)
+        return outcomes
 
     def _rated(self, candidate: Candidate) -> Candidate:
         arm = candidate.arm

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from langchain_adareason.models.introspect import not_applied
-from langchain_adareason.models.structure import AnyRunnable, own_arguments
+from langchain_adareason.models.structure import AnyRunnable, priced_model
 from langchain_adareason.policy.serving.router import Router
 from langchain_adareason.policy.serving.tuned import Tuned, TunedSite
 from langchain_adareason.prompting.route import Arm, Reading, Route, Stage
@@ -45,7 +45,7 @@ def price_source(setup: Setup, name: str) -> PriceSource:
     """Of the model with this name in `models`, or of the user's own."""
     arm, budget = Arm(model=name), setup.task.budget
     model = model_of(setup, arm)
-    if budget.prices_of(arm.role, str(own_arguments(model).get("ls_model_name"))):
+    if budget.prices_of(arm.role, priced_model(model)):
         return "budget"
     return "listed" if typical_call(model, 1, budget, arm.role).listed_calls else "unknown"
 

@@ -1,7 +1,7 @@
 """What choosing a route would cost, found without calling a model."""
 
 from langchain_adareason.models.budget import Spend
-from langchain_adareason.runs.estimate import Estimate, typical_call
+from langchain_adareason.runs.estimate import Estimate, typical_call, typical_grading
 from langchain_adareason.runs.verdict import FEWEST_PAIRS
 from langchain_adareason.tuning.routes.candidates import (
     ENOUGH_QUESTIONS,
@@ -19,7 +19,7 @@ def estimate_routing(setup: Setup, searching: Spend, example_tokens: float) -> E
     candidates = plain_candidates(setup)
     if not (routes.models or routes.unlabelled) or len(candidates) == 1:
         return None
-    grading = typical_call(setup.model, preview.input_tokens, task.budget) * task.reward.calls_per_grade
+    grading = typical_grading(task, setup.model, preview.input_tokens)
     costs = [
         typical_call(model_of(setup, each.arm), preview.input_tokens + added, task.budget, each.arm.role)
         for added in ([0, example_tokens] if "examples" in setup.change else [0])

@@ -59,10 +59,11 @@ class Replays:
         _, asked = choice.replay(self.replies, self._features)
         spend = sum((self._outcomes[row][arm].spend for row, arm in np.argwhere(asked)), Spend())
         scale = choice.cost * self.replies.costs[:, 0].mean() / ((self.replies.costs * asked).sum() or 1)
+        sent = spend.input_tokens if self._audition.is_priced else spend.weighted_tokens - spend.output_tokens
         return FrontierPoint(
             cost_weight=cost_weight,
             accuracy=float(np.clip(np.nanmean(self._scores[:, 0]) - choice.loss, 0, 1)),
-            input_tokens=scale * spend.input_tokens,
+            input_tokens=scale * sent,
             output_tokens=scale * spend.output_tokens,
             dollars=scale * spend.dollars if self._audition.is_priced else None,
             route=self._audition.builder.name(choice, self._audition.candidates),
