@@ -17,7 +17,6 @@ from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.prompting.template import NAME_IN_BRACES
 from langchain_adareason.prompting.vote import Strategy
 from langchain_adareason.runs.estimate import PROMPT_TOKENS, Estimate, typical_call
-from langchain_adareason.runs.identity import value_digest
 from langchain_adareason.runs.journal import Journal
 from langchain_adareason.runs.preview import Preview
 from langchain_adareason.runs.program import Trial
@@ -167,7 +166,6 @@ class Run:
     def identity(self) -> dict[str, Any]:
         """What must stay the same for the run to be resumed."""
         models = {f"{role}'s model": model_identity(model) for role, model in self.models.items()}
-        redact = self.options.get("redact", True)
         return {
             "optimiser": "optimize_prompt",
             "model": models.pop("generator's model"),
@@ -175,7 +173,6 @@ class Run:
             **self.task.identity,
             "budget": self.task.budget_identity,
             **self.settings.model_dump(exclude={"budget", "max_concurrency", "review"}),
-            **({} if redact is True else {"redact": value_digest(redact)}),
         }
 
     @cached_property

@@ -26,7 +26,6 @@ from langchain_adareason.runs.migrations import upgrade_graph_run
 from langchain_adareason.runs.program import Program
 from langchain_adareason.runs.session import Session
 from langchain_adareason.runs.task import Task, checked_budget
-from langchain_adareason.tasks.privacy import checked_redact
 from langchain_adareason.tasks.rewards.judge import JudgeReward
 from langchain_adareason.tasks.splits import Examples
 
@@ -35,7 +34,6 @@ _Runtime = Runtime[ModelNames]
 
 def checked_run(model: AnyRunnable | str, examples: Examples, options: OptimizationOptions) -> Run:
     """Check everything that can be checked without a call."""
-    checked_redact(options.get("redact", True))
     values = {name: value for name, value in options.items() if name in Settings.model_fields}
     values |= {"budget": checked_budget(options.get("budget")), "review": bool(options.get("review"))}
     settings, models = Settings.checked(values), _models(model, options)

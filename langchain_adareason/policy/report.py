@@ -52,7 +52,8 @@ def policy_report(schedule: Schedule, selector: Selector) -> PolicyReport:
         notes.append("No action showed itself better, so the policy keeps to the baseline.")
         if any(checked):
             notes.append("The figures are of earlier policies of this run, which tried other actions.")
-    if survey.space.offers("worked_examples"):
+    served_actions = selector.actions if isinstance(selector, RewardModelSelector) else None
+    if (survey.reader.serving(served_actions) if served_actions else survey.reader).worked_examples:
         notes.append("This policy shows worked examples, so it stores training questions and their answers.")
     # Early policies often keep to the baseline, which dilutes a loss. The margin shrinks to match.
     dilution = min(1.0, float(np.mean(checked) / served)) if checks and served and not task.held_out else 1.0

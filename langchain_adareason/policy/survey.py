@@ -59,7 +59,8 @@ def survey(setup: Setup, session: Session) -> Survey:
     )
     training = session.task.training
     known = embeddings[: len(training)]
-    shown = WorkedExamples.of(training, known) if space.offers("worked_examples") else None
+    redact = session.task.options.get("redact", True)
+    shown = WorkedExamples.of(training, known, redact=redact) if space.offers("worked_examples") else None
     reader = Reader(record.rule, FormGuesser.fit(known, infer_forms(training)), shown)
     reading = reader.read(record.messages, record.questions, embeddings)
     return Survey(space, reader, reading, record.episode_cost, record.spend)

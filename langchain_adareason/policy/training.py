@@ -13,7 +13,7 @@ from langchain_adareason.models.introspect import model_label
 from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.policy.estimate import estimate_run
 from langchain_adareason.policy.features.embedding import LocalEmbeddings, embedder_name
-from langchain_adareason.policy.learners.selectors import Selector
+from langchain_adareason.policy.learners.selectors import RewardModelSelector, Selector
 from langchain_adareason.policy.report import PolicyReport, policy_report
 from langchain_adareason.policy.result import PolicyRun, StoredRun, result_key, save_result, stopped_with
 from langchain_adareason.policy.run_embedder import Retried, with_embedder
@@ -91,5 +91,8 @@ def _train(setup: Setup, session: Session) -> StoredRun[PolicyReport]:
 
 def _policy(setup: Setup, read: Survey, selector: Selector) -> Policy:
     is_local = isinstance(setup.embeddings, LocalEmbeddings)
-    learned = Learned(read.reader, selector, embedder_name(setup.embeddings), is_local)
+    reader = (
+        read.reader.serving(selector.actions) if isinstance(selector, RewardModelSelector) else read.reader
+    )
+    learned = Learned(reader, selector, embedder_name(setup.embeddings), is_local)
     return Policy(read.space, learned, embeddings=setup.embeddings, model=model_label(setup.model))

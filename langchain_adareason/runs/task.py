@@ -15,6 +15,7 @@ from langchain_adareason.runs.program import Program
 from langchain_adareason.runs.tools.rules import ToolRules
 from langchain_adareason.runs.verdict import DEFAULT_MARGIN
 from langchain_adareason.tasks.example import Example
+from langchain_adareason.tasks.privacy import checked_redact
 from langchain_adareason.tasks.rewards.base import Reward
 from langchain_adareason.tasks.rewards.prepare import prepare_reward
 from langchain_adareason.tasks.splits import (
@@ -50,6 +51,7 @@ class Task:
             raise UsageError(f"`seed` must be a whole number from 0 up, not {seed!r}.")
         if not isinstance(margin, SupportsFloat) or not 0 <= float(margin) < 1:
             raise UsageError(f"`margin` is a share of accuracy, such as 0.05 for 5 points, not {margin!r}.")
+        checked_redact(options.get("redact", True))
         options = {**options, "seed": seed, "margin": margin, "budget": checked_budget(options.get("budget"))}
         given, tests = as_examples(examples, may_lack_answers=not is_labelled), options.get("test_examples")
         tests = [] if tests is None else as_examples(tests, "test_examples")
@@ -88,7 +90,12 @@ class Task:
     @property
     def identity(self) -> dict[str, Any]:
         """With the program and the method's settings, what makes two runs the same."""
-        return {**_sets(self.training, self.held_out), "reward": self.reward.name}
+        return {**_sets(self.training, self.held_out), "reward": self.reward.name, **self._redaction}
+
+    @property
+    def _redaction(self) -> dict[str, str]:
+        redact = self.options.get("redact", True)
+        return {} if redact is True else {"redact": value_digest(redact)}
 
     @property
     def budget_identity(self) -> dict[str, Any]:
@@ -98,7 +105,7 @@ class Task:
     @property
     def stated_identity(self) -> dict[str, Any]:
         """Like `identity`, for rows in any order."""
-        return _sets(*self.given)
+        return _sets(*self.given) | self._redaction
 
     @property
     def split(self) -> list[list[str]]:

@@ -180,7 +180,7 @@ class Mender:
             failures,
             asked.schema,
             held=learned,
-            redact=self._setup.redact,
+            redact=callable(self._setup.redact) and self._setup.redact,
             keep=keep,
         )
         [written] = self._bench.session.ask({"proposer": plan})

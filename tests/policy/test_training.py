@@ -382,3 +382,23 @@ def test_worked_examples_get_stand_ins_and_stay_right(tmp_path):
     assert "corp.example" not in (tmp_path / "policy.json").read_text()
     shown = policy.choose(senders(21)[-1].text).worked_examples
     assert len(set(re.findall(r"from (\S+@\S+)\nAnswer: \1\n", shown))) == 2
+
+
+def test_another_redact_makes_another_training(tmp_path):
+    def shown(**options):
+        return (
+            with_worked_examples(run_dir=tmp_path, **options)
+            .policy.choose(senders(21)[-1].text)
+            .worked_examples
+        )
+
+    assert "corp.example" not in shown()
+    assert "corp.example" in shown(redact=False)
+    with pytest.raises(UsageError, match="`redact` must be"):
+        shown(redact="emails")
+
+
+def test_a_policy_that_can_show_no_examples_stores_none(tmp_path):
+    space = ActionSpace(template="{question} Give {answer_form}.", axes={"worked_examples": [0, 2]})
+    with_worked_examples(space=space).policy.without_choice().save(tmp_path)
+    assert "It is from" not in (tmp_path / "policy.json").read_text()

@@ -106,7 +106,9 @@ class Policy:
         space = space or self.space
         if isinstance(self.learned, Tuned):
             return Policy(space, self.learned.untouched(), embeddings=self._embeddings, model=self.model)
-        learned = replace(self.learned, selector=None) if self.learned else None
+        learned = self.learned and replace(
+            self.learned, selector=None, reader=self.learned.reader.serving([space.baseline_action])
+        )
         is_needed = space.baseline_action.needs_reader
         return Policy(space, learned if is_needed else None, embeddings=self._embeddings, model=self.model)
 

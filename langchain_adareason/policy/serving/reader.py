@@ -1,7 +1,7 @@
 """From the text of a message to what a policy decides on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 import numpy as np
@@ -69,6 +69,11 @@ class Reader:
             dtype=np.intp,
         )
         return Reading(messages, forms, Questions(embeddings, kinds))
+
+    def serving(self, actions: Sequence[Action]) -> "Reader":
+        """Without worked examples, where none of these actions shows any."""
+        shows_some = any(action.procedure("worked_examples") for action in actions)
+        return self if shows_some else replace(self, worked_examples=None)
 
     def decide(self, reading: Reading, row: int, selection: Selection) -> Decision:
         count = selection.action.procedure("worked_examples")
