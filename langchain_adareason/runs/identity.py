@@ -20,6 +20,7 @@ from langgraph.pregel import Pregel
 from langchain_adareason.digest import digest
 from langchain_adareason.models.introspect import model_identity
 from langchain_adareason.models.structure import AnyRunnable, bare_model, bound_kwargs
+from langchain_adareason.tasks.rewards.base import Reward
 
 _DEEPEST_VALUE = 6
 _LIBRARIES = (sysconfig.get_path("stdlib"), sysconfig.get_path("purelib"), __file__.rpartition("runs")[0])
@@ -57,7 +58,9 @@ def value_digest(value: Any, depth: int = _DEEPEST_VALUE) -> str:
     elif inspect.isroutine(value) or isinstance(value, partial):
         parts = captured(value)
     elif hasattr(value, "__dict__") and not (inspect.ismodule(value) or inspect.isclass(value)):
-        parts = [*vars(value).values(), type(value).__call__, getattr(type(value), "grade", None)]
+        grade = getattr(type(value), "grade", None)
+        # A built-in reward's method may gain an argument, and its stored grades still hold.
+        parts = [*vars(value).values(), type(value).__call__, grade if is_users(grade) else Reward.grade]
     else:
         return digest(_without_addresses(value))
     inner = [value_digest(part, depth - 1) for part in parts] if depth else []

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any, Self
 from uuid import uuid4
 
+from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import BaseCheckpointSaver
@@ -31,6 +32,7 @@ from langchain_adareason.prompting.edit import Edit
 from langchain_adareason.prompting.route import Opinion
 from langchain_adareason.prompting.shown import Shown
 from langchain_adareason.prompting.sites import Asked
+from langchain_adareason.runs.context import ContextRecorder
 from langchain_adareason.runs.identity import code_digest, outline, text_digest
 from langchain_adareason.runs.inputs import (
     Inputs,
@@ -152,6 +154,7 @@ class TrialScope(CallScope):
     """End the program at its first request to the stand-in."""
     asked: list[Request] = field(default_factory=list)
     replies: list[AIMessage] = field(default_factory=list)
+    recorder: ContextRecorder = field(default_factory=ContextRecorder)
     exchange: tuple[str, str] | None = None
     exchanges: dict[Asked, Shown] = field(default_factory=dict)
     """Kept for a trial with an editor. An agent's later turn takes the place of its earlier ones."""
@@ -164,7 +167,9 @@ class TrialScope(CallScope):
     def run(self) -> Any:
         """The program's whole output, on a thread that has no past."""
         program, given = self.trial.program, self.trial.program.inputs(self.trial.example)
-        config = RunnableConfig(callbacks=[self.guard, Meter(self)], configurable={"thread_id": str(uuid4())})
+        config = RunnableConfig(
+            callbacks=[self.guard, Meter(self), self.recorder], configurable={"thread_id": str(uuid4())}
+        )
         memory = blank_checkpointers() if program.has_checkpointer else nullcontext()
         with self.entered(), self.guard.active(), memory:
             output, graph = self._invoke(given, config), bare_model(program.runnable)
@@ -173,6 +178,11 @@ class TrialScope(CallScope):
             ):
                 output = self._invoke(Command(resume=answers), config)
         return output
+
+    def context(self) -> list[str]:
+        """What the program had to go on, besides the example."""
+        is_alone = isinstance(bare_model(self.trial.program.runnable), BaseChatModel)
+        return [] if is_alone else self.recorder.context(self.trial.example)
 
     def _invoke(self, given: Any, config: RunnableConfig) -> Any:
         runnable = self.trial.program.runnable
@@ -216,5 +226,6 @@ class _StandIn(Switchboard):
         if trial.editor:
             scope.exchanges[asked] = Shown.of([*request.messages, reply])
         scope.replies.append(reply)
+        scope.recorder.note(request.messages, reply)
         scope.exchange = (asked.message, reply_text(reply))
         return reply

@@ -2,7 +2,7 @@ import json
 from functools import partial
 
 import pytest
-from langsmith.evaluation import EvaluationResult, run_evaluator
+from langsmith.evaluation import EvaluationResult, RunEvaluator, run_evaluator
 from openevals.exact import exact_match, exact_match_async
 from openevals.json import create_json_match_evaluator
 from openevals.llm import create_llm_as_judge
@@ -97,3 +97,47 @@ def test_mistakes_are_named():
         grade(lambda outputs, reference_outputs, rubric: 1, "billing")
     with pytest.raises(RewardError, match="no number or boolean"):
         grade(lambda outputs: {"key": "tone", "value": "polite"}, "billing")
+
+
+[GOLD] = load_examples(
+    [{"inputs": {"text": "Paid twice"}, "outputs": {"label": "billing"}, "metadata": {"tier": "gold"}}]
+)
+BY_HAND = Example(question="Paid twice", answer="billing")
+
+
+def test_an_evaluator_gets_plain_dicts_with_the_datasets_own_keys():
+    seen = []
+
+    def evaluator(inputs, outputs, reference_outputs, example):
+        seen.extend([inputs, outputs, reference_outputs, example.metadata])
+        return outputs["label"] == reference_outputs["label"]
+
+    assert grade(evaluator, "returns", GOLD).score == 0
+    assert seen == [{"text": "Paid twice"}, {"label": "returns"}, {"label": "billing"}, {"tier": "gold"}]
+    assert set(map(type, seen)) == {dict}
+
+
+class AsAClass(RunEvaluator):
+    def evaluate_run(self, run, example=None, evaluator_run_id=None):
+        return EvaluationResult(key="same", score=run.outputs["label"] == example.outputs["label"])
+
+
+def careful(outputs, reference_outputs):
+    is_complete = (
+        "label" in reference_outputs and not outputs.get("error") and not reference_outputs.get("skip")
+    )
+    return is_complete and outputs["label"] == reference_outputs["label"]
+
+
+def through_a_helper(outputs, reference_outputs):
+    return len({side["label"] for side in (outputs, reference_outputs)}) == 1
+
+
+def with_get(outputs, reference_outputs):
+    return outputs.get("team") == reference_outputs.get("team")
+
+
+@pytest.mark.parametrize("example", [GOLD, BY_HAND])
+@pytest.mark.parametrize("evaluator", [AsAClass(), careful, through_a_helper, with_get, whole])
+def test_a_missing_key_is_missing_and_the_answer_is_found(evaluator, example):
+    assert [grade(evaluator, output, example).score for output in ("billing", "returns")] == [1, 0]

@@ -11,7 +11,7 @@ from langchain_adareason.digest import digest
 from langchain_adareason.errors import RewardError, UsageError
 from langchain_adareason.models.async_caller import wait_for
 from langchain_adareason.tasks.example import Example
-from langchain_adareason.tasks.rewards.base import Grade, Reward
+from langchain_adareason.tasks.rewards.base import Grade, Reward, Trajectory
 
 RewardFunction = Callable[[Any, Example], float | Grade | Awaitable[float | Grade | None] | None]
 """Takes the output and the example. Returns a score from 0 to 1, or None for an unreadable output."""
@@ -21,8 +21,8 @@ class FunctionReward(Reward):
     """Adapts a sync or async `RewardFunction`."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._check(inspect.signature(function))
         self._function = function
+        self._check(inspect.signature(function))
 
     @property
     def name(self) -> str:
@@ -34,18 +34,26 @@ class FunctionReward(Reward):
             f"lambda {digest([code.co_code, code.co_names, repr(code.co_consts).partition(' at 0x')[0]])[:8]}"
         )
 
-    def grade(self, output: Any, example: Example) -> Grade:
-        result = self._call(output, example)
+    @property
+    def reads_trajectory(self) -> bool:
+        return "trajectory" in list(inspect.signature(self._function).parameters)[2:]
+
+    def grade(self, output: Any, example: Example, trajectory: Trajectory | None = None) -> Grade:
+        result = self._call(output, example, trajectory or Trajectory(output=output))
         return _as_grade(wait_for(result) if inspect.isawaitable(result) else result)
 
     def _check(self, signature: inspect.Signature) -> None:
         try:
-            signature.bind("output", "example")
+            signature.bind("output", "example", **({"trajectory": None} if self.reads_trajectory else {}))
         except TypeError:
-            raise UsageError("A reward function takes two arguments: (output, example).") from None
+            raise UsageError(
+                "A reward function takes two arguments: (output, example), and may name `trajectory`."
+            ) from None
 
-    def _call(self, output: Any, example: Example) -> Any:
-        return self._function(output, example)
+    def _call(self, output: Any, example: Example, trajectory: Trajectory) -> Any:
+        return self._function(
+            output, example, **({"trajectory": trajectory} if self.reads_trajectory else {})
+        )
 
 
 def _as_grade(result: Any) -> Grade:

@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from langchain_core.messages import HumanMessage, SystemMessage
+from langchain_core.messages import HumanMessage, SystemMessage, get_buffer_string
 
 from langchain_adareason.digest import digest
 from langchain_adareason.errors import CallFailedError
@@ -12,10 +12,11 @@ from langchain_adareason.models.introspect import model_label
 from langchain_adareason.models.messages import fenced
 from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.models.wrapper import require_chat_model
-from langchain_adareason.tasks.example import Example
+from langchain_adareason.tasks.context import with_context
+from langchain_adareason.tasks.example import Example, calls_text
 from langchain_adareason.tasks.reading.objects import read_object
 from langchain_adareason.tasks.reading.reply import without_thinking
-from langchain_adareason.tasks.rewards.base import Grade, Reward
+from langchain_adareason.tasks.rewards.base import Grade, Reward, Trajectory
 from langchain_adareason.tasks.rewards.output import graded_text
 
 DEFAULT_RUBRIC = "The reply is correct if it gives the substance of the reference and contradicts none of it."
@@ -39,6 +40,8 @@ _VERDICT = re.compile(
 class JudgeReward(Reward):
     """Asks a model whether an output meets a rubric. Each grade takes one call from the budget.
 
+    The judge also sees the conversation, the example's passages and whatever the program retrieved.
+
     Args:
         model: The judge, which need not be the model under training.
         rubric: What makes a reply correct.
@@ -57,12 +60,20 @@ class JudgeReward(Reward):
     def name(self) -> str:
         return f"JudgeReward({model_label(self.model)}, rubric {digest([self.rubric, self.field])[:8]})"
 
-    def grade(self, output: Any, example: Example) -> Grade:
+    def grade(self, output: Any, example: Example, trajectory: Trajectory | None = None) -> Grade:
         reply = without_thinking(graded_text(output, example, self.field)).strip()
         if not reply:
             return Grade(score=0.0, readable=False)
         reference = "\nor: ".join([example.answer_text, *example.alternatives])
-        material = fenced({"Question": example.text, "Reference": reference, "Reply": reply})
+        if example.tool_calls is not None and example.has_answer:
+            reference = f"{calls_text(example.tool_calls)}\n{reference}"
+        passages = with_context(example, ["history"] if example.history else []).removesuffix(example.text)
+        background = {
+            "Context": "\n\n".join([passages.strip(), *(trajectory.context if trajectory else ())]).strip(),
+            "Conversation so far": get_buffer_string(example.history),
+        }
+        sections = {title: text for title, text in background.items() if text}
+        material = fenced({**sections, "Question": example.text, "Reference": reference, "Reply": reply})
         messages = [SystemMessage(_INSTRUCTION.format(rubric=self.rubric)), HumanMessage(material)]
         judgement = Call(self.model, messages, {"temperature": 0.0}, role="judge").invoke()
         return _verdict(without_thinking(str(judgement.text)).strip())

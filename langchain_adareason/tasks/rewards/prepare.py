@@ -26,6 +26,8 @@ def prepare_reward(reward: RewardLike, examples: Sequence[Example]) -> Reward:
         reward = "rule"
     if isinstance(reward, str) and reward in _BY_NAME:
         reward = _BY_NAME[reward]()
+    if hasattr(reward, "evaluate_run") and not callable(reward):  # LangSmith's RunEvaluator
+        reward = EvaluatorReward(reward.evaluate_run)
     if not isinstance(reward, Reward):
         if not callable(reward):
             raise UsageError(
