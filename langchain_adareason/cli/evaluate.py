@@ -94,7 +94,7 @@ def evaluate(
     grader = options.grader()
     reward = prepare_reward(grader, examples)
     # Every mistake must show before learning is paid for.
-    tools = options.tools()
+    tools: Any = options.tools()
     task = Task(program, [], examples, reward, {**tools, "budget": budget})
     Preview.of(task, 1)
     models: dict[str, AnyRunnable] = {

@@ -5,7 +5,7 @@ from pathlib import Path
 from string import ascii_uppercase
 
 from langchain_adareason.tasks.context import variable_text
-from langchain_adareason.tasks.example import Example, Unlabelled
+from langchain_adareason.tasks.example import Example, Unlabelled, calls_text
 
 _SHOWN_CHARS = 200
 _SHOWN_VARIABLES = 12
@@ -15,9 +15,11 @@ def first_example(path: Path, examples: Sequence[Example]) -> str:
     """One line for each of its parts."""
     first = examples[0]
     parts = [
+        *((f"Earlier, {turn.type}", turn.text) for turn in first.history[-_SHOWN_VARIABLES:]),
         ("Question", first.question),
         *((f"({letter})", choice) for letter, choice in zip(ascii_uppercase, first.choices, strict=False)),
         ("Answer", "" if isinstance(first, Unlabelled) else first.answer_text),
+        ("Calls", calls_text(first.tool_calls) if first.tool_calls is not None and first.has_answer else ""),
         *(("Also right", other) for other in first.alternatives),
         ("Working", first.rationale or ""),
         *(

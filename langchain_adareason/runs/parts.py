@@ -24,7 +24,7 @@ from langchain_adareason.runs.identity import captured, codes, is_users, is_user
 
 _T = TypeVar("_T")
 _RUNNING = {"invoke", "ainvoke", "run", "arun", "batch", "abatch", "stream", "astream", "func", "coroutine"}
-_LEAVES = BaseChatModel | BasePromptTemplate | BaseRetriever | BaseCheckpointSaver | BaseTool
+_LEAVES = (BaseChatModel, BasePromptTemplate, BaseRetriever, BaseCheckpointSaver, BaseTool)
 
 
 @dataclass(frozen=True)

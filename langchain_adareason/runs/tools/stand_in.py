@@ -44,7 +44,7 @@ def stand_in_for(tool: BaseTool, result: Any) -> BaseTool:
     return (Tool if is_plain else StructuredTool)(
         name=tool.name,
         description=tool.description,
-        args_schema=None if is_plain else tool.args_schema or tool.get_input_schema(),  # type: ignore[arg-type]
+        args_schema=None if is_plain else tool.args_schema or tool.get_input_schema(),
         func=run,
         coroutine=arun if inspect.iscoroutinefunction(result) else None,
         response_format=tool.response_format,
