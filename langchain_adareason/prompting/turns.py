@@ -13,8 +13,8 @@ from pydantic import Field, model_validator
 from langchain_adareason.prompting.shown import Shown, ToolUse, Value
 from langchain_adareason.prompting.sites import Asked, Sighting
 from langchain_adareason.prompting.template import QUESTION, placeholders, quoted
-from langchain_adareason.prompting.wording import tool_names
-from langchain_adareason.tasks.example import Example
+from langchain_adareason.prompting.wording import tools_in
+from langchain_adareason.tasks.example import Example, ToolCall
 from langchain_adareason.tasks.privacy import private_values
 
 Reference = str | dict[str, Any]
@@ -25,8 +25,8 @@ _LONGEST_WRAPPING = 40
 class ReplyForm(Value):
     """How a site's reply holds the reference."""
 
-    tools: tuple[str, ...] = ()
-    """Those that it may call, where the references are tool calls."""
+    tools: dict[str, tuple[str, ...]] = Field(default_factory=dict)
+    """Those that it may call, with their arguments' names, where the references are tool calls."""
     tool: str = ""
     """The tool whose arguments are the reply, where that is how structured output comes."""
     before: str = ""
@@ -62,7 +62,7 @@ class ReplyForm(Value):
         """The turns that give its reference. Other fields are empty, or those of the model's `own` reply."""
         if self.tools:
             calls = [
-                ToolUse(**call, is_parallel=is_parallel and place > 0)
+                ToolUse(name=call["name"], args=self._in_order(call), is_parallel=is_parallel and place > 0)
                 for place, call in enumerate(example.tool_calls or ())
             ]
             return Shown(question="", calls=tuple(calls), reply=example.answer_text * example.has_answer)
@@ -78,6 +78,11 @@ class ReplyForm(Value):
             return Shown(question="", calls=(ToolUse(name=self.tool, args=value),))
         text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
         return Shown(question="", reply=self.before + text + self.after)
+
+    def _in_order(self, call: ToolCall) -> dict[str, Any]:
+        """As the schema has them. A model that decodes by it cannot go back to an argument that it has passed."""
+        args = call["args"]
+        return {name: args[name] for name in self.tools.get(call["name"], ()) if name in args} | args
 
 
 def reference_of(example: Example) -> Reference:
@@ -102,7 +107,7 @@ def likely_forms(
     """The forms that the model's own `replies` suggest, the likeliest first. Each has yet to be proved."""
     objects = [value for _, shown in replies if isinstance(value := value_of(shown), dict)]
     called = {shown.calls[-1].name for _, shown in replies if shown.calls and not shown.reply}
-    if called and len(called | {*tool_names(asked.schema)}) > 1:
+    if called and len(called | {*tools_in(asked.schema)}) > 1:
         return  # Arguments alone do not tell which tool is right.
     tool = "".join(called)
     usual = [

@@ -89,9 +89,9 @@ def fixed_text(*pieces: str) -> FixedText:
     return tuple(map(_comparable, pieces))
 
 
-def tool_names(schema: str) -> list[str]:
-    """Of the tools or the output's schema, in any provider's form."""
-    return [name for each in _entries(schema) if (name := _name(each))]
+def tools_in(schema: str) -> dict[str, tuple[str, ...]]:
+    """The name of each tool, or of the output's schema, with those of its fields. It takes any provider's form."""
+    return {name: tuple(_properties(each)) for each in _entries(schema) if (name := _name(each))}
 
 
 def _values(sightings: Sequence[Sighting], labels: Collection[str]) -> list[list[str]]:
@@ -179,6 +179,11 @@ def _entries(schema: str) -> list[dict[str, Any]]:
 
 def _name(entry: dict[str, Any]) -> str:
     return str(entry.get("name") or entry.get("title") or "")
+
+
+def _properties(node: dict[str, Any]) -> list[str]:
+    inner = (_properties(each) for each in node.values() if isinstance(each, dict))
+    return list(node["properties"]) if "properties" in node else next(filter(None, inner), [])
 
 
 def _description(entry: dict[str, Any]) -> str:

@@ -1,6 +1,6 @@
 """Finding a program's sites and the form of their replies, from its untouched episodes and with no call."""
 
-from collections import Counter
+from collections import ChainMap, Counter
 from collections.abc import Mapping, Sequence
 from itertools import islice
 from statistics import fmean, median
@@ -22,7 +22,7 @@ from langchain_adareason.prompting.turns import (
     template_of,
     value_of,
 )
-from langchain_adareason.prompting.wording import Wording, tool_names
+from langchain_adareason.prompting.wording import Wording, tools_in
 from langchain_adareason.runs.program import Exchange
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.language import foreign_share, is_english, is_foreign
@@ -204,8 +204,7 @@ class _Surveyor:
     def _form(self, index: int, seen: Mapping[int, Exchange]) -> ReplyForm | None:
         examples, asked = self._bench.examples, next(iter(seen.values())).asked
         if asked.has_tools and any(each.tool_calls is not None for each in examples):
-            names = {name for each in seen.values() for name in tool_names(each.asked.schema)}
-            return ReplyForm(tools=tuple(sorted(names)))
+            return ReplyForm(tools=dict(ChainMap(*(tools_in(each.asked.schema) for each in seen.values()))))
         # An answer that came out of nowhere would teach an agent to do without its tools.
         if any(
             len(x.turns.calls) > (not x.turns.reply) for each in self._looked.values() for x in each.exchanges

@@ -75,7 +75,8 @@ def test_a_rating_is_shown_with_reasoning_that_was_written_for_it():
     def lenient(output, example):
         return 1 - abs(output.score - int(example.answer)) / 100
 
-    assert len(shown := stored_in(SHAPES["rating"].tuned(reward=lenient).learned)) == 30
+    shown = stored_in(SHAPES["rating"].tuned(reward=lenient).learned)
+    assert len(shown) == 30
     for turns in shown:
         score = 1 + orders_in(turns)[-1] % 3
         assert turns[1].tool_calls[0]["args"] == {"reasoning": f"It earns {score}.", "score": score}
@@ -130,6 +131,21 @@ def test_a_correction_to_an_agent_is_a_call_of_one_of_its_tools():
     assert (sent[-5].text, sent[-4].tool_calls[0]["name"]) == ("I regret order 5", "refund")
     with pytest.raises(UsageError, match=r"calls \['return'\], but the program's tools are"):
         policy.with_examples([Example(question="Take order 5", tool_calls=[{"name": "return", "args": {}}])])
+
+
+def test_arguments_are_shown_in_the_order_of_their_schema():
+    def swap(order: int, reason: str) -> str:
+        """Send another."""
+
+    def example(order):
+        return Example(
+            question=question(order), tool_calls=[{"name": "swap", "args": {"reason": "-", "order": order}}]
+        )
+
+    shape = Shape(lambda llm: prompt() | llm.bind_tools([swap]), example, lambda *_: "No.")
+    assert {tuple(turns[1].tool_calls[0]["args"]) for turns in stored_in(shape.tuned().learned)} == {
+        ("order", "reason")
+    }
 
 
 def test_a_correction_passes_the_schema_and_borrows_no_reasoning():

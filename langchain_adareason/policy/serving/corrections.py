@@ -83,7 +83,7 @@ def _doubt(correction: Example, layout: Layout, form: ReplyForm, labels: Collect
         if calls is None or not (calls or correction.has_answer):
             raise UsageError(f"{name} needs `tool_calls`, and where that is empty an `answer` too.")
         if unknown := sorted({call["name"] for call in calls} - {*form.tools}):
-            raise UsageError(f"{name} calls {unknown}, but the program's tools are {list(form.tools)}.")
+            raise UsageError(f"{name} calls {unknown}, but the program's tools are {sorted(form.tools)}.")
         return ""
     reference = form.reference(correction)
     fields, given = [each for each in (*answers.labelled, *answers.copied) if each], fields_of(reference)
