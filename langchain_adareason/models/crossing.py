@@ -95,7 +95,7 @@ def _in_standard_blocks(message: BaseMessage, client: Any) -> BaseMessage:
     is_claude = "claude" in str(client._get_ls_params().get("ls_model_name"))  # noqa: SLF001
     content: list[Any] = []
     for given in message.content:
-        block = {"type": "text", "text": given} if isinstance(given, str) else dict(given)
+        block: dict[str, Any] = {"type": "text", "text": given} if isinstance(given, str) else dict(given)
         mark = block.pop("cache_control", None) or (block.get("extras") or {}).get("cache_control")
         if "cachePoint" in block:
             continue
