@@ -93,6 +93,9 @@ class RunOptions:
     field: Annotated[str | None, Option(help="The field of a structured output to grade.")] = None
     question: Annotated[list[str] | None, Option(help="The question's column. May be repeated.")] = None
     answer: Annotated[str | None, Option(help="The answer's column.")] = None
+    tool_calls: Annotated[
+        str | None, Option(help='The column of wanted tool calls, or "" to grade none.')
+    ] = None
     alternatives: Annotated[
         list[str] | None, Option(help='A column of other right answers, or "" for none. May be repeated.')
     ] = None
@@ -113,6 +116,7 @@ class RunOptions:
             path or self.data,
             question=self.question or None,
             answer=(self.answer or None) if is_labelled else [],
+            tool_calls=[] if self.tool_calls == "" else self.tool_calls,
             alternatives=list(filter(None, self.alternatives)) if self.alternatives else None,
             choices=list(filter(None, self.choices)) if self.choices else None,
             first_choice=self.first_choice,

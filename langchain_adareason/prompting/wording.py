@@ -44,8 +44,8 @@ class Wording(Value):
     """Digests of the tools or schemas that every request had, and of those that any had."""
 
     @classmethod
-    def of(cls, sightings: Sequence[Sighting], labels: Collection[str] = ()) -> Self:
-        """A variable that always lists the `labels` counts as fixed text."""
+    def of(cls, sightings: Sequence[Sighting], schemas: Collection[str], labels: Collection[str]) -> Self:
+        """`schemas` are those of all its requests. A variable that always lists the `labels` counts as fixed text."""
         first, values = sightings[0].asked, _values(sightings, labels)
         written = min(len(e.asked.history) - len(history_of(e.example.conversation)) for e in sightings)
         turns = takewhile(
@@ -59,7 +59,7 @@ class Wording(Value):
             for each in first.media
             if len(sightings) > 1 and all(each in e.asked.media for e in sightings)
         ]
-        offered = [_offered(each.asked.schema) for each in sightings]
+        offered = list(map(_offered, schemas))
         return cls(
             system=_fixed_text([each.asked.system for each in sightings], values),
             human=_fixed_text([each.asked.message for each in sightings], values),

@@ -28,6 +28,7 @@ from langchain_adareason.runs.conversation import QUESTION_NAMES, Slots, is_hist
 from langchain_adareason.runs.parts import Parts
 from langchain_adareason.tasks.context import is_within, system_prompt, variable_text, with_context
 from langchain_adareason.tasks.example import Example
+from langchain_adareason.tasks.rewards.output import several_calls
 
 ProgramFactory = Callable[[Any], Any]
 """Builds the user's chain or agent around a chat model."""
@@ -126,7 +127,7 @@ def answer_of(output: Any, example: Example) -> Any:
         and output.tool_calls
         and (isinstance(example.answer, dict) or not output.text)
     ):
-        return output.tool_calls[0]["args"]
+        return output if several_calls(output) else output.tool_calls[0]["args"]
     if isinstance(output, BaseMessage):
         return str(output.text)
     return str(output) if isinstance(output, str) else output

@@ -28,6 +28,7 @@ from langchain_adareason.models.structure import AnyRunnable, bare_model
 from langchain_adareason.models.switchboard import Switchboard
 from langchain_adareason.models.wrapper import require_chat_model
 from langchain_adareason.prompting.apply import apply
+from langchain_adareason.prompting.conversation import questions_of
 from langchain_adareason.prompting.edit import Edit
 from langchain_adareason.prompting.route import Opinion
 from langchain_adareason.prompting.shown import Shown
@@ -213,14 +214,15 @@ class _StandIn(Switchboard):
         scope.asked.append(request)
         if scope.is_probe:
             raise SeenEnough
-        trial, asked = scope.trial, Asked.of(request)
-        edit = trial.editor(asked) if trial.editor else trial.edit or Edit()
+        trial, questions = scope.trial, questions_of(request)
+        *earlier, edit = (trial.editor(each) if trial.editor else trial.edit or Edit() for each in questions)
+        asked, edits = questions[-1], [each if isinstance(each, Edit) else Edit() for each in earlier]
         if trial.reply is not None:
             reply = AIMessage(trial.reply)
         elif isinstance(edit, AIMessage):
             reply = edit
         else:
-            reply = yield from as_plan(apply(edit, request, verifier=self.verifier))
+            reply = yield from as_plan(apply(edit, request, verifier=self.verifier, earlier=edits))
             if edit.route:
                 scope.opinions[asked] = edit.route.reading.opinion(asked.message, reply)
         if trial.editor:

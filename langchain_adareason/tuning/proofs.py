@@ -15,8 +15,12 @@ from langchain_adareason.tuning.bench import Bench, Episode
 
 
 def exchange_at(index: int, sites: Sequence[Site], episode: Episode) -> Exchange | None:
-    """The episode's last exchange at one of the `sites`."""
-    return next((each for each in reversed(episode.exchanges) if site_of(each.asked, sites) == index), None)
+    """The episode's last exchange at one of the `sites`, as it began: an agent's tools may change on the way."""
+    here = [each for each in episode.exchanges if site_of(each.asked, sites) == index]
+    if not here:
+        return None
+    first = next(each.asked for each in here if each.asked.key == here[-1].asked.key)
+    return here[-1].model_copy(update={"asked": first})
 
 
 def replies_in(episode: Episode, sites: Sequence[Site]) -> dict[int | None, Shown | Edit]:

@@ -2,7 +2,7 @@
 
 from collections import ChainMap, Counter
 from collections.abc import Mapping, Sequence
-from itertools import islice
+from itertools import islice, takewhile
 from statistics import fmean, median
 
 from pydantic import BaseModel
@@ -13,7 +13,7 @@ from langchain_adareason.policy.features.pool import Answers, fields_of
 from langchain_adareason.policy.features.question_rule import QuestionRule
 from langchain_adareason.policy.serving.layout import Layout, is_copied
 from langchain_adareason.prompting.shown import Shown
-from langchain_adareason.prompting.sites import Asked, Sighting, Site, find_sites
+from langchain_adareason.prompting.sites import Asked, Sighting, Site, find_sites, site_of
 from langchain_adareason.prompting.turns import (
     ReplyForm,
     likely_forms,
@@ -117,7 +117,9 @@ class _Surveyor:
         if reads_a_context and not self._reads_a_context(layout, seen, in_message=True):
             layout = layout.model_copy(update={"shows_system": True})
         messages = {}
-        is_first = all(each.exchanges[:1] == [seen.get(row)] for row, each in self._looked.items())
+        is_first = is_always_asked and all(
+            self._looked[row].exchanges[0].asked == x.asked for row, x in seen.items()
+        )
         sample = next(iter(seen.values())).asked
         has_template = all(is_made_by_template(layout, sample, each) for each in examples[:MOST_PROBED])
         if form and not has_template and is_first and may_probe:
@@ -150,8 +152,10 @@ class _Surveyor:
             for row, x in seen.items()
         ]
         counts = Counter(each.answer_text for each in examples)
+        labels = [text for text, count in counts.items() if count >= _EXAMPLES_A_LABEL]
+        asked = (x.asked for each in self._looked.values() for x in each.exchanges)
         wording = Wording.of(
-            sightings, [text for text, count in counts.items() if count >= _EXAMPLES_A_LABEL]
+            sightings, {each.schema for each in asked if site_of(each, self.sites) == index}, labels
         )
         chats = [
             each
@@ -219,7 +223,7 @@ class _Surveyor:
         looked, examples = self._looked, self._bench.examples
         wrong = [row for row in seen if looked[row].outcome.score < RIGHT]
         flawed = [row for row in seen if not looked[row].is_flawless]
-        last = [row for row, each in seen.items() if looked[row].exchanges[-1] == each]
+        last = [row for row, each in seen.items() if looked[row].exchanges[-1].turns == each.turns]
         # Only a mended episode shows that a site before the last gives the answer, or that a field holds it.
         rows = list(dict.fromkeys((flawed or last) if form.field else [*wrong, *last]))[:_PROOFS]
         episodes = self._try_out(index, {row: form.reply(examples[row], seen[row].turns) for row in rows})
@@ -244,7 +248,7 @@ class _Surveyor:
 
 
 def _replies_before(exchange: Exchange, episode: Episode) -> list[str]:
-    earlier = episode.exchanges[: episode.exchanges.index(exchange)]
+    earlier = takewhile(lambda each: each.asked != exchange.asked, episode.exchanges)
     return [each.turns.reply.strip() for each in earlier]
 
 

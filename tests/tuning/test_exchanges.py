@@ -5,11 +5,12 @@ import re
 from itertools import pairwise
 
 import pytest
+from langchain.agents.middleware import wrap_model_call
 from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.runnables import RunnableLambda
 
-from langchain_adareason import AdaReasonerMiddleware, Example, Policy, evaluate
+from langchain_adareason import AdaReasoner, AdaReasonerMiddleware, Example, Policy, evaluate
 from langchain_adareason.errors import UsageError
 from tests.support.helpdesk import is_proposer
 from tests.support.shop import (
@@ -121,6 +122,25 @@ def test_an_agent_is_taught_a_tool_that_it_never_picks_and_the_middleware_serves
     assert closing.text == f"Done: {result.text}."
 
 
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_an_agent_whose_tools_change_on_the_way_keeps_its_examples():
+    @wrap_model_call
+    def narrowing(request, handler):
+        return handler(
+            request.override(tools=request.tools[:1]) if request.messages[-1].type == "tool" else request
+        )
+
+    agent = SHAPES["agent"]
+    shape = Shape(
+        lambda llm: agent.program(llm, middleware=[narrowing]), agent.example, agent.say, agent.options
+    )
+    run, model = shape.tuned(), shape.model()
+    served = shape.program(AdaReasoner(model=model, policy=run.policy))
+    evaluate({"tuned": served}, [shape.example(902)], tool_results=RESULTS)
+    (first, _), (second, _) = model.calls
+    assert (len(first) > 2, second[:-2]) == (True, first)
+
+
 def test_a_correction_to_an_agent_is_a_call_of_one_of_its_tools():
     shape = SHAPES["parallel calls"]
     policy = shape.tuned().policy
@@ -163,6 +183,22 @@ def test_a_follow_up_is_matched_and_shown_with_its_history():
     shown = re.findall(r"Reply: Shall I (\w+) it\?\nQuestion: Yes, please.\nReply: (\w+)", sent[-1].text)
     assert shown[-2:] == [("refund", "refund")] * 2
     assert len(shown) == sent[-1].text.count("Yes, please.") - 1
+
+
+def test_a_program_that_talks_twice_is_tuned_as_it_is_served():
+    def program(llm):
+        def talk(text):
+            asked = [("system", "You work in a shop."), ("human", text)]
+            return llm.invoke([*asked, llm.invoke(asked), ("human", "Are you sure?")]).text
+
+        return RunnableLambda(talk)
+
+    shape = Shape(program, SHAPES["text"].example, SHAPES["text"].say)
+    shape.tuned(model := shape.model(), max_concurrency=1)
+    requests = [[message.text for message in messages] for messages, _ in model.calls]
+    seconds = [each for each in requests if "Are you sure?" in each[-1]]
+    assert any(len(each) > 4 for each in seconds)
+    assert all(each[:-2] in requests for each in seconds)
 
 
 def test_the_proposer_reads_the_history_and_the_schema():
