@@ -178,9 +178,8 @@ class Gate:
             self._write(self._replies, f"{request}/{recipient}", known)
             return known if parse_error else reply, self.settle(key, role, messages, reply)
 
-    def admit(self, key: str, call: Outgoing | None = None, *, may_wait: bool = False) -> None:
+    def admit(self, key: str, call: Outgoing, *, may_wait: bool = False) -> None:
         """Count a call as in flight, or raise if it may not be sent."""
-        call = call or Outgoing()
         # On an event loop a callback must not wait: it would hold a thread that the calls in flight need to end.
         may_wait = may_wait or async_caller.get() is None
         with self._lock:

@@ -13,6 +13,8 @@ from langchain_core.outputs import LLMResult
 from langchain_adareason.models.faults import Fault, WithheldReplyError, classify, require_finished
 from langchain_adareason.models.gate import gated_call, note_failure
 from langchain_adareason.models.messages import was_cut_off
+from langchain_adareason.models.prices import PricedModel
+from langchain_adareason.models.reserve import Outgoing
 from langchain_adareason.models.scope import CallScope, billed, describing, request_digest
 
 STAND_IN = "adareason:stand_in"
@@ -47,10 +49,12 @@ class Meter(BaseCallbackHandler):
         scope.requests.add(request_digest("program", describing(arguments), messages[0]))
         scope.end_any_rehearsal()
         scope.check_not_looping()
+        own, paid_for = (serialized or {}).get("kwargs", {}), billed(messages[0], arguments)
+        model = PricedModel.of_client(traced, own.get("openai_api_base"))
         with scope.watching():
-            scope.gate.admit(str(run_id))
-        self._open[run_id] = billed(messages[0], arguments)
-        self._max_retries[run_id] = (serialized or {}).get("kwargs", {}).get("max_retries")
+            scope.gate.admit(str(run_id), Outgoing("program", paid_for, model))
+        self._open[run_id] = paid_for
+        self._max_retries[run_id] = own.get("max_retries")
 
     def on_llm_start(self, serialized: Any, prompts: list[str], *, run_id: UUID, **given: Any) -> None:
         self.on_chat_model_start(serialized, [[HumanMessage(prompts[0])]], run_id=run_id, **given)

@@ -21,9 +21,9 @@ _PATIENCE = 120.0
 class Outgoing:
     """A call that is about to be sent."""
 
-    role: str = "program"
-    messages: Sequence[BaseMessage] = ()
-    model: PricedModel = field(default_factory=PricedModel)
+    role: str
+    messages: Sequence[BaseMessage]
+    model: PricedModel
 
     @property
     def kind(self) -> str:

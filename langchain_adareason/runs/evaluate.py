@@ -59,7 +59,8 @@ def evaluate_learned(
         raise UsageError('`methods` must name at least one Runnable, as in {"before": chain}.')
     programs = {name: Program.named(name, method, options.get("inputs")) for name, method in methods.items()}
     given, budget = as_examples(examples), options.get("budget")
-    checked_budget(budget)
+    if budget is not None:
+        budget = checked_budget(budget).for_model(next(iter(programs.values())).model)
     for program in () if options.get("inputs") else programs.values():
         program.check_columns(given)
     # Stratified, so that a run that the budget cuts short still covers every task.

@@ -135,11 +135,10 @@ class Player:
     def _by_totals(self, spend: Spend) -> Spend:
         """At today's prices, where all of a trial's calls have the same."""
         budget = self.gate.budget
-        if not (budget and budget.prices) or budget.prices_by_model:
+        is_mixed = spend.listed_calls or spend.cached_tokens or spend.cache_writes
+        if not (budget and budget.prices) or budget.prices_by_model or is_mixed:
             return spend
-        tokens = Tokens(
-            spend.input_tokens, spend.output_tokens, spend.cached_tokens, reasoning=spend.reasoning_tokens
-        )
+        tokens = Tokens(spend.input_tokens, spend.output_tokens, reasoning=spend.reasoning_tokens)
         return Spend(dollars=budget.prices.of(tokens))
 
     def _run(self, scope: TrialScope) -> tuple[Fact, Trajectory]:

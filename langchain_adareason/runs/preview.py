@@ -5,10 +5,8 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Self
 
-from langchain_core.messages import HumanMessage
-from langchain_core.messages.utils import count_tokens_approximately
-
 from langchain_adareason.errors import BudgetExceededError
+from langchain_adareason.models.length import approximate_tokens
 from langchain_adareason.models.request import Request
 from langchain_adareason.runs.session import dry_session
 from langchain_adareason.runs.task import Task
@@ -34,12 +32,12 @@ class Preview:
             requests = dry_session(task).first_requests(examples, may_skip=True)
             return cls.seen(list(requests.values()))
         except BudgetExceededError:
-            tokens = fmean(count_tokens_approximately([HumanMessage(example.text)]) for example in examples)
+            tokens = fmean(approximate_tokens(example.conversation) for example in examples)
             return cls(tokens, calls_ahead=True)
 
     @classmethod
     def seen(cls, requests: Sequence[Request]) -> Self:
-        return cls(fmean(count_tokens_approximately(r.messages) + text_tokens(r.schemas) for r in requests))
+        return cls(fmean(approximate_tokens(r.messages) + text_tokens(r.schemas) for r in requests))
 
 
 def text_tokens(text: str) -> float:

@@ -66,6 +66,8 @@ class Program:
     """Names it in the journal. Programs with one id are told apart by the requests that they send."""
     placed: Collection[str] = ()
     """The variables that reach the model through an instruction, and not through the input."""
+    model: AnyRunnable | None = None
+    """The one that a budget's `prices` are for."""
 
     @classmethod
     def around(
@@ -80,13 +82,15 @@ class Program:
         """The program that `factory` builds, with edits applied where it calls `model`."""
         require_chat_model(model)
         runnable = build_program(factory, _StandIn(model=model, models=models, verifier=verifier))
-        return cls(runnable, inputs or infer_inputs(runnable, placed), digest(model_identity(model)), placed)
+        inputs = inputs or infer_inputs(runnable, placed)
+        return cls(runnable, inputs, digest(model_identity(model)), placed, model)
 
     @classmethod
     def named(cls, name: str, method: Any, inputs: Inputs | None = None) -> Self:
         """A finished chain, which is run as it is."""
         runnable = as_runnable(method, f"The method {name!r}")
-        return cls(runnable, inputs or infer_inputs(runnable), digest([name, *outline(runnable)]))
+        last = next(iter(Parts.of(runnable).of_type(BaseChatModel)), None)  # type: ignore[type-abstract]
+        return cls(runnable, inputs or infer_inputs(runnable), digest([name, *outline(runnable)]), model=last)
 
     def check_columns(self, examples: Sequence[Example]) -> None:
         """Say so if the inferred inputs leave out a history, a picture or a column that the questions may need."""

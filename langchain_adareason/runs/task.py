@@ -52,7 +52,8 @@ class Task:
         if not isinstance(margin, SupportsFloat) or not 0 <= float(margin) < 1:
             raise UsageError(f"`margin` is a share of accuracy, such as 0.05 for 5 points, not {margin!r}.")
         checked_redact(options.get("redact", True))
-        options = {**options, "seed": seed, "margin": margin, "budget": checked_budget(options.get("budget"))}
+        budget = checked_budget(options.get("budget")).for_model(program.model)
+        options = {**options, "seed": seed, "margin": margin, "budget": budget}
         given, tests = as_examples(examples, may_lack_answers=not is_labelled), options.get("test_examples")
         tests = [] if tests is None else as_examples(tests, "test_examples")
         reward = prepare_reward(options.get("reward"), [*given, *tests] if is_labelled else tests)

@@ -7,13 +7,15 @@ import pytest
 from genai_prices import Usage, calc_price
 from langchain_core.language_models import GenericFakeChatModel
 from langchain_core.messages import AIMessage, HumanMessage
+from langchain_core.output_parsers import StrOutputParser
 from langchain_core.runnables import RunnableLambda
 from langchain_openai import ChatOpenAI
 
-from langchain_adareason import Budget, Example, Prices, estimate_tuning, evaluate
+from langchain_adareason import Budget, Example, Prices, estimate_tuning, evaluate, tune
 from langchain_adareason.rewards import JudgeReward
 from tests.support.providers import ProviderServer
 from tests.support.server import Raw, completion
+from tests.support.world import WordEmbeddings, topic_examples
 
 QUESTION = [Example(question="What is 2 + 2?", answer="4")]
 OWN = Prices(input=10, output=100, cache_read=1, cache_creation=20, reasoning=50)
@@ -198,3 +200,32 @@ def test_pictures_and_files_are_estimated_by_what_they_show(block, tokens):
     model = GenericFakeChatModel(messages=iter(["4"]))
     program = RunnableLambda(lambda _: [HumanMessage([{"type": "text", "text": "Look."}, block])]) | model
     assert tokens < evaluate({"m": program}, QUESTION).spend.input_tokens < tokens + 20
+
+
+def test_a_file_is_estimated_by_its_pages_before_a_run_too():
+    file = {"type": "file", "base64": PAGES, "mime_type": "application/pdf"}
+
+    def program(llm):
+        return RunnableLambda(lambda _: [HumanMessage([{"type": "text", "text": "Look."}, file])]) | llm
+
+    with ProviderServer() as server:
+        found = estimate_tuning(server.openai(), QUESTION, program=program, change="prompt")
+    assert 6000 < found.input_tokens / found.calls < 6100
+
+
+def test_prices_belong_to_the_runs_own_model_in_any_role_and_to_no_other_that_the_program_holds():
+    budget = Budget(calls=100, prices=Prices(input=0, output=0))
+    with ProviderServer(lambda body: "Verdict: correct") as server:
+        own, held = server.openai("gpt-4o-mini"), server.openai("gpt-4o")
+        methods = {"own": own, "both": held | StrOutputParser() | own}
+        [row] = evaluate(methods, QUESTION, reward=JudgeReward(own), budget=budget).rows
+        run = tune(
+            own,
+            topic_examples(12),
+            program=lambda llm: held | StrOutputParser() | llm,
+            budget=budget,
+            embeddings=WordEmbeddings(),
+        )
+    assert row.outcomes["own"].spend.dollars == row.outcomes["own"].grading.dollars == 0
+    assert row.outcomes["both"].spend.listed_calls == 1
+    assert 0 < run.report.spend.listed_calls < run.report.spend.calls

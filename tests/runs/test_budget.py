@@ -10,7 +10,7 @@ import pytest
 from langchain_core.runnables import RunnableLambda
 from langgraph.store.sqlite import SqliteStore
 
-from langchain_adareason import Budget, Prices, evaluate, tune
+from langchain_adareason import Budget, Prices, aevaluate, evaluate, tune
 from langchain_adareason.baselines import cot, self_consistency
 from langchain_adareason.errors import RunStoppedError
 from langchain_adareason.rewards import JudgeReward
@@ -39,6 +39,14 @@ def test_they_count_against_a_cap_on_dollars_or_tokens_too_which_is_used_up_but_
     spend = evaluate({"m": wrap(model)}, topic_examples(20), budget=budget, max_concurrency=8).spend
     assert len(model.calls) == 5
     assert spend.tokens == spend.dollars <= 1700
+
+
+async def test_on_an_event_loop_too_a_plain_chains_calls_in_flight_count_against_a_cap_on_dollars():
+    model = FunctionModel(reply=lambda *_: time.sleep(0.1) or "word " * 150)
+    spend = (
+        await aevaluate({"m": model}, topic_examples(20), budget=Budget(dollars=700, prices=DOLLAR_A_TOKEN))
+    ).spend
+    assert 0 < spend.dollars <= 700
 
 
 def test_far_from_the_cap_calls_still_go_side_by_side():
