@@ -95,7 +95,7 @@ def evaluate(
     reward = prepare_reward(grader, examples)
     # Every mistake must show before learning is paid for.
     tools: Any = options.tools()
-    task = Task(program, [], examples, reward, {**tools, "budget": budget})
+    task = Task(program, [], examples, reward, tools | {"budget": budget})
     Preview.of(task, 1)
     models: dict[str, AnyRunnable] = {
         name: serving(each, chat, models=routed) for name, each in saved.items()
@@ -105,7 +105,7 @@ def evaluate(
         for name in names
         if name not in {*PAYING, *saved}
     }
-    shared: GradingOptions = {**tools, "reward": grader, "max_concurrency": options.max_concurrency}
+    shared: GradingOptions = tools | {"reward": grader, "max_concurrency": options.max_concurrency}
     arguments = {**shared, "program": factory, "seed": options.seed, "redact": not options.no_redact}
     paying = [name for name in names if name in PAYING]
     learning = Learning(paying, train_calls, chat, training, budget, folder, arguments)

@@ -60,7 +60,14 @@ class Request:
     def schemas(self) -> str:
         """The tools or the output's schema, which are paid for as input."""
         kwargs = self._all_kwargs()
-        offered = kwargs.get("tools") or (kwargs.get("ls_structured_output_format") or {}).get("schema")
+        structured = kwargs.get("ls_structured_output_format")
+        offered = kwargs.get("tools") or (structured or {}).get("schema")
+        if (
+            not structured
+            and isinstance(native := kwargs.get("response_format"), dict)
+            and "json_schema" in native
+        ):
+            offered = [*(offered or ()), native]
         return json.dumps(offered, default=str) if offered else ""
 
     def call(

@@ -74,14 +74,14 @@ class Wording(Value):
     def change_in(self, asked: Asked) -> str:
         """The part of `asked` that differs, in words. Empty if none does."""
         always, ever = self.schemas or ((), ())
-        parts = {
-            "system message": lambda: _fits(self.system, asked.system),
-            "wording around the question": lambda: _fits(self.human, asked.message),
-            "opening turns": lambda: tuple(map(digest, asked.history[: len(self.turns)])) == self.turns,
-            "files": lambda: not self.media or set(self.media) <= set(map(digest, asked.media)),
-            "tools or schema": lambda: not self.schemas or set(always) <= _offered(asked.schema) <= set(ever),
+        holds = {
+            "system message": _fits(self.system, asked.system),
+            "wording around the question": _fits(self.human, asked.message),
+            "opening turns": tuple(map(digest, asked.history[: len(self.turns)])) == self.turns,
+            "files": not self.media or set(self.media) <= set(map(digest, asked.media)),
+            "tools or schema": not self.schemas or set(always) <= _offered(asked.schema) <= set(ever),
         }
-        return next((name for name, holds in parts.items() if not holds()), "")
+        return next((name for name, is_same in holds.items() if not is_same), "")
 
 
 def fixed_text(*pieces: str) -> FixedText:
@@ -187,7 +187,7 @@ def _properties(node: dict[str, Any]) -> list[str]:
 
 
 def _description(entry: dict[str, Any]) -> str:
-    return _squeezed(str(entry.get("description") or ""))
+    return _squeezed(str(entry.get("description") or entry.get("schema", {}).get("description") or ""))
 
 
 def _fields(node: Any, field: str = "") -> Iterator[str]:

@@ -8,6 +8,7 @@ import numpy as np
 from langchain_core.messages import SystemMessage
 
 from langchain_adareason.adv_cot.rules import Failure, ask_for_rules, read_rules
+from langchain_adareason.errors import BudgetExceededError
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.models.messages import system_text
 from langchain_adareason.policy.features.pool import Vectors
@@ -183,7 +184,12 @@ class Mender:
             redact=callable(self._setup.redact) and self._setup.redact,
             keep=keep,
         )
-        [written] = self._bench.session.ask({"proposer": plan})
+        try:
+            [written] = self._bench.session.ask({"proposer": plan})
+        except BudgetExceededError:
+            if self._bench.session.gate.is_closed:
+                raise
+            return []  # The cap may not bear a dear proposer, and still bear other changes.
         if written is None:
             self.rejected += 1
             self._bench.spent += Spend(calls=1)

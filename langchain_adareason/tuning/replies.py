@@ -82,7 +82,7 @@ class Replies:
         if (proof := self._proofs.get(self._proof_key(row))) is None:
             return None if form.tools else reply  # Its form passed on other examples.
         if form.tools:
-            return (exchange := self._if_flawless(proof)) and exchange.turns
+            return exchange.turns if (exchange := self._if_flawless(proof)) else None
         return (
             reply
             if proof.is_good or (proof.outcome.score >= RIGHT and not self._is_bettered(row, proof))

@@ -1,16 +1,30 @@
 """A policy applies to the prompt that it was made for, and to no other."""
 
+import json
 import warnings
 from functools import cache
 from typing import Literal
 
 import pytest
 from langchain.agents import create_agent
-from langchain_core.messages import AIMessage
+from langchain.agents.structured_output import ProviderStrategy, ToolStrategy
+from langchain_core.messages import AIMessage, convert_to_messages
 from pydantic import Field, create_model
 
-from langchain_adareason import AdaReasoner, Policy
-from tests.support.shop import SHAPES, TOOLS, WISHES, Shape, ToolModel, calls, prompt, question, wish_of
+from langchain_adareason import AdaReasoner, AdaReasonerMiddleware, Policy
+from tests.support.server import tool_call
+from tests.support.shop import (
+    SHAPES,
+    TOOLS,
+    WISHES,
+    Shape,
+    ToolModel,
+    calls,
+    orders_in,
+    prompt,
+    question,
+    wish_of,
+)
 from tests.support.world import WordEmbeddings
 
 pytestmark = pytest.mark.filterwarnings("ignore:The model is not sent")
@@ -131,3 +145,25 @@ def test_an_agent_that_lost_a_tool_goes_out_untouched():
 
     assert is_edited(policy, agent(TOOLS[::-1]), given)
     assert not is_edited(policy, agent(TOOLS[:2]), given)
+
+
+@pytest.mark.parametrize("strategy", [ProviderStrategy, ToolStrategy, lambda schema: schema])
+def test_an_agents_schema_is_known_to_the_middleware_however_the_provider_takes_it(server, strategy):
+    def respond(body):
+        *others, order = orders_in(convert_to_messages(body["messages"]))
+        wish = wish_of(order if others else order + 1)
+        return json.dumps({"wish": wish}) if "response_format" in body else tool_call("Wish", wish=wish)
+
+    def agent(llm, schema=None, **more):
+        return create_agent(llm, response_format=strategy(schema or wish_schema()), **more)
+
+    server.respond, model = respond, server.openai("gpt-4o-mini")
+    policy = Shape(agent, TEXT.example, None).tuned(model).policy
+    given = {"messages": [question(902)]}
+    assert (
+        agent(model, middleware=[AdaReasonerMiddleware(policy)]).invoke(given)["structured_response"].wish
+        == "refund"
+    )
+    with pytest.warns(UserWarning, match="in its tools or schema"):
+        agent(model, wish_schema(about="Any."), middleware=[AdaReasonerMiddleware(policy)]).invoke(given)
+    assert len(server.requests[-1]["messages"]) == 1

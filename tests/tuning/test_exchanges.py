@@ -21,6 +21,7 @@ from tests.support.shop import (
     Shape,
     ToolModel,
     Triage,
+    calls,
     orders_in,
     prompt,
     question,
@@ -76,7 +77,7 @@ def test_a_rating_is_shown_with_reasoning_that_was_written_for_it():
     def lenient(output, example):
         return 1 - abs(output.score - int(example.answer)) / 100
 
-    shown = stored_in(SHAPES["rating"].tuned(reward=lenient).learned)
+    shown = stored_in(SHAPES["rating"].tuned(reward=lenient, cost_weight=0).learned)
     assert len(shown) == 30
     for turns in shown:
         score = 1 + orders_in(turns)[-1] % 3
@@ -157,12 +158,15 @@ def test_arguments_are_shown_in_the_order_of_their_schema():
     def swap(order: int, reason: str) -> str:
         """Send another."""
 
+    def say(order, wish, _):
+        return calls(("swap", {"order": order * (wish == wish_of(order)), "reason": "-"}))
+
     def example(order):
         return Example(
             question=question(order), tool_calls=[{"name": "swap", "args": {"reason": "-", "order": order}}]
         )
 
-    shape = Shape(lambda llm: prompt() | llm.bind_tools([swap]), example, lambda *_: "No.")
+    shape = Shape(lambda llm: prompt() | llm.bind_tools([swap]), example, say)
     assert {tuple(turns[1].tool_calls[0]["args"]) for turns in stored_in(shape.tuned().learned)} == {
         ("order", "reason")
     }

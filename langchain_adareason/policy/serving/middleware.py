@@ -6,7 +6,6 @@ from copy import copy
 from dataclasses import replace
 from typing import Any
 
-from langchain.agents.factory import _supports_provider_strategy
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
 from langchain.agents.structured_output import AutoStrategy, OutputToolBinding, ProviderStrategy, ToolStrategy
 from langchain_core.language_models import BaseChatModel
@@ -143,7 +142,7 @@ def _offered(request: ModelRequest[Any]) -> dict[str, Any]:
     options: dict[str, Any] = {"tool_choice": request.tool_choice}
     if strategy is not None and not isinstance(strategy, ProviderStrategy | ToolStrategy):
         schema = strategy.schema if isinstance(strategy, AutoStrategy) else strategy
-        is_native = _supports_provider_strategy(request.model, tools=request.tools)
+        is_native = (request.model.profile or {}).get("structured_output")
         strategy = ProviderStrategy(schema) if is_native else ToolStrategy(schema)
     if isinstance(strategy, ProviderStrategy):
         options = strategy.to_model_kwargs()

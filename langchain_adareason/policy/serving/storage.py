@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Final, Literal
 
 import numpy as np
 from filelock import FileLock
@@ -36,7 +36,7 @@ from langchain_adareason.policy.serving.tuned import Recipe, Redaction, Tuned, T
 from langchain_adareason.prompting.route import Route
 from langchain_adareason.tasks.forms import AnswerForm
 
-FORMAT = 3
+FORMAT: Final = 3
 """Only a tuned policy needs it. Any other is written as format 1, which earlier releases open too."""
 _WEIGHTS = r"^weights-[0-9a-f]{16}\.safetensors$"
 _MANIFEST = "policy.json"

@@ -60,7 +60,7 @@ class Audition:
         self.may_cascade = (
             self._asks_once
             and all(each.outcome.spend.calls == 1 for each in looked)
-            and not self._setup.options.get("allow_tools")
+            and not any(x.asked.has_tools for each in looked for x in each.exchanges)
         )
 
     def begin(self) -> None:
