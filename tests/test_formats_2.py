@@ -103,7 +103,7 @@ def test_a_finished_run_makes_no_call_and_gives_the_same_result(name, rows, unpa
 
 @pytest.mark.parametrize("name", RUNS)
 def test_a_stopped_run_pays_for_the_rest_alone(name, unpack, server, tmp_path):
-    """A later search may choose otherwise from there on, so what it asks next is free."""
+    """A later `tune` may choose otherwise from there on, so what it asks next is free."""
     record, user = unpack(name), User(server, tmp_path / "stopped")
     by_digest = {digest(body): body for body in record["requests"]}
     paid = counted(by_digest[each] for each in record["paid_before_the_stop"])
@@ -111,7 +111,10 @@ def test_a_stopped_run_pays_for_the_rest_alone(name, unpack, server, tmp_path):
     unpaid = counted(record["requests"]) - paid
     assert not (counted(server.requests) - unpaid) & paid
     assert paid.total() + len(server.requests) == result["spend"]["calls"] <= RUNS[name].cap
-    assert result.get("verdict") == record["result"].get("verdict")
+    if "serves" in result:
+        assert result["verdict"] in {record["result"]["verdict"], "no_evidence"}
+    else:
+        assert result == record["result"]
 
     server.requests.clear()
     assert RUNS[name].run(user) == result
