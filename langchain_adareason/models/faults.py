@@ -27,11 +27,7 @@ _GEMINI_DELAY = re.compile(r"retryDelay\W+(\d+(?:\.\d+)?)s")
 _NUMBER = re.compile(r"\d+(\.\d+)?")
 # By name, so that no provider's package has to be imported.
 _NETWORK_ERROR = re.compile(r"Timeout|Connection|TransportError|ProtocolError|ChunkedEncoding")
-_REJECTED_ERRORS = (
-    exceptions.ContextOverflowError,
-    exceptions.ModelRefusalError,
-    exceptions.ModelInvalidRequestError,
-)
+_REJECTED_ERROR = re.compile(r"ContextOverflow|ModelRefusal|ModelInvalidRequest|ContentFilterFinishReason")
 
 
 class Fault(Enum):
@@ -100,7 +96,7 @@ def _by_class(error: BaseException) -> Fault | None:
     if isinstance(error, WithheldReplyError):
         return error.fault
     names = " ".join(kind.__name__ for kind in type(error).__mro__)
-    if isinstance(error, _REJECTED_ERRORS) or "ContentFilterFinishReason" in names:
+    if _REJECTED_ERROR.search(names):
         return Fault.REJECTED
     invalid_reply = isinstance(error, ValidationError) and not is_bad_argument(error)
     if invalid_reply or isinstance(error, exceptions.OutputParserException) or "LengthFinishReason" in names:

@@ -227,7 +227,9 @@ class ChatModelWrapper(BaseChatModel, Delegating):
 
     def _can_stream(self, kwargs: dict[str, Any]) -> bool:
         # A run journals whole replies.
-        return current_scope.get() is None and not self._streaming_disabled(**kwargs)
+        return current_scope.get() is None and self._should_stream(
+            async_api=False, **{"stream": True, **kwargs}
+        )
 
     def _resolve_model_profile(self) -> ModelProfile | None:
         return getattr(bare_model(self.model), "profile", None)

@@ -147,12 +147,13 @@ def _emails(text: str) -> Iterator[Found]:
 
 def _ips(text: str) -> Iterator[Found]:
     for word in re.finditer(r"(?<![\w.])(?:\d+(?:\.\d+){3}(?!\.?\w)|[\da-fA-F]{4}:[\da-fA-F:]{2,34})", text):
-        from langchain.agents.middleware.pii import detect_ip
-
-        if detect_ip(word[0]) and not _is_ordinary(text, word.start()):
+        try:
             address = ipaddress.ip_address(word[0])
-            if not (address.is_loopback or address.is_unspecified or word[0].startswith("255.")):
-                yield Found("ip", *word.span())
+        except ValueError:
+            continue
+        is_nobodys = address.is_loopback or address.is_unspecified or word[0].startswith("255.")
+        if not (is_nobodys or _is_ordinary(text, word.start())):
+            yield Found("ip", *word.span())
 
 
 def _numbers(text: str) -> Iterator[Found]:

@@ -237,7 +237,7 @@ def test_the_cost_is_said_before_the_first_call(adareason, server):
     server.respond = lambda body: error(401, "Incorrect API key")
     said = adareason(*TUNE, "--system", SYSTEM, "--prices", "1", "2", code=1)
     assert re.search(
-        r"Tuning on ChatOpenAI:test-model takes up to 120 calls, .* about \$0\.\d+\.\nError", said
+        r"Tuning on ChatOpenAI:test-model takes up to 120 calls, .* about \$0\.\d+\.\n+Error", said
     )
 
 
