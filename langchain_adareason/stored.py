@@ -1,6 +1,7 @@
 """Saving and opening what users keep: policies, prompts, action spaces and reports."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -42,4 +43,4 @@ def check_format(data: Any, newest: int) -> None:
 
 def whole_characters(text: str) -> str:
     """Text that was cut inside an emoji holds half of it, which no file or request can take."""
-    return text.encode(errors="replace").decode()
+    return re.sub(r"[\ud800-\udfff]", "?", text)

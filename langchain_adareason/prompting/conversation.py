@@ -72,7 +72,7 @@ def edited(
         shown += each.examples
         sent = digest([sent, [message.text for message in messages[len(asked) - 1 :]]])
         is_untouched &= messages == asked
-        is_as_before = turn.record.get("sent", sent) == sent if turn.was_edited else is_untouched
+        is_as_before = turn.record.get("sent") == sent if turn.record else turn.was_edited or is_untouched
         messages += turn.rest if is_as_before else map(_unsigned, turn.rest)
     return opening.with_opening(messages), {_key(request.model): {"of": turns[-1].name, "sent": sent}}
 

@@ -13,6 +13,7 @@ from langchain_adareason.prompting.shown import Shown, Value, history_of
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.reading.words import terms
 
+_LONG_VALUE = 200
 _MOST_BRANCHES = 6
 _REQUESTS_A_BRANCH = 3
 _NEARLY_ALWAYS = 0.8
@@ -125,7 +126,7 @@ class Sighting(NamedTuple):
         )
         for value in values:
             if len(value) >= SHORTEST_VALUE:
-                text = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", "\n", text)
+                text = "\n".join(split_at(value, text))
         return fixed_sentences(text)
 
     @property
@@ -149,6 +150,13 @@ def find_sites(sightings: Sequence[Sighting]) -> list[Site]:
 def sentences(text: str) -> list[str]:
     """Lines, sentences and headings, which join up to `text` again."""
     return [piece for piece in re.split(r"(?<=[.?!:])(?=\s)|(?=\n)|(?<=[\u3002\uff01\uff1f])", text) if piece]
+
+
+def split_at(value: str, text: str) -> list[str]:
+    """The parts of `text` around `value`, where that is not inside a word."""
+    if len(value) > _LONG_VALUE:  # Compiled as a pattern, a context takes megabytes.
+        return text.split(value)
+    return re.split(rf"(?<!\w){re.escape(value)}(?!\w)", text)
 
 
 def fixed_sentences(text: str) -> list[str]:

@@ -11,7 +11,7 @@ from typing import Any
 from pydantic import Field, model_validator
 
 from langchain_adareason.prompting.shown import Shown, ToolUse, Value
-from langchain_adareason.prompting.sites import Asked, Sighting
+from langchain_adareason.prompting.sites import Asked, Sighting, split_at
 from langchain_adareason.prompting.template import QUESTION, placeholders, quoted
 from langchain_adareason.prompting.wording import tools_in
 from langchain_adareason.tasks.example import Example, ToolCall
@@ -161,10 +161,8 @@ def template_of(sightings: Sequence[Sighting]) -> str | None:
     """The template that makes each of these messages from its example alone, if there is one."""
     for example, asked, _ in sightings[:3]:
         values = {quoted(str(value)): name for name, value in _values(example).items() if name.isidentifier()}
-        pattern = "|".join(
-            rf"(?<!\w){re.escape(text)}(?!\w)" for text in sorted(values, key=len, reverse=True) if text
-        )
-        template = re.sub(pattern, lambda found: f"{{{values[found[0]]}}}", quoted(asked.message))  # noqa: B023
+        longest_first = [(text, values[text]) for text in sorted(values, key=len, reverse=True) if text]
+        template = _with_placeholders(quoted(asked.message), longest_first)
         if all(rendered(template, each.example) == each.asked.message for each in sightings):
             return template
     return None
@@ -203,3 +201,10 @@ def _parsed(text: str) -> Any:
     with suppress(ValueError, RecursionError):
         return json.loads(text)
     return text
+
+
+def _with_placeholders(message: str, values: Sequence[tuple[str, str]]) -> str:
+    if not values:
+        return message
+    (text, name), *rest = values
+    return f"{{{name}}}".join(_with_placeholders(part, rest) for part in split_at(text, message))

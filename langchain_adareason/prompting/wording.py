@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from langchain_adareason.digest import digest
 from langchain_adareason.prompting.shown import Value, history_of
-from langchain_adareason.prompting.sites import SHORTEST_VALUE, Asked, Sighting, sentences
+from langchain_adareason.prompting.sites import SHORTEST_VALUE, Asked, Sighting, sentences, split_at
 from langchain_adareason.tasks.reading.words import terms
 
 FixedText = tuple[str, ...]
@@ -133,7 +133,7 @@ def _fixed_text(texts: Sequence[str], values: Sequence[Sequence[str]]) -> FixedT
 
 
 def _without(value: str, text: str) -> str:
-    return re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", _GAP, text) if value in text else text
+    return _GAP.join(split_at(value, text)) if value in text else text
 
 
 def _fits(fixed: FixedText, text: str) -> bool:

@@ -37,6 +37,7 @@ class Pair(BaseModel):
 
     @classmethod
     def on(cls, example: Example, before: Outcome, after: Outcome) -> Self:
+        before, after = (each.model_copy(update={"exchange": None}) for each in (before, after))
         return cls(question=example.text, reference=example.answer_text, before=before, after=after)
 
     @property

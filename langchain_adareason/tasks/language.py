@@ -6,10 +6,9 @@ from typing import Any
 
 _READ = 1000
 """Characters that are enough to tell."""
-_ENGLISH = {"en", "pcm", "zxx"}
-"""Short English is often taken for Nigerian Pidgin, and code or numbers for no language at all."""
-_LIKELY = 0.2
-_TIMES_LIKELIER = 10
+_LIKELY = 0.5
+_TIMES_LIKELIER = 10_000
+"""The identifier is too sure of itself, above all on lists of names and codes."""
 _MOST_SAMPLED = 100
 
 
@@ -36,11 +35,11 @@ def _is_clear(likelihood: float, other: float) -> bool:
 def _likelihoods(text: str) -> tuple[float, float]:
     """Of English, and of the likeliest other language."""
     ranked = dict(_identifier().rank(text[:_READ]))
-    return sum(ranked.pop(code, 0.0) for code in _ENGLISH), max(ranked.values())
+    return float(ranked.pop("en")), float(max(ranked.values()))
 
 
 @cache
 def _identifier() -> Any:
     from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
-    return LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+    return LanguageIdentifier.from_pickled_model(MODEL_FILE, norm_probs=True)

@@ -11,6 +11,7 @@ from langchain_core.embeddings import Embeddings
 from langchain_adareason.digest import digest
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.policy.features.pool import Vectors, directions
+from langchain_adareason.policy.run_embedder import Retried
 from langchain_adareason.policy.serving.tuned import Tuned
 from langchain_adareason.prompting.edit import Edit
 from langchain_adareason.prompting.sites import Asked
@@ -62,7 +63,8 @@ class Bench:
 
     def embed(self, texts: Sequence[str]) -> Vectors:
         if new := [text for text in dict.fromkeys(texts) if text not in self._directions]:
-            self._directions.update(zip(new, directions(self._embeddings, new), strict=True))
+            retried = Retried(self._embeddings, self.session.gate)
+            self._directions.update(zip(new, directions(retried, new), strict=True))
         return np.array([self._directions[text] for text in texts])
 
     def trial(self, tuned: Tuned, example: Example) -> Trial:
@@ -84,7 +86,9 @@ class Bench:
         trials = {row: self.trial(tuned, self.questions[row]) for row in rows}
         new = {row: trial for row, trial in trials.items() if trial.key not in self._played}
         for (row, trial), outcome in zip(new.items(), self.session.play(list(new.values())), strict=True):
-            self._played[trial.key] = episode = Episode(outcome, self.session.exchanges(trial))
+            self._played[trial.key] = episode = Episode(
+                self.session.recorded(trial) or outcome, self.session.exchanges(trial)
+            )
             self.episodes[row].append(episode)
             self.spent += outcome.spend + outcome.grading
         return {row: self._played[trial.key] for row, trial in trials.items()}

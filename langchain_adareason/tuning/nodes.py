@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from langchain_core.messages import SystemMessage
@@ -14,6 +14,7 @@ from langchain_adareason.errors import UsageError
 from langchain_adareason.models.names import named_model
 from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.policy.result import save_result
+from langchain_adareason.policy.run_embedder import with_embedder
 from langchain_adareason.runs.graphs.folder import Folder
 from langchain_adareason.runs.graphs.steps import (
     GraphRuns,
@@ -115,7 +116,12 @@ class Nodes:
         else:
             journal = self.runs.journal()
             setup = self._setup(recorded_input(journal, run_id))
-            run = Run(setup, resumed_session(setup.task, journal, run_id, setup.identities[0]))
+            thread = journal.section(run_id).get("thread")
+            identities, embeddings = with_embedder(
+                setup.identities, setup.embeddings, setup.task, journal, thread
+            )
+            session = resumed_session(setup.task, journal, run_id, identities[0])
+            run = Run(replace(setup, embeddings=embeddings), session)
         yield run
         self.runs.keep_open(run_id, run)
 

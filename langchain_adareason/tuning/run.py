@@ -1,6 +1,7 @@
 """One run of `tune`, which the function takes at once and the graph a stage at a time."""
 
 import warnings
+from dataclasses import replace
 from typing import Self
 
 from threadpoolctl import threadpool_limits
@@ -8,6 +9,7 @@ from threadpoolctl import threadpool_limits
 from langchain_adareason.errors import RunStoppedError
 from langchain_adareason.models.introspect import model_label
 from langchain_adareason.policy.result import PolicyRun, StoredRun, result_key, stopped_with
+from langchain_adareason.policy.run_embedder import with_embedder
 from langchain_adareason.policy.serving.policy import Policy
 from langchain_adareason.runs.journal import Journal
 from langchain_adareason.runs.session import Session
@@ -33,7 +35,11 @@ class Run:
     @classmethod
     def find(cls, setup: Setup, journal: Journal, thread: str = "run") -> Self:
         """An earlier run of this `setup` whose trials still hold, or else a new one."""
-        return cls(setup, Session.find(setup.task, journal, setup.identities, thread=thread))
+        identities, embeddings = with_embedder(
+            setup.identities, setup.embeddings, setup.task, journal, thread
+        )
+        session = Session.find(setup.task, journal, identities, thread=thread)
+        return cls(replace(setup, embeddings=embeddings), session)
 
     @property
     def has_result(self) -> bool:

@@ -12,7 +12,7 @@ from langchain_adareason.models.budget import Spend
 from langchain_adareason.models.introspect import model_identity
 from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.models.wrapper import require_chat_model
-from langchain_adareason.policy.features.embedding import LocalEmbeddings, embedder_name
+from langchain_adareason.policy.features.embedding import default_embeddings
 from langchain_adareason.policy.serving.policy import check_cost_weight
 from langchain_adareason.runs.options import JudgedOptions
 from langchain_adareason.runs.preview import Preview
@@ -66,8 +66,8 @@ class Setup:
         """Check everything that can be checked without a call."""
         check_keywords(options, TuningOptions)
         check_cost_weight(options.get("cost_weight") or 0)
-        change, embeddings = _change(options.get("change")), options.get("embeddings") or LocalEmbeddings()
-        if not hasattr(embeddings, "embed_documents"):
+        change, embeddings = _change(options.get("change")), options.get("embeddings")
+        if embeddings is not None and not hasattr(embeddings, "embed_documents"):
             raise UsageError(f"`embeddings` must be a LangChain Embeddings, not {type(embeddings).__name__}.")
         routes = RouteOptions.of(examples, options, change)
         program = Program.around(model, options.get("program"), options.get("inputs"), models=routes.models)
@@ -76,6 +76,7 @@ class Setup:
         if len(task.training) > MOST_EXAMPLES:
             note = f"{MOST_EXAMPLES:,} of the {len(task.training):,} examples are used."
             task = replace(task, training=task.training[:MOST_EXAMPLES], notes=[*task.notes, note])
+        embeddings = embeddings or default_embeddings(example.text for example in task.examples)
         return cls(model, proposer, options, task, routes.change, embeddings, Preview.of(task), routes)
 
     @property
@@ -94,7 +95,6 @@ class Setup:
             "reward": self.task.reward.name,
             "budget": self.task.budget_identity,
             "change": [sorted(self.change), self.options.get("change") is None],
-            "embedder": embedder_name(self.embeddings),
             "cost_weight": self.options.get("cost_weight"),
             **self.routes.identity,
         }

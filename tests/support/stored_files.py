@@ -42,6 +42,9 @@ def _exchanges(server, ask):
 
 
 def _in_order(requests):
+    """Without the limit's second name, which the release did not send."""
+    for body in requests:
+        assert body.pop("max_tokens", None) in {None, body.get("max_completion_tokens")}
     return sorted(requests, key=lambda body: json.dumps(body, sort_keys=True))
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice, pairwise
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from langchain_core.embeddings import Embeddings
@@ -38,6 +38,9 @@ _ALIKE_WITH_WORDS_ADDED = 0.8
 
 class Stored(Value):
     """An example that can be shown."""
+
+    undigested: ClassVar[dict[str, set[str]]] = {"shown": {"closing"}}
+    """It follows from the rest."""
 
     question: str
     shown: Shown

@@ -13,11 +13,12 @@ from langgraph.types import interrupt
 
 from langchain_adareason.digest import digest
 from langchain_adareason.errors import UsageError
-from langchain_adareason.runs.journal import Journal
+from langchain_adareason.runs.journal import FORMAT, Journal
 from langchain_adareason.runs.program import Trial
 from langchain_adareason.runs.session import Session
 from langchain_adareason.runs.stores import store_beside
 from langchain_adareason.runs.task import Task
+from langchain_adareason.stored import check_format
 from langchain_adareason.tasks.example import Example
 
 Graph = CompiledStateGraph[Any, Any, Any, Any]
@@ -72,6 +73,7 @@ def next_node(state: dict[str, Any]) -> str:
 
 def recorded_input(journal: Journal, run_id: str) -> dict[str, Any]:
     """What a graph's first node recorded as "run", with its `training` and `held_out` examples."""
+    check_format(journal.section(run_id).get("identity"), FORMAT)
     if (record := journal.section(run_id).get("run")) is None:
         raise UsageError("This run's journal is not in the graph's store. Resume it with the same store.")
     return {**record, **{part: [Example(**row) for row in record[part]] for part in ("training", "held_out")}}
