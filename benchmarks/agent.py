@@ -26,7 +26,7 @@ RESULT = "The request went through."
 MOST_TURNS = 3
 
 
-def tools_of(task: dict[str, Any]) -> list[StructuredTool]:
+def tools_of(task: dict[str, Any], *, loops: bool) -> list[StructuredTool]:
     """One for each signature that the task's own prompt lists."""
 
     def never(**_: str) -> str:
@@ -41,6 +41,7 @@ def tools_of(task: dict[str, Any]) -> list[StructuredTool]:
                 "properties": {each: {"type": "string"} for each in names.split(", ")},
             },
             func=never,
+            return_direct=not loops,
         )
         for name, names in re.findall(r"(?m)^(\w+)\((.*)\)$", task["system"])
     ]
@@ -59,9 +60,13 @@ def main() -> None:
     parser.add_argument("--rows", type=int, default=100)
     parser.add_argument("--calls", type=int, default=400)
     parser.add_argument("--out", type=Path, default=Path("runs/agent"), help="Resumes from this folder.")
+    parser.add_argument("--loop", action="store_true", help="The model replies again after a tool's result.")
     options = parser.parse_args()
     task = json.loads((options.data / "tasks" / "calls.json").read_bytes())
-    score, tools = runpy.run_path(str(options.data / "tools" / "graders.py"))["score"], tools_of(task)
+    score, tools = (
+        runpy.run_path(str(options.data / "tools" / "graders.py"))["score"],
+        tools_of(task, loops=options.loop),
+    )
 
     def agent(llm: Any) -> Any:
         limit = ModelCallLimitMiddleware(run_limit=MOST_TURNS)

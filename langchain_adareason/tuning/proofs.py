@@ -38,7 +38,7 @@ def scripted(
 ) -> Trial:
     """A trial in which each site gives these `replies`, or asks the model under an edit.
 
-    With `may_ask`, the model writes any turn that they lack.
+    With `may_ask`, the model writes the turn after a site's calls, and every turn of a site that has no reply.
     """
 
     def editor(asked: Asked) -> Edit | AIMessage:
@@ -46,11 +46,9 @@ def scripted(
         if isinstance(shown, Edit):
             return shown
         turns = shown.replies(f"ref{number:06}" for number in count())
-        left = [turn for turn in turns if isinstance(turn, AIMessage) and (turn.text or turn.tool_calls)][
-            asked.step :
-        ]
-        if not left:
-            return Edit() if may_ask else AIMessage("")
+        given = [turn for turn in turns if isinstance(turn, AIMessage) and (turn.text or turn.tool_calls)]
+        if not (left := given[asked.step :]):
+            return Edit() if may_ask and (not given or asked.step == len(given)) else AIMessage("")
         # OpenAI's parser for `json_schema` reads this field, and not the text.
         if asked.is_bound and isinstance(value := value_of(shown), dict):
             left[0].additional_kwargs["parsed"] = value

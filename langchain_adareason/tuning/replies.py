@@ -1,6 +1,6 @@
 """Finding a whole, right reply for each example at one site. What has none is not shown."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
 
 from langchain_adareason.prompting.edit import Edit
@@ -18,8 +18,8 @@ _TOLD = (
     "that answer without saying that it was given."
 )
 _TOLD_IN_SIGNS = "✓ {}"
-_WAVE = 8
-"""Replies are written this many at a time, until a whole wave fails."""
+_WAVE, _MOSTLY_FAILS = 8, 4
+"""Replies are written eight at a time, until fewer than one in four is right."""
 
 
 class Replies:
@@ -55,15 +55,32 @@ class Replies:
     def write(self, most_trials: int) -> None:
         """Have the model write what a reference lacks: free fields, or the last turn after its tool calls."""
         form, examples = self._site.layout.form, self._bench.examples
-        rows = [row for row in range(min(len(examples), MOST_PROBED)) if form and self._is_lacking(row, form)]
-        rows = rows[:most_trials]
-        while form and (wave := rows[:_WAVE]):
-            episodes = self._bench.try_out([self._writing(row, form) for row in wave])
-            found = {
-                row: x for row, each in zip(wave, episodes, strict=True) if (x := self._if_flawless(each))
-            }
-            self._written |= found
-            rows = rows[_WAVE:] if found else []
+        if form is None:
+            return
+        rows = [row for row in range(min(len(examples), MOST_PROBED)) if self._is_lacking(row, form)]
+        for start in range(0, min(len(rows), most_trials), _WAVE):
+            wave = rows[start : min(start + _WAVE, most_trials)]
+            if _MOSTLY_FAILS * self._keep({row: self._writing(row, form) for row in wave}) < len(wave):
+                if form.tools:
+                    self._relay([row for row in rows if row not in self._written], form)
+                return
+
+    def _relay(self, rows: Sequence[int], form: ReplyForm) -> None:
+        """A model that goes on calling tools writes no last turn, so the tools' own results stand as that."""
+        replies = {row: self._calls(row, form) for row in rows} if self._site.is_free_to_prove else {}
+        ran = self._bench.try_out([self._trial(row, reply) for row, reply in replies.items()])
+        for row, episode in zip(replies, ran, strict=True):
+            if exchange := self._if_flawless(episode):
+                said = "\n".join(call.result for call in exchange.turns.calls)
+                turns = exchange.turns.model_copy(update={"reply": said})
+                self._written[row] = exchange.model_copy(update={"turns": turns})
+
+    def _keep(self, trials: Mapping[int, Trial]) -> int:
+        """Play these by their row, and count those that end right."""
+        played = zip(trials, self._bench.try_out(list(trials.values())), strict=True)
+        found = {row: exchange for row, episode in played if (exchange := self._if_flawless(episode))}
+        self._written |= found
+        return len(found)
 
     def whole(self, row: int) -> Exchange | None:
         """An exchange of the model's own that is right as a whole, or one that was written for the reference."""
@@ -121,12 +138,13 @@ class Replies:
         played = next(each for r in chain([row], self._bench.episodes) for each, _ in self.seen(r))
         return scripted(self._bench, row, self._sites, replies_in(played, self._sites) | {self._index: reply})
 
+    def _calls(self, row: int, form: ReplyForm) -> Shown:
+        """The reference's calls alone."""
+        reply = form.reply(self._bench.examples[row], is_parallel=not self._site.loops)
+        return reply.model_copy(update={"reply": ""})
+
     def _writing(self, row: int, form: ReplyForm) -> Trial:
-        example = self._bench.examples[row]
-        reply: Shown | Edit
-        if form.tools:
-            reply = form.reply(example, is_parallel=not self._site.loops).model_copy(update={"reply": ""})
-        else:
-            told = _TOLD if self._site.layout.is_english else _TOLD_IN_SIGNS
-            reply = Edit(question=followed_by(quoted(told.format(example.answer_text))))
+        told = _TOLD if self._site.layout.is_english else _TOLD_IN_SIGNS
+        telling = Edit(question=followed_by(quoted(told.format(self._bench.examples[row].answer_text))))
+        reply = self._calls(row, form) if form.tools else telling
         return scripted(self._bench, row, self._sites, {self._index: reply}, may_ask=True)

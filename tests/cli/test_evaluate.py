@@ -31,7 +31,9 @@ def command(server, tmp_path, monkeypatch, capsys):
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
     monkeypatch.setenv("OPENAI_API_KEY", "dummy")
-    monkeypatch.setattr("langchain_adareason.baselines.clustering.LocalEmbeddings", WordEmbeddings)
+    monkeypatch.setattr(
+        "langchain_adareason.baselines.clustering.default_embeddings", lambda _: WordEmbeddings()
+    )
     write(tmp_path / "data.jsonl", topic_examples(12))
     write(tmp_path / "train.jsonl", topic_examples(13, start=11))
 

@@ -36,7 +36,7 @@ def test_a_loaded_policy_sends_what_the_saved_one_did(tmp_path, options):
     saved = trained(**options)
     saved.save(tmp_path)
     assert prompts(Policy.load(tmp_path, embeddings=WordEmbeddings())) == prompts(saved)
-    assert sorted(path.suffix for path in tmp_path.iterdir()) == [".json", ".safetensors"]
+    assert sorted(path.suffix for path in tmp_path.glob("[!.]*")) == [".json", ".safetensors"]
 
 
 def test_the_default_embedder_is_real_and_loads_by_its_name(tmp_path):
@@ -71,7 +71,7 @@ def test_another_embedder_is_an_error_and_another_model_a_warning(tmp_path, poli
 def test_saving_again_replaces_the_old_weights(tmp_path, policy):
     trained(seed=1).save(tmp_path)
     policy.save(tmp_path)
-    assert len(list(tmp_path.iterdir())) == 2
+    assert len(list(tmp_path.glob("[!.]*"))) == 2
     assert Policy.load(tmp_path).fingerprint == policy.fingerprint
 
 

@@ -68,7 +68,7 @@ def test_questions_are_told_apart_behind_a_long_context():
     chain = prompt | AdaReasoner(model=model, policy=run.policy)
     chain.batch([{"question": example.text, **example.variables} for example in with_context(UNSEEN)])
     assert fmean(opposite_needs(messages[-1].text) for messages, _ in model.calls) > 0.85
-    assert embeddings.batches[1:] == [[example.text for example in UNSEEN]]
+    assert embeddings.batches[2:] == [[example.text for example in UNSEEN]]
 
 
 @pytest.mark.parametrize(

@@ -142,6 +142,19 @@ def test_an_agent_whose_tools_change_on_the_way_keeps_its_examples():
     assert (len(first) > 2, second[:-2]) == (True, first)
 
 
+def test_an_agent_that_never_stops_calling_is_shown_how_to_stop():
+    agent = SHAPES["agent"]
+
+    def say(order, wish, messages):
+        has_seen_an_end = any(message.type == "ai" and message.text for message in messages)
+        is_over = sum(message.type == "tool" for message in messages[-6:]) == 3
+        return agent.say(order, wish, messages if has_seen_an_end or is_over else messages[:2])
+
+    run = Shape(agent.program, agent.example, say, agent.options).tuned()
+    assert (run.report.before.accuracy.value, run.report.after.accuracy.value) == (0, 1)
+    assert all(turns[-1].text == turns[-2].text != "" for turns in stored_in(run.policy))
+
+
 def test_a_correction_to_an_agent_is_a_call_of_one_of_its_tools():
     shape = SHAPES["parallel calls"]
     policy = shape.tuned().policy
