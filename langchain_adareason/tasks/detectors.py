@@ -3,11 +3,14 @@
 import ipaddress
 import re
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Literal, NamedTuple
 
 import phonenumbers
 from stdnum import iban, luhn
+
+from langchain_adareason.tasks.headings import headings
 
 Kind = Literal["key", "password", "email", "ip", "iban", "card", "phone", "account"]
 
@@ -74,19 +77,32 @@ _CUE = re.compile(
     + _BETWEEN,
     re.IGNORECASE,
 )
+_AMOUNT = re.compile(
+    r"(?i)\b(?:balance|amount|total|sum|price|cost|limit|fee|debt|interest|deposit|payment|revenue|funds|money)s?\b"
+)
+# Whose or which it is, as in "account number for the buyer:".
+_WHOSE = re.compile(
+    r"(?i)(?: (?:for|with|at|of|on|in|from|under|belonging to)(?: [a-z][\w.'&-]*){1,5}?| \([a-z ]+\)| is as follows)"
+    r"(?: is| was|\**:)[\s:*#\"'`]{1,6}$"
+)
+_UNIT = re.compile(r"(?i) ?(?:[$%]|(?:dollars?|euros?|pounds?|yen|rupees?|usd|eur|gbp|inr|jpy|points)\b)")
 _AND = re.compile(r",? (?:(?:and|or|to|into|not) )?")
 _IN_A_SUM = re.compile(r"(?:\d ?[*+=]|[$*]|\d [x/-]) ?$")
 _DIGITS = {"phone": range(7, 16), "card": range(12, 20), "account": range(6, 35)}
 _SHORTEST_PHONE = 9
+_SHORTEST_UNNAMED = 8
+_HEADING_WORDS = 5
 _LONGEST_EMAIL = 320
 _FIRST_UNSPACED_LETTER = "\u0590"
 
 
 def find(text: str) -> list[Found]:
     """The private values in the order in which they stand. Of two that overlap, the surer kind counts."""
+    unescaped = as_ascii(text.replace("\\n", "\n ").replace("\\t", "\t ").replace('\\"', '" '))
+    named = headings(unescaped, _tells) if re.search(r"\d{3}", unescaped) else {}
     text = as_ascii(text)
     taken, found = bytearray(len(text)), []
-    for detect in (_keys, _emails, _ips, _numbers):
+    for detect in (_keys, _emails, _ips, partial(_numbers, named=named)):
         for each in detect(text):
             if not any(taken[each.start : each.end]):
                 taken[each.start : each.end] = b"\1" * (each.end - each.start)
@@ -156,7 +172,7 @@ def _ips(text: str) -> Iterator[Found]:
             yield Found("ip", *word.span())
 
 
-def _numbers(text: str) -> Iterator[Found]:
+def _numbers(text: str, named: Mapping[int, str]) -> Iterator[Found]:
     for each in _IBAN.finditer(text):
         for start in _beginnings(each[1]):
             if iban.is_valid(start, check_country=False):
@@ -174,19 +190,22 @@ def _numbers(text: str) -> Iterator[Found]:
         for each in _SHAPED.finditer(text)
         if _count(each[0]) >= _SHORTEST_PHONE and not _is_ordinary(text, each.start())
     ]
-    cued = list(_cued(text))
+    cued = list(_cued(text, named))
     # A part of an account number may look like a phone number.
     yield from (each for each in cued if each.kind != "phone")
     yield from shaped + cued
 
 
-def _cued(text: str) -> Iterator[Found]:
+def _cued(text: str, named: Mapping[int, str]) -> Iterator[Found]:
     cue, end = None, 0
     for each in _NUMBER.finditer(text):
         if _count(each[0]) < _DIGITS["account"].start or DATE_OR_AMOUNT.match(each[0]):
             continue
-        is_listed = _AND.fullmatch(text, end, each.start())
-        cue, end = cue if is_listed else _cue(text, each.start()), each.end()
+        if heading := named.get(each.start() + each[0].startswith("(")):
+            cue = _CUE.search(heading)
+        elif not (cue and _AND.fullmatch(text, end, each.start())):
+            cue = _cue(text, each.start()) or _distant_cue(each)
+        end = each.end()
         for kind in ("phone", "card", "account"):
             if cue and cue[kind]:
                 # A long number is whole, and what follows it after a space is another.
@@ -198,6 +217,26 @@ def _cued(text: str) -> Iterator[Found]:
 
 def _cue(text: str, start: int) -> re.Match[str] | None:
     return _CUE.search(text, max(0, start - 48), start)
+
+
+def _distant_cue(number: re.Match[str]) -> re.Match[str] | None:
+    before = number.string[max(0, number.start() - 120) : number.start()]
+    whose = _WHOSE.search(before)
+    while whose and not _cue(before, whose.start()):
+        whose = _WHOSE.search(before, whose.start() + 1)
+    if not whose or _AMOUNT.search(whose[0]) or _UNIT.match(number.string, number.end()):
+        return None
+    clause = re.split(r"[.,;!?\n]| and ", before[: whose.start()])[-1]
+    # Without the word "number", "the balance of my account with them is" may lead to an amount.
+    is_named = re.search(r"(?i)(?:\b(?:number|no|id)|#)$", clause)
+    is_likely = _count(number[0]) >= _SHORTEST_UNNAMED and not _AMOUNT.search(clause)
+    return _cue(before, whose.start()) if is_named or is_likely else None
+
+
+def _tells(heading: str) -> bool:
+    """Whether a heading says what its numbers are. The start of a sentence is none."""
+    is_short = heading.count(" ") < _HEADING_WORDS and not heading.endswith(" is")
+    return is_short and bool(_CUE.search(heading) or _AMOUNT.search(heading))
 
 
 def _is_ordinary(text: str, start: int) -> bool:
