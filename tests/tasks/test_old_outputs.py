@@ -198,3 +198,25 @@ def test_infinity_stays_as_written(tmp_path):
         '{"question": "A", "answer": Infinity}\n{"question": "B", "answer": -Infinity}'
     )
     assert pairs(tmp_path / "a.jsonl") == [("A", "Infinity"), ("B", "-Infinity")]
+
+
+@pytest.mark.parametrize("answer", ["answer", "bot_reply"])
+@pytest.mark.parametrize(
+    "side",
+    [
+        {"rating": "thumbs_down"},
+        {"user_rating": "Thumbs Down"},
+        {"reaction": "👎🏽"},
+        {"event": "downvoted"},
+        {"extra": {"rating": "THUMBS-DOWN"}},
+    ],
+)
+def test_a_thumb_down_counts_in_any_side_column(side, answer):
+    with pytest.warns(UserWarning, match="left out 1 row marked as bad"):
+        assert pairs([flat(BAD, answer, **side), flat(GOOD, answer)], answer=answer) == [GOOD]
+
+
+def test_a_thumb_that_is_the_answer_or_the_question_is_no_verdict():
+    rows = [flat(("👎", "thumbs_down"), "reaction", trend="down", stock="no")]
+    assert pairs(rows, answer="reaction") == [("👎", "thumbs_down")]
+    assert pairs([flat(GOOD, "answer", output="Seine", rating="thumbs_down")]) == [GOOD]

@@ -17,6 +17,10 @@ _APPROVAL = (
     r"(?:user|human)?(?:score|feedback|vote|thumbs?(?:up)?)|(?:is)?(?:helpful|liked|approved|accepted)"
 )
 _CORRECT = r"(?:is)?correct(?:ness)?|pass(?:ed)?"
+_THUMB_DOWN = re.compile(
+    r":?(?:thumbs?[ _-]?down|down[ _-]?voted?|disliked?):?|:-1:|👎[\ufe0f\U0001f3fb-\U0001f3ff]?",
+    re.IGNORECASE,
+)
 _SHOWN_PLACES = 3
 
 
@@ -44,13 +48,17 @@ def untrusted(
     if is_chat or matching("completion", wanted):
         verdicts += ["weight"] + [name for name in matching("label", table.names) if table.is_boolean(name)]
     names = [name for name in matching("|".join(map(str.lower, verdicts)), table.names) if name not in wanted]
+    read = {name for each in parts.values() for name in each}
+    sides = [name for name in table.names if name not in read]
+    is_reply = is_said or not matching(f"{SAID}|answer", sides)
     faults = {}
     for place, row in rows.items():
         if not all(turn.is_trained for turn in replies[place] if turn.role == "assistant"):
             faults[place] = "whose reply has weight 0"
-        for name in names:
-            if _is_bad(row.get(name)):
-                faults[place] = f"marked as bad in column {name!r}"
+        marks = [name for name in sides if is_reply and _is_thumb_down(row.get(name))]
+        marks += [name for name in names if _is_bad(row.get(name))]
+        if marks:
+            faults[place] = f"marked as bad in column {marks[-1]!r}"
     runs = {place: record.run for place, record in table.records.items()}
     runs |= {
         place: run_marks(row, is_flat=True) for place, row in rows.items() if is_judged and place not in runs
@@ -93,6 +101,12 @@ def _scores(run: Mapping[str, Any]) -> dict[str, float]:
 
 def _is_bad(verdict: Any) -> bool:
     return bool(re.fullmatch(rf"{FAILED}|-1(?:\.0)?", str(verdict).strip(), re.IGNORECASE))
+
+
+def _is_thumb_down(cell: Any) -> bool:
+    """Unlike "no" or "down", these mean the same under any name."""
+    values = cell.values() if isinstance(cell, Mapping) else [cell]
+    return any(isinstance(each, str) and _THUMB_DOWN.fullmatch(each.strip()) for each in values)
 
 
 def left_out(faults: Mapping[str, str]) -> str:
