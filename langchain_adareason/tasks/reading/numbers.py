@@ -42,6 +42,19 @@ _CIRCUMSTANCE = re.compile(
 )
 _EQUALS = re.compile(r"(?:, which)? (?:equals|is equal to) |, which is (?=\W?\d)|≈")
 _ASIDE = re.compile(r"^\(|\b(?:note|remember|if|should|would|could|enough|tip)\b", re.IGNORECASE)
+# A clause that sets a result beside something else, unless the question asks for just that.
+_COMPARISON = re.compile(
+    r"^(?:(?:that|this|it|which)(?:'s|\u2019s| is| was| represents)\b[^,;=]*"
+    r"\b(?:than|as (?:much|many)|increase|decrease|(?:up|down) (?:from|by)|compared)"
+    r"|(?:for|by|in) (?:comparison|contrast|reference|context),? ?|(?:that|this) assumes|assuming"
+    r"|(?:previously|before that|originally),? ?)\b(?:(?! so | and )[^,;=]|,(?=\d))*+(?!=)",
+    re.IGNORECASE,
+)
+_ASKS_TO_COMPARE = re.compile(
+    r"\b(?:how (?:many|much) (?:\w+ )?(?:more|less|fewer|times|\w+er than)|by how|how much \w+er"
+    r"|(?:what|how|find)\b[^.?]{0,80}\b(?:difference|increase|decrease|change|before|previous|original|at first))",
+    re.IGNORECASE,
+)
 _NEGATED = re.compile(r"(?:\bnot|n't|sqrt|√|root of|±|\\pm|\+/-|or minus)\W*$")
 
 
@@ -89,7 +102,10 @@ def read_number(reply: Reply, question: str = "") -> Number | None:
     if lone_numbers and lone_numbers[0] and not any(lone_numbers[1:]):
         return lone_numbers[0]
     given = set(map(_number, _NUMBER.finditer(question[-_MAX_QUESTION_CHARS:])))
-    later = (claimed(each) for each in sentences(reply.remark) if not _ASIDE.search(each))
+    remarks = [each for each in sentences(reply.remark) if not _ASIDE.search(each)]
+    if not _ASKS_TO_COMPARE.search(question[-_MAX_QUESTION_CHARS:]):
+        remarks = [_COMPARISON.sub("", each) for each in remarks]
+    later = map(claimed, remarks)
     if (stressed := only(claimed(reply.stressed))) and all(each <= given | {stressed} for each in later):
         is_restated = stressed in given and claimed(reply.conclusion)
         if not is_restated:
