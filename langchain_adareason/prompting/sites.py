@@ -7,7 +7,13 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Self
 
 from langchain_adareason.digest import digest
-from langchain_adareason.models.messages import last_human_index, media_of, question_text, system_text
+from langchain_adareason.models.messages import (
+    last_human_index,
+    leading_system,
+    media_of,
+    question_text,
+    system_text,
+)
 from langchain_adareason.models.request import Request
 from langchain_adareason.prompting.shown import Shown, Value, history_of
 from langchain_adareason.tasks.example import Example
@@ -17,7 +23,7 @@ _LONG_VALUE = 200
 _MOST_BRANCHES = 6
 _REQUESTS_A_BRANCH = 3
 _NEARLY_ALWAYS = 0.8
-SHORTEST_VALUE = 3
+_SHORTEST_VALUE = 3
 _CHANGES_BY_ITSELF = re.compile(r"\d{4}|\d:\d\d")
 """A date or a time is the same throughout one run, and yet is not fixed."""
 
@@ -40,6 +46,8 @@ class Asked:
     """The JSON of those tools, or of that schema."""
     has_tools: bool = False
     """Whether it offers tools, other than as a way to structured output."""
+    after: str = ""
+    """The text of any system messages that follow the question."""
     step: int = field(default=0, compare=False)
     """How many replies the question has had, as in an agent's loop."""
 
@@ -63,6 +71,9 @@ class Asked:
             media=() if index is None else tuple(media_of(messages[index])),
             schema=request.schemas,
             has_tools=request.has_tools,
+            after="\n".join(
+                each.text for each in messages[index or len(messages) :] if leading_system([each])
+            ),
             step=sum(each.type == "ai" for each in messages[index or 0 :]),
         )
 
@@ -116,16 +127,19 @@ class Sighting(NamedTuple):
 
     example: Example
     asked: Asked
-    earlier_replies: tuple[str, ...] = ()
-    """Those that the program had got by then, which it may have put into this request."""
+    supplied: tuple[str, ...] = ()
+    """Other texts in it that are not the prompt's own, such as a retrieved context or an earlier reply."""
+
+    @property
+    def values(self) -> list[str]:
+        """All that was filled in, the longest first."""
+        values = {self.example.text, *map(str, self.example.variables.values()), *self.supplied}
+        return sorted(filter(None, values), key=lambda text: (-len(text), text))
 
     def own_sentences(self, text: str) -> list[str]:
-        """Those of `text` that the example did not supply. None spans a value of the example."""
-        values = sorted(
-            {self.example.text, *map(str, self.example.variables.values())}, key=len, reverse=True
-        )
-        for value in values:
-            if len(value) >= SHORTEST_VALUE:
+        """Those of `text` that were not filled in. None spans such a value."""
+        for value in self.values:
+            if len(value) >= _SHORTEST_VALUE:
                 text = "\n".join(split_at(value, text))
         return fixed_sentences(text)
 
@@ -133,7 +147,7 @@ class Sighting(NamedTuple):
     def opening(self) -> tuple[str, ...]:
         """How its system text and its message begin, where that may be the prompt's own wording."""
         message = self.asked.message
-        lead = self.own_sentences(message.partition(self.example.text)[0])[:1]
+        lead = self.own_sentences(message.partition(self.example.text or "\n")[0])[:1]
         is_wording = self.example.text in message or "".join(lead).endswith(":")
         return (*self.own_sentences(self.asked.system)[:1], *(lead if is_wording else ()))
 

@@ -19,6 +19,8 @@ from langchain_adareason.tasks.privacy import private_values
 
 Reference = str | dict[str, Any]
 
+TOOL = "tool"
+"""The field under which a reference of tool calls names its tools."""
 _LONGEST_WRAPPING = 40
 
 
@@ -56,7 +58,7 @@ class ReplyForm(Value):
         if not self.tools or example.tool_calls is None:
             return reference_of(example)
         names = " ".join(sorted(call["name"] for call in example.tool_calls))
-        return {"tool": names or "none", **_arguments(example)}
+        return {TOOL: names or "none", **_arguments(example)}
 
     def reply(self, example: Example, own: Shown | None = None, *, is_parallel: bool = True) -> Shown:
         """The turns that give its reference. Other fields are empty, or those of the model's `own` reply."""
@@ -65,7 +67,7 @@ class ReplyForm(Value):
                 ToolUse(name=call["name"], args=self._in_order(call), is_parallel=is_parallel and place > 0)
                 for place, call in enumerate(example.tool_calls or ())
             ]
-            return Shown(question="", calls=tuple(calls), reply=example.answer_text * example.has_answer)
+            return Shown(question="", calls=tuple(calls), reply=example.last_turn)
         value: Any = reference_of(example)
         said = value_of(own) if own else {}
         others = {**self.others, **(said if isinstance(said, dict) and self.free else {})}

@@ -3,31 +3,37 @@
 import json
 import re
 from collections.abc import Collection, Iterator, Sequence
-from functools import lru_cache
-from itertools import takewhile
+from functools import cache, lru_cache
+from itertools import filterfalse, takewhile
 from typing import Any, Self
 
 from langchain_adareason.digest import digest
 from langchain_adareason.prompting.shown import Value, history_of
-from langchain_adareason.prompting.sites import SHORTEST_VALUE, Asked, Sighting, sentences, split_at
+from langchain_adareason.prompting.sites import Asked, Sighting, sentences, split_at
 from langchain_adareason.tasks.reading.words import terms
 
 FixedText = tuple[str, ...]
 """The fixed pieces of a text, between any two of which something varies."""
 
 _GAP = "\0"
-_MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
-_DAY = r"\d\d?(?:st|nd|rd|th|\.)?"
-_DATE = (
+_MONTH = r"\b(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?\b\.?"
+_DAY = r"\d\d?(?!\d)(?:st|nd|rd|th|\.)?"
+_WEEKDAY = r"\b(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?\b"
+_PART = (
     rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{{4}}|\d\d?/\d\d?/\d\d|\d{{4}}年\d\d?月\d\d?日"
-    rf"|{_DAY} (?:of |de )?[^\W\d]+,? (?:de )?20\d\d|{_MONTH} (?:{_DAY},? )?20\d\d"
+    rf"|\b20\d\d[01]\d[0-3]\d\b|{_DAY}[ -](?:of |de )?(?:[^\W\d]+,?[ -](?:de )?20\d\d|{_MONTH})"
+    rf"|{_MONTH} +(?:20\d\d|{_DAY})|T?\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?(?:Z|[+-]\d\d:?\d\d)?|\d\d? ?[ap]m\b"
 )
-_TIME = r"T?\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[ap]m)?(?:Z|[+-]\d\d:?\d\d)?"
-_WEEKDAY = r"(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? "
 _MOMENT = re.compile(
-    rf"(?<![\d.])(?:{_WEEKDAY})?(?:{_DATE})(?:,? ?(?:at )?{_TIME})?|\b{_TIME}", re.IGNORECASE
+    rf"(?:(?<=is ){_WEEKDAY}|(?<=: ){_WEEKDAY}|(?:{_WEEKDAY},? )?(?<![\d.])(?:{_PART}))"
+    rf"(?:,? ?\(?(?:at )?(?:{_PART}|{_WEEKDAY}|20\d\d))*",
+    re.IGNORECASE,
 )
 """A date or a time is the same throughout one run, and yet is not fixed."""
+_LIMIT = re.compile(
+    r"(?i)\b(?:before|after|until|till|since|from|to|by|between|and|or|ends|expires|opens?|closes?) $"
+)
+"""What stands before a date that is part of a rule."""
 _ABOUT = {"type", "description"}
 
 
@@ -36,6 +42,8 @@ class Wording(Value):
 
     system: FixedText
     human: FixedText
+    after: FixedText = ("", "")
+    """Of any system message after the question."""
     turns: tuple[str, ...] = ()
     """A digest of each exchange that is written into the prompt, before any history."""
     media: tuple[str, ...] = ()
@@ -46,7 +54,7 @@ class Wording(Value):
     @classmethod
     def of(cls, sightings: Sequence[Sighting], schemas: Collection[str], labels: Collection[str]) -> Self:
         """`schemas` are those of all its requests. A variable that always lists the `labels` counts as fixed text."""
-        first, values = sightings[0].asked, _values(sightings, labels)
+        first = sightings[0].asked
         written = min(len(e.asked.history) - len(history_of(e.example.conversation)) for e in sightings)
         turns = takewhile(
             lambda place: (
@@ -61,8 +69,9 @@ class Wording(Value):
         ]
         offered = list(map(_offered, schemas))
         return cls(
-            system=_fixed_text([each.asked.system for each in sightings], values),
-            human=_fixed_text([each.asked.message for each in sightings], values),
+            system=_fixed_text(sightings, [each.asked.system for each in sightings], labels),
+            human=_fixed_text(sightings, [each.asked.message for each in sightings], labels),
+            after=_fixed_text(sightings, [each.asked.after for each in sightings], labels),
             turns=tuple(digest(first.history[place]) for place in turns),
             media=tuple(map(digest, media)),
             schemas=(
@@ -71,11 +80,14 @@ class Wording(Value):
             ),
         )
 
+    def holds(self, text: str) -> bool:
+        return any(_squeezed(text) in piece for piece in self.system + self.human)
+
     def change_in(self, asked: Asked) -> str:
         """The part of `asked` that differs, in words. Empty if none does."""
         always, ever = self.schemas or ((), ())
         holds = {
-            "system message": _fits(self.system, asked.system),
+            "system message": _fits(self.system, asked.system) and _fits(self.after, asked.after),
             "wording around the question": _fits(self.human, asked.message),
             "opening turns": tuple(map(digest, asked.history[: len(self.turns)])) == self.turns,
             "files": not self.media or set(self.media) <= set(map(digest, asked.media)),
@@ -94,26 +106,20 @@ def tools_in(schema: str) -> dict[str, tuple[str, ...]]:
     return {name: tuple(_properties(each)) for each in _entries(schema) if (name := _name(each))}
 
 
-def _values(sightings: Sequence[Sighting], labels: Collection[str]) -> list[list[str]]:
-    """For each request, the texts in it that its example or an earlier reply supplied."""
-    found: list[list[str]] = []
-    for each in sightings:
-        supplied = [each.example.text, *map(str, each.example.variables.values()), *each.earlier_replies]
-        found.append([text for text in supplied if len(text) >= SHORTEST_VALUE])
+def _fixed_text(sightings: Sequence[Sighting], texts: Sequence[str], labels: Collection[str]) -> FixedText:
+    """Of one text of each request."""
+    values = [each.values for each in sightings]
 
+    @cache
     def is_wording(value: str) -> bool:
-        if not all(value in each.asked.system or value in each.asked.message for each in sightings):
+        if not all(_without(value, text) != text for text in texts):
             return False
         # A value that only some examples have, and that stands in every request, stands there by chance.
-        return not all(value in each for each in found) or sum(label in value for label in labels) > 1
+        return not all(value in each for each in values) or sum(label in value for label in labels) > 1
 
-    return [sorted((text for text in each if not is_wording(text)), key=len, reverse=True) for each in found]
-
-
-def _fixed_text(texts: Sequence[str], values: Sequence[Sequence[str]]) -> FixedText:
     masked = []
     for text, own in zip(texts, values, strict=True):
-        for value in own:
+        for value in filterfalse(is_wording, own):
             text = _without(value, text)  # noqa: PLW2901
         masked.append(_comparable(text, keeps_lines=True))
     if len(set(masked)) == 1 and (len(masked) > 1 or not masked[0]):
@@ -152,8 +158,14 @@ def _fits(fixed: FixedText, text: str) -> bool:
 
 def _comparable(text: str, *, keeps_lines: bool = False) -> str:
     """With all dates and times alike, and without spacing."""
-    undated = _MOMENT.sub("<date>", text) if re.search(r"\d[-/.:年]\d|20\d\d", text) else text
+    undated = _MOMENT.sub(_unless_a_limit, text) if re.search(r"\d|day\b", text) else text
     return undated if keeps_lines else _squeezed(undated)
+
+
+def _unless_a_limit(moment: re.Match[str]) -> str:
+    return (
+        moment[0] if _LIMIT.search(moment.string, max(0, moment.start() - 12), moment.start()) else "<date>"
+    )
 
 
 def _squeezed(text: str) -> str:

@@ -1,4 +1,4 @@
-"""What a program had to go on in one trial, for a reward that checks an answer against its sources."""
+"""What a program had to go on in one trial, which tells its sources from its prompt's own wording."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -20,12 +20,14 @@ class ContextRecorder(BaseCallbackHandler):
 
     def __init__(self) -> None:
         self._found: list[Any] = []
+        self._retrieved: list[Any] = []
         self._has_template = False
         self._requests: list[Sequence[BaseMessage]] = []
         self._replies: list[str] = []
 
     def on_retriever_end(self, documents: Any, **_: Any) -> None:
         self._found.append(documents)
+        self._retrieved.append(documents)
 
     def on_tool_end(self, output: Any, **_: Any) -> None:
         self._found.append(output)
@@ -59,6 +61,20 @@ class ContextRecorder(BaseCallbackHandler):
             if not any(is_within(text, other) for other in [*known, *kept]):
                 kept.append(text)
         return kept
+
+    def supplied(self, request: str, example: Example) -> dict[str, bool]:
+        """The texts that the program put into `request`, each with whether it holds what a retriever found."""
+        documents = [text for text in _texts(self._retrieved) if text in request]
+        filled = {str(each).strip() for each in self._found if isinstance(each, str | int | float)}
+        own = {example.text, *map(str, example.variables.values())}
+        found = {
+            text: any(each in text for each in documents) for text in sorted(filled - own) if text in request
+        }
+        if documents and not any(found.values()):
+            # With what stands between them, since another question may find fewer.
+            start, end = min(map(request.find, documents)), max(request.find(d) + len(d) for d in documents)
+            found |= dict.fromkeys([request[start:end], *documents], True)
+        return {text: is_retrieved for text, is_retrieved in found.items() if text}
 
 
 def _texts(value: Any) -> Iterator[str]:

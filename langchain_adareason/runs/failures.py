@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from langchain_core.messages import AIMessage
 from langchain_core.tools import ToolException
 
 from langchain_adareason.errors import (
@@ -15,6 +16,7 @@ from langchain_adareason.models.faults import Fault, classify, describe
 from langchain_adareason.models.scope import CallScope
 from langchain_adareason.runs.program import TrialScope
 from langchain_adareason.tasks.example import Example
+from langchain_adareason.tasks.rewards.calls import grade_calls
 
 _BAD_ARGUMENTS = ValueError | LookupError | TypeError | ArithmeticError | ToolException
 _BAD_ARGUMENT_STATUSES = {400, 404, 422}
@@ -57,8 +59,10 @@ def is_bad_call(error: Exception | None, scope: TrialScope) -> bool:
         return is_malformed or "tool_use_failed" in Complaint.of(scope.errors[0]).codes
     if error is None or error is not scope.tool_error or not (calls := scope.guard.failed_calls):
         return False
-    if (wanted := scope.trial.example.tool_calls) is not None:
-        return calls[-1] not in wanted
+    example, made = scope.trial.example, AIMessage("", tool_calls=[{**calls[-1], "id": None}])
+    if example.tool_calls is not None:
+        alone = (example.model_copy(update={"tool_calls": [wanted]}) for wanted in example.tool_calls)
+        return not any(grade_calls(made, each).score for each in alone)
     return isinstance(error, _BAD_ARGUMENTS) or Complaint.of(error).status in _BAD_ARGUMENT_STATUSES
 
 

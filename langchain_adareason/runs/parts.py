@@ -24,6 +24,7 @@ from langchain_adareason.runs.identity import captured, codes, is_users, is_user
 
 _T = TypeVar("_T")
 _RUNNING = {"invoke", "ainvoke", "run", "arun", "batch", "abatch", "stream", "astream", "func", "coroutine"}
+_PLAIN_THREADS = {"ThreadPoolExecutor", "Thread", "ThreadPool", "run_in_executor"}
 _LEAVES = (BaseChatModel, BasePromptTemplate, BaseRetriever, BaseCheckpointSaver, BaseTool)
 
 
@@ -54,6 +55,16 @@ class Parts:
     def has_own_code(self) -> bool:
         """Whether it has functions of the user's, which may do more than can be seen."""
         return any(inspect.isfunction(part) and is_users(part) for part in self.held)
+
+    @property
+    def has_tools_in_plain_threads(self) -> bool:
+        """Whether a function of the user's holds a tool, starts plain threads, and has no `config` for them."""
+        for part in self.held:
+            if inspect.isfunction(part) and is_users(part):
+                names = {name for code in codes(part.__code__) for name in code.co_names + code.co_varnames}
+                if names & _PLAIN_THREADS and "config" not in names and Parts.of(part).of_type(BaseTool):  # type: ignore[type-abstract]
+                    return True
+        return False
 
     @property
     def offers_tools(self) -> bool:

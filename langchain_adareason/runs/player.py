@@ -183,7 +183,12 @@ class Player:
             code=self._code(scope.trial),
             text=_text_of(scope.trial),
             exchanges=[
-                Exchange(asked=asked, turns=turns, opinion=scope.opinions.get(asked))
+                Exchange(
+                    asked=asked,
+                    turns=turns,
+                    opinion=scope.opinions.get(asked),
+                    supplied=scope.recorder.supplied(f"{asked.system}\0{asked.message}", scope.trial.example),
+                )
                 for asked, turns in scope.exchanges.items()
             ],
             is_text=isinstance(answer, str),

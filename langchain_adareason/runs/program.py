@@ -1,7 +1,6 @@
 """The user's chain or agent, built around a stand-in that applies each trial's edit."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
@@ -10,7 +9,6 @@ from uuid import uuid4
 from langchain_core.language_models import BaseChatModel
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
-from langgraph.checkpoint.base import BaseCheckpointSaver
 from langgraph.pregel import Pregel
 from langgraph.types import Command
 from pydantic import BaseModel, SkipValidation
@@ -108,10 +106,6 @@ class Program:
         return Parts.of(self.runnable)
 
     @cached_property
-    def has_checkpointer(self) -> bool:
-        return bool(self.parts.of_type(BaseCheckpointSaver))
-
-    @cached_property
     def code(self) -> str:
         return code_digest(self.runnable)
 
@@ -147,6 +141,8 @@ class Exchange(BaseModel):
     turns: Shown
     opinion: Opinion | None = None
     """What a cascade would make of the reply, where the edit had a route."""
+    supplied: dict[str, bool] = {}
+    """See `ContextRecorder.supplied`."""
 
 
 @dataclass(kw_only=True)
@@ -175,8 +171,7 @@ class TrialScope(CallScope):
         config = RunnableConfig(
             callbacks=[self.guard, Meter(self), self.recorder], configurable={"thread_id": str(uuid4())}
         )
-        memory = blank_checkpointers() if program.has_checkpointer else nullcontext()
-        with self.entered(), self.guard.active(), memory:
+        with self.entered(), self.guard.active(), blank_checkpointers():
             output, graph = self._invoke(given, config), bare_model(program.runnable)
             while (
                 isinstance(graph, Pregel) and graph.checkpointer and (answers := self.tools.approvals(output))

@@ -160,6 +160,14 @@ class Example(BaseModel):
             return calls_text(self.tool_calls)
         return self.answer if isinstance(self.answer, str) else json.dumps(self.answer, ensure_ascii=False)
 
+    @property
+    def last_turn(self) -> str:
+        """How a right run ends, if that is known: the answer, or a chat file's reply that called no tool."""
+        if self.has_answer:
+            return self.answer_text
+        turns = turns_of(self.source.get("outputs")) if self.tool_calls == [] else []
+        return turns[-1].text if turns else ""
+
     def accepted(self) -> list[Self]:
         """This example, and a copy of it for each alternative."""
         return [self, *(self.model_copy(update={"answer": other}) for other in self.alternatives)]

@@ -117,7 +117,7 @@ def _walked(value: Any, change: Callable[[str, str], str], name: str, *, numbers
     if isinstance(value, dict):
         return {
             # In {"account": {"number": ...}}, it is the outer name that tells.
-            key: each
+            change(key, "") if numbers and isinstance(key, str) else key: each
             if _is_encoded(value, key)
             else _walked(each, change, f"{name} {key}" if key in {"number", "id"} else key, numbers=numbers)
             for key, each in value.items()

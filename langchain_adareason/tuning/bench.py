@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from langchain_core.embeddings import Embeddings
@@ -16,6 +16,7 @@ from langchain_adareason.policy.serving.tuned import Tuned
 from langchain_adareason.prompting.edit import Edit
 from langchain_adareason.prompting.sites import Asked
 from langchain_adareason.runs.outcome import Outcome
+from langchain_adareason.runs.player import Fact
 from langchain_adareason.runs.program import Exchange, Trial
 from langchain_adareason.runs.session import Session
 from langchain_adareason.tasks.example import Example
@@ -93,9 +94,17 @@ class Bench:
             self.spent += outcome.spend + outcome.grading
         return {row: self._played[trial.key] for row, trial in trials.items()}
 
+    @property
+    def runs_tools(self) -> bool:
+        return bool(self.session.task.options.get("allow_tools"))
+
     def try_out(self, trials: Sequence[Trial]) -> list[Episode]:
         """Trials with made-up replies, which say nothing of the model. What they cost still counts."""
-        episodes = [Episode(fact.outcome, fact.exchanges) for fact in self.session.try_out(trials)]
+        play = partial(self.session.try_out, trials)
+        # Journaled only where a resumed run would otherwise run real tools again.
+        key = f"proofs {digest([each.key for each in trials])}"
+        facts = self.session.journal.fact(key, list[Fact], play) if self.runs_tools and trials else play()
+        episodes = [Episode(fact.outcome, fact.exchanges) for fact in facts]
         self.spent += total(episodes, with_grading=True)
         return episodes
 

@@ -120,7 +120,11 @@ class Material:
     def _store(self, index: int, row: int, asked: Asked, reply: Shown) -> Stored | None:
         layout = self.sites[index].layout
         answer = layout.form.reference(self._bench.examples[row]) if layout.form else value_of(reply)
-        if not (stored := layout.stored(asked, reply, answer, self._setup.redact, self._bench.origins[row])):
+        if not (
+            stored := layout.stored(
+                asked, reply, answer, self._bench.examples[row], self._setup.redact, self._bench.origins[row]
+            )
+        ):
             self.withheld.add(row)
         return stored
 

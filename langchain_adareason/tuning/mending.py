@@ -7,6 +7,7 @@ from math import log
 import numpy as np
 from langchain_core.messages import SystemMessage
 
+from langchain_adareason.adv_cot.quoting import texts_of
 from langchain_adareason.adv_cot.rules import Failure, ask_for_rules, read_rules
 from langchain_adareason.errors import BudgetExceededError
 from langchain_adareason.models.budget import Spend
@@ -198,8 +199,7 @@ class Mender:
         self._bench.spent += Spend.of_reply(call.messages, reply, budget, call.role)
         # The system message as it was sent may hold an example's variables.
         own = "\n".join([*layout.site.system, asked.schema, *learned])
-        parts = ((e.text, *e.variables.values(), *(turn.text for turn in e.history)) for e in examples)
-        texts = [str(text) for each in parts for text in each]
+        texts = texts_of(examples)
         # What the program retrieved, or a tool returned, is no more the user's own than an example is.
         texts += [f"{each.history}\n{each.request}\n{each.reply}" for each in failures]
         rules = read_rules(reply, "\n".join([own, *layout.site.human]), learned, texts, keep=keep)
@@ -209,7 +209,10 @@ class Mender:
 def _failure(layout: Layout, exchange: Exchange, outcome: Outcome, example: Example) -> Failure:
     turns, asked = exchange.turns, exchange.asked
     is_object = len(turns.calls) == 1 and not (turns.reply or asked.has_tools)
-    calls = [f"{call.name}({call.args})" + f" -> {call.result}" * bool(turns.reply) for call in turns.calls]
+    calls = [
+        calls_text([{"name": call.name, "args": call.args}]) + f" -> {call.result}" * bool(turns.reply)
+        for call in turns.calls
+    ]
     wanted = [calls_text(example.tool_calls)] if example.tool_calls is not None and example.has_answer else []
     return Failure(
         request=asked.message + " [with a picture or a file]" * bool(asked.media),

@@ -18,9 +18,11 @@ from langchain_adareason.tasks.privacy import private_values
 from langchain_adareason.tuning.duel import Group, Kind, Move
 from langchain_adareason.tuning.material import Material, Recipes, with_recipe
 from langchain_adareason.tuning.setup import Setup
+from langchain_adareason.tuning.stock import Stock
 
 EXAMPLES_ROOM = 900
 """Tokens for the examples. More would seldom earn their price."""
+_ROOM_WITH_PICTURES = 5000
 _FIRST_COUNTS = {"object": 16, "answer": 8, "episode": 4}
 """An object has several values to get right, and an inner site's episodes are only known to have ended well."""
 _EXAMPLES_MAY_ADD = 0.1
@@ -88,7 +90,7 @@ class Moves:
             yield "examples", examples, -0.04, 0.1 if self._needs_working_out else 0.04
         stock = material.stock(index, worked=recipe.worked)
         more = min(2 * recipe.count, _MOST_SHOWN, len(stock.examples) - 1)
-        if more > recipe.count and more * stock.tokens_each <= EXAMPLES_ROOM:
+        if more > recipe.count and more * stock.tokens_each <= _room(stock):
             yield "examples", {"count": more}, 0.01, 0.035
         if recipe.count > 1:
             yield "examples", {"count": recipe.count // 2}, -0.02, 0.04
@@ -141,18 +143,12 @@ class Moves:
                 and not (form.free or form.tools)
             )
             worked = reasons and len(material.stock(index, worked=True).examples) > 1
-        is_object = isinstance(self._references[0], dict) and not material.has_labels(index)
-        count = _FIRST_COUNTS[
-            "episode"
-            if form is None or worked
-            else "answer"
-            if form.tools
-            else "object"
-            if is_object
-            else "answer"
-        ]
+        is_object = isinstance(self._references[0], dict) and not (
+            material.has_labels(index) or (form and form.tools)
+        )
+        count = _FIRST_COUNTS["episode" if form is None or worked else "object" if is_object else "answer"]
         stock = material.stock(index, worked=worked)
-        while count > 1 and count * stock.tokens_each > EXAMPLES_ROOM:
+        while count > 1 and count * stock.tokens_each > _room(stock):
             count //= 2
         if (count := min(count, len(stock.examples) - 1)) < 1:
             return {}
@@ -186,3 +182,7 @@ class Moves:
             for index, (site, recipe) in enumerate(zip(self._material.sites, recipes, strict=True))
         )
         return 1 + sum(sizes)
+
+
+def _room(stock: Stock) -> int:
+    return _ROOM_WITH_PICTURES if any(each.shown.has_media for each in stock.examples) else EXAMPLES_ROOM

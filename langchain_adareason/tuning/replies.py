@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import chain
+from math import ceil
 
 from langchain_adareason.prompting.edit import Edit
+from langchain_adareason.prompting.excerpts import CONTEXT_ROOM
 from langchain_adareason.prompting.shown import Shown
 from langchain_adareason.prompting.template import followed_by, quoted
 from langchain_adareason.prompting.turns import ReplyForm
@@ -17,7 +19,7 @@ _TOLD = (
     "The right answer is known to be: {}\nReply as you usually would, in the language of the question, and reach "
     "that answer without saying that it was given."
 )
-_TOLD_IN_SIGNS = "✓ {}"
+_TOLD_TO_CALL_NONE = "This needs no tool. Reply to it without calling one."
 _WAVE, _MOSTLY_FAILS = 8, 4
 """Replies are written eight at a time, until fewer than one in four is right."""
 
@@ -44,6 +46,7 @@ class Replies:
         form, examples = self._site.layout.form, self._bench.examples
         if form is None or form.free or not self._site.is_free_to_prove:
             return
+        rows = [row for row in rows if row < MOST_PROBED] if form.tools and self._bench.runs_tools else rows
         keys = {row: self._proof_key(row) for row in rows if self._is_given(row, form)}
         new = {key: row for row, key in keys.items() if key not in self._proofs}
         trials = [
@@ -58,20 +61,30 @@ class Replies:
         if form is None:
             return
         rows = [row for row in range(min(len(examples), MOST_PROBED)) if self._is_lacking(row, form)]
-        for start in range(0, min(len(rows), most_trials), _WAVE):
-            wave = rows[start : min(start + _WAVE, most_trials)]
-            if _MOSTLY_FAILS * self._keep({row: self._writing(row, form) for row in wave}) < len(wave):
-                if form.tools:
-                    self._relay([row for row in rows if row not in self._written], form)
-                return
+        calling = [row for row in rows if form.tools and examples[row].tool_calls]
+        for alike in (calling, [row for row in rows if row not in calling]):
+            if (
+                not self._write(alike[: ceil(most_trials * len(alike) / (len(rows) or 1))], form)
+                and alike is calling
+            ):
+                self._relay([row for row in calling if row not in self._written], form)
+
+    def _write(self, rows: Sequence[int], form: ReplyForm) -> bool:
+        """Whether it went on to the end."""
+        waves = (rows[start : start + _WAVE] for start in range(0, len(rows), _WAVE))
+        return all(
+            _MOSTLY_FAILS * self._keep({r: self._writing(r, form) for r in wave}) >= len(wave)
+            for wave in waves
+        )
 
     def _relay(self, rows: Sequence[int], form: ReplyForm) -> None:
         """A model that goes on calling tools writes no last turn, so the tools' own results stand as that."""
         replies = {row: self._calls(row, form) for row in rows} if self._site.is_free_to_prove else {}
         ran = self._bench.try_out([self._trial(row, reply) for row, reply in replies.items()])
         for row, episode in zip(replies, ran, strict=True):
-            if exchange := self._if_flawless(episode):
-                said = "\n".join(call.result for call in exchange.turns.calls)
+            exchange = self._if_flawless(episode)
+            # A long result is a record, and nothing to say to a customer.
+            if exchange and len(said := "\n".join(c.result for c in exchange.turns.calls)) <= CONTEXT_ROOM:
                 turns = exchange.turns.model_copy(update={"reply": said})
                 self._written[row] = exchange.model_copy(update={"turns": turns})
 
@@ -114,13 +127,16 @@ class Replies:
         example = self._bench.examples[row]
         if not form.tools:
             return True
+        has_last_turn = bool(example.last_turn) and not self._site.ends_in_a_call
         return example.tool_calls is not None and (
-            example.has_answer or (bool(example.tool_calls) and not self._site.loops)
+            has_last_turn or bool(example.tool_calls and not self._site.loops)
         )
 
     def _is_lacking(self, row: int, form: ReplyForm) -> bool:
-        names = {call["name"] for call in self._bench.examples[row].tool_calls or ()}
-        can_be_written = form.free or (names and names <= {*form.tools})
+        calls = self._bench.examples[row].tool_calls
+        can_be_written = form.free or (
+            form.tools and calls is not None and all(c["name"] in form.tools for c in calls)
+        )
         return bool(can_be_written) and not (self.whole(row) or self.made(row))
 
     def _proof_key(self, row: int) -> tuple[int, bool]:
@@ -144,7 +160,11 @@ class Replies:
         return reply.model_copy(update={"reply": ""})
 
     def _writing(self, row: int, form: ReplyForm) -> Trial:
-        told = _TOLD if self._site.layout.is_english else _TOLD_IN_SIGNS
-        telling = Edit(question=followed_by(quoted(told.format(self._bench.examples[row].answer_text))))
-        reply = self._calls(row, form) if form.tools else telling
+        example, is_english = self._bench.examples[row], self._site.layout.is_english
+        if form.tools:
+            told = _TOLD_TO_CALL_NONE if is_english else f"✗ {', '.join(form.tools)}"
+        else:
+            told = _TOLD.format(example.answer_text) if is_english else f"✓ {example.answer_text}"
+        telling = Edit(question=followed_by(quoted(told)))
+        reply = self._calls(row, form) if form.tools and example.tool_calls else telling
         return scripted(self._bench, row, self._sites, {self._index: reply}, may_ask=True)

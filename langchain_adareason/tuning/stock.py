@@ -6,7 +6,10 @@ from functools import cached_property
 from statistics import fmean
 
 import numpy as np
+from langchain_core.messages import BaseMessage
 
+from langchain_adareason.models.length import approximate_tokens
+from langchain_adareason.models.messages import media_of
 from langchain_adareason.policy.features.hints import FittedHinter, fit_hinter
 from langchain_adareason.policy.features.pool import Embed, Pool, Stored, is_near_copy
 from langchain_adareason.policy.serving.tuned import Recipe
@@ -17,7 +20,6 @@ from langchain_adareason.tasks.reading.words import terms
 _SPARES = 2
 """Fixed examples that stand in where one is the question itself."""
 _TOKENS_A_TURN = 5
-_TOKENS_A_PICTURE = 800
 _MOST_COMPARED = 300
 
 
@@ -33,15 +35,8 @@ class Stock:
 
     @cached_property
     def tokens_each(self) -> float:
-        shown = [each.shown for each in self.examples[:_MOST_COMPARED]]
-        sizes = [
-            sum(
-                text_tokens(f"{m.text}{getattr(m, 'tool_calls', '') or ''}") + _TOKENS_A_TURN
-                for m in each.messages(0)
-            )
-            + _TOKENS_A_PICTURE * sum(len(exchange.media) for exchange in each.exchanges)
-            for each in shown
-        ]
+        turns = [each.shown.messages(0) for each in self.examples[:_MOST_COMPARED]]
+        sizes = [sum(map(_tokens, each)) for each in turns]
         return fmean(sizes or [0])
 
     @cached_property
@@ -50,7 +45,7 @@ class Stock:
         stored = self.examples[:_MOST_COMPARED]
         if len(stored) < 2:  # noqa: PLR2004
             return 0.0
-        asked = [terms(each.question) for each in stored]
+        asked = [terms(each.original or each.question) for each in stored]
         said = [
             terms(f"{each.kind} {value_of(each.shown)} {[c.name for c in each.shown.calls]}")
             for each in stored
@@ -71,6 +66,12 @@ class Stock:
     @cached_property
     def _nearest(self) -> Pool:
         return Pool.of(self.examples, self._embed)
+
+
+def _tokens(turn: BaseMessage) -> float:
+    if media_of(turn):
+        return approximate_tokens([turn])
+    return text_tokens(f"{turn.text}{getattr(turn, 'tool_calls', '') or ''}") + _TOKENS_A_TURN
 
 
 def _varied(examples: Sequence[Stored]) -> tuple[Stored, ...]:

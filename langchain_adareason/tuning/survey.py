@@ -1,7 +1,8 @@
 """Finding a program's sites and the form of their replies, from its untouched episodes and with no call."""
 
 from collections import ChainMap, Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from functools import partial
 from itertools import islice, takewhile
 from statistics import fmean, median
 
@@ -13,8 +14,9 @@ from langchain_adareason.policy.features.pool import Answers, fields_of
 from langchain_adareason.policy.features.question_rule import QuestionRule
 from langchain_adareason.policy.serving.layout import Layout, is_copied
 from langchain_adareason.prompting.shown import Shown
-from langchain_adareason.prompting.sites import Asked, Sighting, Site, find_sites, site_of
+from langchain_adareason.prompting.sites import Asked, Sighting, find_sites, site_of
 from langchain_adareason.prompting.turns import (
+    TOOL,
     ReplyForm,
     likely_forms,
     reference_of,
@@ -26,7 +28,7 @@ from langchain_adareason.prompting.wording import Wording, tools_in
 from langchain_adareason.runs.program import Exchange
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.language import foreign_share, is_english, is_foreign
-from langchain_adareason.tasks.privacy import private_values
+from langchain_adareason.tasks.privacy import private_values, redacted
 from langchain_adareason.tasks.reading.words import terms
 from langchain_adareason.tasks.rewards.base import RIGHT
 from langchain_adareason.tuning.bench import Bench, Episode, total
@@ -36,6 +38,7 @@ _PROOFS = 3
 MOST_PROBED = 400
 _EXAMPLES_A_LABEL = 3
 _MOST = 0.5
+_MOST_INSTRUCTIONS, _SHORTEST_INSTRUCTION = 6, 40
 _MOST_COMPARED = 20
 _REASONING_WORDS = 20
 _AFTER_REASONING = ReplyForm(before="I have gone through it, one step at a time.\nAnswer: ")
@@ -59,6 +62,8 @@ class Surveyed(BaseModel):
     """Whether the program and the reward can try a made-up reply without a call."""
     loops: bool = False
     """Whether the program runs the tools that are called and asks again, as an agent does."""
+    ends_in_a_call: bool = False
+    """Whether such an agent gives its answer by a call too, as for a `response_format`."""
 
 
 class Survey(BaseModel):
@@ -71,10 +76,7 @@ class Survey(BaseModel):
 
 def survey(bench: Bench, looked: Mapping[int, Episode], *, may_probe: bool) -> Survey:
     """`may_probe`: running the program up to its first request calls no other model."""
-    sightings = [
-        Sighting(bench.examples[row], x.asked) for row, each in looked.items() for x in each.exchanges
-    ]
-    surveyor = _Surveyor(bench, looked, find_sites(sightings))
+    surveyor = _Surveyor(bench, looked)
     sites = [surveyor.site(index, may_probe=may_probe) for index in range(len(surveyor.sites))]
     return Survey(sites=[site for site in sites if site], spend=surveyor.spend)
 
@@ -86,11 +88,29 @@ def is_made_by_template(layout: Layout, sample: Asked, example: Example) -> bool
 
 
 class _Surveyor:
-    def __init__(self, bench: Bench, looked: Mapping[int, Episode], sites: list[Site]) -> None:
-        self.sites = sites
+    def __init__(self, bench: Bench, looked: Mapping[int, Episode]) -> None:
         self.spend = Spend()
         self._bench = bench
         self._looked = looked
+        self._supplied = Counter(
+            text for each in looked.values() for x in each.exchanges for text in x.supplied
+        )
+        self.sites = find_sites(
+            [self._sighting(row, x) for row, each in looked.items() for x in each.exchanges]
+        )
+
+    def _sighting(self, row: int, exchange: Exchange) -> Sighting:
+        def is_wording(text: str) -> bool:
+            """An instruction may be passed to a prompt as a variable."""
+            is_usual = _MOST_INSTRUCTIONS * self._supplied[text] >= len(self._looked)
+            return is_usual and len(text) >= _SHORTEST_INSTRUCTION and not private_values(text)
+
+        earlier = takewhile(lambda each: each.asked != exchange.asked, self._looked[row].exchanges)
+        supplied = [
+            text for text, is_retrieved in exchange.supplied.items() if is_retrieved or not is_wording(text)
+        ]
+        replies = (each.turns.reply.strip() for each in earlier)
+        return Sighting(self._bench.examples[row], exchange.asked, (*supplied, *replies))
 
     def site(self, index: int, *, may_probe: bool) -> Surveyed | None:
         examples = self._bench.examples
@@ -110,8 +130,9 @@ class _Surveyor:
             (message, form.reference(examples[row]) if form else value_of(seen[row].turns))
             for row, message in known.items()
         ]
+        kinds = Answers.of(answers, labelled=[TOOL] if form and form.tools else [])
         layout = self._layout(index, seen, known).model_copy(
-            update={"template": template, "form": form, "answers": Answers.of(answers)}
+            update={"template": template, "form": form, "answers": kinds}
         )
         reads_a_context = self._reads_a_context(layout, seen)
         if reads_a_context and not self._reads_a_context(layout, seen, in_message=True):
@@ -142,15 +163,13 @@ class _Surveyor:
             reads_a_context=reads_a_context,
             is_free_to_prove=self.spend == spent,
             loops=loops,
+            ends_in_a_call=loops and _ends_in_a_call([each.turns for each in seen.values()], examples),
         )
 
     def _layout(self, index: int, seen: Mapping[int, Exchange], messages: Mapping[int, str]) -> Layout:
         """As far as the requests tell. `messages` are those that are known, by their row."""
         examples, site = self._bench.examples, self.sites[index]
-        sightings = [
-            Sighting(examples[row], x.asked, tuple(_replies_before(x, self._looked[row])))
-            for row, x in seen.items()
-        ]
+        sightings = [self._sighting(row, each) for row, each in seen.items()]
         counts = Counter(each.answer_text for each in examples)
         labels = [text for text, count in counts.items() if count >= _EXAMPLES_A_LABEL]
         asked = (x.asked for each in self._looked.values() for x in each.exchanges)
@@ -166,18 +185,28 @@ class _Surveyor:
         as_text = in_system or any(each.example.history[-1].text in each.asked.message for each in chats)
         prompt, first = " ".join(site.system + site.human), sightings[0].asked
         rows = [examples[row] for row in messages]
+        # What the prompt itself says, such as the address of a help desk, goes out with every request anyway.
+        own = (value for value in private_values(f"{first.system}\n{first.message}") if wording.holds(value))
+        public = {*own, *private_values(first.schema), *_private_labels(examples)}
         return Layout(
             site=site,
             wording=wording,
             system=first.system if len(wording.system) == 1 else None,
-            rule=_question_rule(list(messages.values()), rows, is_whole=as_text),
+            rule=_question_rule(list(messages.values()), rows, is_whole=as_text).without(
+                partial(self._is_private, public)
+            ),
             is_english=is_english(prompt)
             or not (is_foreign(prompt) or foreign_share([each.text for each in rows]) > _MOST),
             has_history=any(each.asked.history[len(wording.turns) :] for each in sightings),
             has_history_as_text=as_text,
             shows_system=in_system,
-            public=tuple(sorted({*_always_sent(sightings), *_private_labels(examples)})),
+            public=tuple(sorted(public)),
         )
+
+    def _is_private(self, public: Collection[str], text: str) -> bool:
+        """Of text that every request had, which may still be one customer's."""
+        redact = self._bench.session.task.options.get("redact", True)
+        return redacted(text, redact, keep=public) != text
 
     def _reads_a_context(
         self, layout: Layout, seen: Mapping[int, Exchange], *, in_message: bool = False
@@ -247,19 +276,10 @@ class _Surveyor:
         return episodes
 
 
-def _replies_before(exchange: Exchange, episode: Episode) -> list[str]:
-    earlier = takewhile(lambda each: each.asked != exchange.asked, episode.exchanges)
-    return [each.turns.reply.strip() for each in earlier]
-
-
-def _always_sent(sightings: Sequence[Sighting]) -> set[str]:
-    """The private values of the prompt's own wording, such as the address of a help desk."""
-    found = [
-        {*private_values(f"{asked.system}\n{asked.message}\n{asked.schema}")}
-        - {*private_values(f"{example.text}\n{example.variables}")}
-        for example, asked, _ in sightings[:_MOST_COMPARED]
-    ]
-    return set.intersection(*found) if len(found) > 1 else set()
+def _ends_in_a_call(replies: Sequence[Shown], examples: Sequence[Example]) -> bool:
+    wanted = {call["name"] for each in examples for call in each.tool_calls or ()}
+    endings = [not each.reply and bool(each.calls) and each.calls[-1].name not in wanted for each in replies]
+    return fmean(endings) > _MOST
 
 
 def _private_labels(examples: Sequence[Example]) -> set[str]:

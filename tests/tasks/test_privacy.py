@@ -178,13 +178,11 @@ def test_another_process_makes_the_same_stand_ins():
     assert other.stdout.strip() == ascii(redacted(example))
 
 
-def test_kept_values_and_the_keys_of_dicts_stay():
+def test_kept_values_stay():
     text = "help@corp.example, (415) 555-2671, "
-    new = redacted(
-        {"a@corp.example": f"{text}buyer@corp.example"}, keep=["Help@corp.example", "+14155552671"]
-    )
-    assert new["a@corp.example"].startswith(text)
-    assert new["a@corp.example"].count("corp.example") == 1
+    new = redacted({"to": f"{text}buyer@corp.example"}, keep=["Help@corp.example", "+14155552671"])
+    assert new["to"].startswith(text)
+    assert new["to"].count("corp.example") == 1
     assert redacted(["billing@corp.example", "billing"], keep=["billing"])[1] == "billing"
 
 

@@ -75,7 +75,10 @@ def test_every_call_is_graded_in_any_order(parser):
     grades = [grade(parser.invoke(calling(*calls)), wanting(SHED, HALL)) for calls in replies]
     assert [each.score for each in grades] == [1, 1, 0, 0, 0, 0]
     assert grades[0].answer == grades[1].answer != grades[2].answer
-    assert [grade(parser.invoke(calling(*calls)), wanting()).score for calls in ([], [SHED])] == [1, 0]
+    assert [grade(parser.invoke(each), wanting()).score for each in (AIMessage("Hi."), calling(SHED))] == [
+        1,
+        0,
+    ]
 
 
 def test_feedback_names_each_fault():

@@ -2,13 +2,16 @@
 
 import json
 import warnings
-from functools import cache
+from functools import cache, partial
 from typing import Literal
 
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.structured_output import ProviderStrategy, ToolStrategy
-from langchain_core.messages import AIMessage, convert_to_messages
+from langchain_core.documents import Document
+from langchain_core.messages import AIMessage, SystemMessage, convert_to_messages
+from langchain_core.retrievers import BaseRetriever
+from langchain_core.runnables import RunnableLambda
 from pydantic import Field, create_model
 
 from langchain_adareason import AdaReasoner, AdaReasonerMiddleware, Policy
@@ -70,6 +73,7 @@ def applies(tuned_on, served_with, **variables):
         ("You help {name}. Be kind.", "You help {name}. Be kind. Never refund."),
         ("You help {name}. Be kind.", "Never refund. You help {name}. Be kind."),
         (f"You help {{name}}. Pick one of {LABELS}.", "You help {name}. Pick one of track, cancel, repair."),
+        ("Refund orders from before 2024-01-01.", "Refund orders from before 2025-06-01."),
         ("", "Translate into French."),
     ],
 )
@@ -93,6 +97,11 @@ def test_other_wording_around_the_question_goes_out_untouched(after):
         ("Today is Friday 9 May 2025.", "Today is Monday 12 January 2026."),
         ("It is 2025-05-09 14:03:11.", "It is 2026-01-12 09:00:59."),
         ("Today is May 9, 2025.", "Today is December 30, 2026."),
+        ("Today: 2025-05-09 (Friday).", "Today: 2026-01-12 (Monday)."),
+        ("Now: Fri May  9 14:03:11 2025.", "Now: Mon Jan 12 09:00:59 2026."),
+        ("Today is Friday.", "Today is Monday."),
+        ("Today is 09-May-2025, 02 PM.", "Today is 12-Jan-2026, 09 AM."),
+        ("Today is May 09.", "Today is January 12."),
         ("Be kind.  Be brief.", "Be kind.\nBe brief.\n"),
     ],
 )
@@ -167,3 +176,50 @@ def test_an_agents_schema_is_known_to_the_middleware_however_the_provider_takes_
     with pytest.warns(UserWarning, match="in its tools or schema"):
         agent(model, wish_schema(about="Any."), middleware=[AdaReasonerMiddleware(policy)]).invoke(given)
     assert len(server.requests[-1]["messages"]) == 1
+
+
+class Shelf(BaseRetriever):
+    """It always finds one customer's page, among so many others."""
+
+    owner: str = "jo@garden-mail.org"
+    others: int = 2
+
+    def _get_relevant_documents(self, query):
+        pages = [
+            f"The case was opened by {self.owner}",
+            *(f"Page {n} on {query[-3:]}" for n in range(self.others)),
+        ]
+        return list(map(Document, pages))
+
+
+def rag(shelf, labels=LABELS, land="US", *, has_template=True):
+    wording = f"Using the notes {{notes}} pick one of {labels} for {{land}}.\n{{question}}"
+
+    def fill(asked):
+        notes = "\n".join(f"Source: {page.page_content}" for page in shelf.invoke(asked))
+        values = {"notes": notes, "land": land, "question": asked}
+        return prompt(wording).invoke(values) if has_template else wording.format(**values)
+
+    return lambda llm: RunnableLambda(fill) | llm
+
+
+@pytest.mark.parametrize("has_template", [True, False])
+def test_what_a_program_retrieves_is_neither_its_wording_nor_public(has_template):
+    built = partial(rag, has_template=has_template)
+    policy, given = Shape(built(Shelf()), TEXT.example, TEXT.say).tuned().policy, question(902)
+    assert b"garden-mail" not in policy.files()["policy.json"]
+    assert is_edited(policy.packed(), built(Shelf(owner="Bo", others=0)), given)
+    assert is_edited(policy.packed(), built(Shelf(), land="FR"), given) == has_template
+    assert not is_edited(policy.packed(), built(Shelf(), labels="track, cancel"), given)
+
+
+def test_a_system_message_after_the_question_is_part_of_the_prompt():
+    def program(labels):
+        return lambda llm: (prompt() + SystemMessage(f"Pick one of {labels}.")) | llm
+
+    policy, given = (
+        Shape(program(LABELS), TEXT.example, TEXT.say).tuned().policy.packed(),
+        {"question": question(902)},
+    )
+    assert is_edited(policy, program(LABELS), given)
+    assert not is_edited(policy, program("track, cancel"), given)

@@ -81,6 +81,7 @@ def test_no_hint_contradicts_the_questions_own_example(hinting):
         "I don't need a {}, just help me",
         "My {} is fine. Something else broke",
         "Forget the {}",
+        "Anything except {}",
     ],
 )
 def test_no_hint_names_a_label_that_the_question_denies(hinting, denial):

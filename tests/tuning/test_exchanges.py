@@ -2,16 +2,30 @@
 
 import json
 import re
+import sys
+from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 
 import pytest
+from langchain.agents import create_agent
 from langchain.agents.middleware import wrap_model_call
+from langchain.agents.structured_output import ToolStrategy
 from langchain_core.messages import AIMessage, HumanMessage
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.runnables import RunnableLambda
+from langgraph.checkpoint.memory import InMemorySaver
 
-from langchain_adareason import AdaReasoner, AdaReasonerMiddleware, Example, Policy, evaluate
+from langchain_adareason import (
+    AdaReasoner,
+    AdaReasonerMiddleware,
+    Budget,
+    Example,
+    Policy,
+    evaluate,
+    load_examples,
+)
 from langchain_adareason.errors import UsageError
+from langchain_adareason.rewards import RuleReward
 from tests.support.helpdesk import is_proposer
 from tests.support.shop import (
     PICTURE,
@@ -25,6 +39,7 @@ from tests.support.shop import (
     orders_in,
     prompt,
     question,
+    track,
     wish_of,
 )
 from tests.support.world import WordEmbeddings
@@ -250,7 +265,7 @@ def test_a_picture_is_kept_from_other_users_unless_that_is_asked_for():
     assert len(shape.served(run.learned, given)) == 2
     assert "30 examples are never shown" in str(run.report)
     asked = [m for m in shape.served(shape.tuned().policy, given)[:-1] if m.type == "human"]
-    assert len(asked) == 1  # Pictures are dear.
+    assert len(asked) > 1
     assert asked[0].content[1]["image_url"]["url"] == f"{PICTURE}{orders_in(asked)[0]}"
 
 
@@ -293,3 +308,123 @@ def test_arguments_alone_teach_no_tool():
     ).model()
     bare.tuned(model)
     assert {len(messages) for messages, _ in model.calls} == {2}
+
+
+def test_silence_is_not_the_right_way_to_call_no_tool():
+    none = Example(question="Hello", tool_calls=[])
+    assert [RuleReward().grade(each, none).score for each in (AIMessage("Hi."), AIMessage(""), None)] == [
+        1,
+        0,
+        0,
+    ]
+
+
+def test_a_scale_is_for_the_rating_alone():
+    examples = [
+        Example(question=f"Case {n}", answer={"team": team, "level": n}) for n, team in enumerate("abab", 1)
+    ]
+    reward = RuleReward(scale=(1, 5)).prepare(examples)
+    assert reward.grade({"team": "b", "level": 1}, examples[0]).score == 0
+    assert 0 < reward.grade({"team": "a", "level": 2}, examples[0]).score < 0.5
+
+
+def test_a_checkpointer_that_the_program_hides_is_left_alone(monkeypatch):
+    saver, shape = InMemorySaver(), SHAPES["text"]
+
+    def program(llm):
+        monkeypatch.setattr(sys, "hidden_agent", create_agent(llm, checkpointer=saver), raising=False)
+        return lambda text: sys.hidden_agent.invoke(
+            {"messages": [text]}, {"configurable": {"thread_id": "1"}}
+        )
+
+    Shape(program, shape.example, shape.say).tuned()
+    assert not saver.storage
+
+
+def test_an_agent_with_a_response_format_is_shown_its_answer_by_that_call():
+    agent = SHAPES["agent"]
+
+    def program(llm):
+        return agent.program(llm, response_format=ToolStrategy(Triage))
+
+    def say(order, wish, messages):
+        if messages[-1].type != "tool":
+            return agent.say(order, wish, messages)
+        return calls(
+            ("Triage", {"reasoning": messages[-1].text, "wish": messages[-1].name, "is_urgent": False})
+        )
+
+    def example(order):
+        return agent.example(order).model_copy(update={"answer": wish_of(order)})
+
+    shown = stored_in(
+        Shape(program, example, say, {**agent.options, "reward": RuleReward(field="wish")}).tuned().policy
+    )
+    assert {Triage(**turns[3].tool_calls[0]["args"]).wish for turns in shown} == set(WISHES)
+
+
+@pytest.mark.parametrize("from_a_file", [True, False])
+def test_calling_no_tool_is_taught_where_the_model_always_calls_one(from_a_file):
+    agent = SHAPES["agent"]
+
+    def say(order, wish, messages):
+        is_told = "needs no tool" in messages[-1].text or any(m.text == "Gladly." for m in messages)
+        return "Gladly." if is_told and order > 900 else agent.say(order, wish, messages)
+
+    thanks = [Example(question=f"Thanks for order {order}", tool_calls=[]) for order in range(901, 913)]
+    if from_a_file:
+        turns = ([("user", each.text), ("assistant", "Gladly.")] for each in thanks)
+        rows = [
+            {"messages": [{"role": r, "content": c} for r, c in each], "tools": [{"name": "track"}]}
+            for each in turns
+        ]
+        thanks = load_examples(rows)
+    shape = Shape(agent.program, agent.example, say, agent.options)
+    run = shape.tuned(model := shape.model(), [*agent.examples(), *thanks], budget=Budget(calls=300))
+    assert run.report.after.accuracy.value == 1
+    assert any("needs no tool" in messages[-1].text for messages, _ in model.calls) != from_a_file
+
+
+@pytest.mark.parametrize("text", ["What state is it in?", ""])
+def test_pictures_with_one_question_or_none_are_different_examples(text):
+    def example(order):
+        blocks = [
+            {"type": "text", "text": text},
+            {"type": "image_url", "image_url": {"url": f"{PICTURE}{order}"}},
+        ]
+        return Example(messages=[HumanMessage(blocks[not text :])], answer=wish_of(order))
+
+    def reply(messages, _):
+        return (
+            wish_of(int(messages[-1].content[-1]["image_url"]["url"][-3:])) if messages[1:] else "Who knows?"
+        )
+
+    shape = Shape(lambda llm: llm, example, None, {"redact": False})
+    assert shape.tuned(ToolModel(reply=reply)).report.verdict == "improved"
+
+
+def test_conversations_that_end_alike_are_told_apart_by_their_first_turns():
+    def example(order):
+        turns = [
+            question(order),
+            AIMessage("Is that all?"),
+            "Yes.",
+            AIMessage("Shall I go ahead?"),
+            "Yes, please.",
+        ]
+        return Example(messages=turns, answer=wish_of(order))
+
+    assert Shape(SHAPES["chat"].program, example, SHAPES["chat"].say).tuned().report.verdict == "improved"
+
+
+def test_a_program_with_tools_in_plain_threads_is_refused():
+    def program(llm):
+        def answer(text):
+            with ThreadPoolExecutor() as threads:
+                threads.submit(track.invoke, {"order": 1}).result()
+            return llm.invoke(text)
+
+        return answer
+
+    with pytest.raises(UsageError, match="plain threads"):
+        Shape(program, SHAPES["text"].example, SHAPES["text"].say).tuned(tool_results={"track": "Here."})

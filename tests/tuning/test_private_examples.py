@@ -127,3 +127,43 @@ def test_a_policy_that_shows_no_examples_stores_none(change):
         {"reward": lambda output, example: output["wish"] == example.answer},
     )
     assert not re.search(r"@|Rosa|order \d", saved(shape.tuned(change=change).policy))
+
+
+def test_a_stand_in_does_not_hide_that_an_example_is_a_near_copy_of_the_question():
+    def twins(order):
+        asked = f"Write to {address(order)} about order {order}"
+        return [Example(question=asked + end, answer=wish_of(order)) for end in ("", " please")]
+
+    TEXT.tuned(model := TEXT.model(), [each for order in range(100, 120) for each in twins(order)])
+    shown = [orders_in(messages) for messages, _ in model.calls if len(orders_in(messages)) > 1]
+    assert shown
+    assert all(order not in others for *others, order in shown)
+
+
+def test_a_private_key_of_an_object_gets_its_stand_in_too():
+    results = dict.fromkeys(AGENT.options["tool_results"], lambda order: {address(order): "told"})
+    shape = Shape(AGENT.program, AGENT.example, AGENT.say, {"tool_results": results})
+    policy = shape.tuned().policy.with_examples(
+        [Example(question=f"Tell {address(5)}", tool_calls=[{"name": "track", "args": {address(5): 1}}])]
+    )
+    assert "garden-mail" not in saved(policy)
+
+
+def test_a_number_that_a_function_takes_out_of_the_question_is_not_left_in_a_call():
+    def without_large_orders(text):
+        return re.sub(r"order [5-8]\d\d", "order 0", text)
+
+    text = saved(SHAPES["parallel calls"].tuned(redact=without_large_orders).policy)
+    assert re.search(r'"order": [1-4]\d\d', text)
+    assert not re.search(r'"order": [5-8]\d\d', text)
+
+
+def test_a_variables_name_tells_what_it_holds_and_one_that_all_share_is_not_stored():
+    def example(order):
+        variables = {"account_number": f"55512{order}", "sender": address(1)}
+        return TEXT.example(order).model_copy(update={"variables": variables})
+
+    shape = Shape(lambda llm: prompt("{account_number}\nFrom {sender}: {question}") | llm, example, TEXT.say)
+    run = shape.tuned()
+    assert run.report.verdict == "improved"
+    assert not re.search("55512|garden-mail", saved(run.policy))

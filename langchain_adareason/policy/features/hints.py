@@ -4,6 +4,7 @@ A small model often overrules examples that were right. It seldom overrules a li
 """
 
 import re
+from collections.abc import Sequence
 from math import floor
 from statistics import fmean
 from typing import NamedTuple
@@ -15,14 +16,21 @@ from langchain_adareason.prompting.shown import Value
 from langchain_adareason.tasks.reading.words import terms
 
 _MOST_LEFT_OUT = 300
+_ALIKE = 4
 _MOSTLY_RIGHT = 0.93
 _FEWEST_HINTED, _MOST_HINTED = 0.25, 0.8
 """Shares of the questions. The closest calls are left to the model, however well the rest go."""
 _DENIAL = re.compile(
     r"(?i)\b(?:no|not|never|nothing|none|neither|nor|without|cannot|instead|rather|forget|ignore|disregard"
+    r"|except|unrelated|besides|apart from|other than"
     r"|\w+n['\u2019]t|(?:do|does|did|is|was|are|ca|wo|have|has)nt)\b"
 )
-_NO_COMPLAINT = re.compile(r"(?i)\b(?:fine|ok|okay|works|worked|already|solved|sorted|fixed|resolved)\b")
+_UNWANTED = re.compile(
+    r"(?i)(?:not|n['\u2019]?t|never|no) (?:\w+ )?(?:want|need|ask|about|look|interest|mean|tr[yi]|after|here|car[ei])"
+    r"|\b(?:just|only|instead|rather|thanks|though|forget|ignore|disregard|nothing|except|unrelated|besides)\b"
+    r"|apart from|other than|(?:^|[.,;] )no\b"
+)
+_NO_COMPLAINT = re.compile(r"(?i)\b(?:fine|ok|okay|works|solved|sorted|fixed|resolved)\b")
 _CLAUSES = re.compile(
     r"(?i)[.,;:!?\u2013\u2014]\s|\n| - |\b(?:but|just|only|instead|rather|though|although)\b"
 )
@@ -39,7 +47,12 @@ class Hinter(Value):
     def label(self, question: str, ranking: Ranking) -> str:
         """Empty where it is in doubt."""
         is_sure = ranking and ranking[0][0] >= self.least and _lead(ranking) >= self.lead
-        return ranking[0][1].label if is_sure and not may_deny(question, ranking[0][1].question) else ""
+        if not is_sure:
+            return ""
+        label = ranking[0][1].label
+        return (
+            "" if may_deny(question, [e.question for _, e in ranking[:_ALIKE] if e.label == label]) else label
+        )
 
     def share(self, pool: Pool) -> float:
         """Of the pool's own questions, that get a hint."""
@@ -69,17 +82,17 @@ def fit_hinter(pool: Pool) -> FittedHinter | None:
     return FittedHinter(hinter, float(accuracies[fitting[-1]]))
 
 
-def may_deny(question: str, example: str) -> bool:
-    """Whether `question` may name the example's topic only to rule it out, which embeddings cannot tell.
+def may_deny(question: str, examples: Sequence[str]) -> bool:
+    """Whether `question` may name the topic of these examples only to rule it out, which embeddings cannot tell.
 
-    "It has not come" is a complaint like any other, so one clause may deny where the example does too.
+    "It has not come" is a complaint like any other, so it passes where one of them is put that way too.
     """
-    if terms(question) == terms(example):
+    if terms(question) == terms(examples[0]):
         return False
+    if _DENIAL.search(question):
+        return bool(_UNWANTED.search(question)) or not any(map(_DENIAL.search, examples))
     clauses = [each for each in _CLAUSES.split(question) if len(terms(each)) > 1]
-    if len(clauses) > 1:
-        return bool(_DENIAL.search(question) or _NO_COMPLAINT.search(question))
-    return bool(_DENIAL.search(question)) and not _DENIAL.search(example)
+    return any(map(_NO_COMPLAINT.search, clauses)) and len(clauses) > 1
 
 
 def hint_for(label: str, *, is_whole_reply: bool) -> str:
@@ -93,7 +106,7 @@ def _left_out(pool: Pool) -> list[tuple[Stored, Ranking]]:
     return [
         (each, ranking)
         for each, direction in zip(pool.examples[:_MOST_LEFT_OUT], pool.directions, strict=False)
-        if (ranking := pool.ranking(each.question, direction, each.origin))
+        if (ranking := pool.ranking(each.original or each.question, direction, each.origin))
     ]
 
 

@@ -12,6 +12,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 from langchain_core.embeddings import Embeddings
 from numpy.typing import NDArray
+from pydantic import Field
 
 from langchain_adareason.policy.features.question_rule import text_to_embed
 from langchain_adareason.policy.features.questions import unit_rows
@@ -52,6 +53,8 @@ class Stored(Value):
     """What its answer copies from the question."""
     origin: str = ""
     """Names the example that it came from."""
+    original: str = Field(default="", exclude=True, repr=False)
+    """Its question before redaction, by which a run knows near copies. It is never saved."""
 
     def fits(self, message: str) -> bool:
         """Whether `message` has all that stands around this example's question, such as its variables."""
@@ -71,8 +74,8 @@ class Answers(Value):
     """Fields whose values stand word for word in the message."""
 
     @classmethod
-    def of(cls, answers: Sequence[tuple[str, Reference]]) -> Self:
-        """From messages with their answers."""
+    def of(cls, answers: Sequence[tuple[str, Reference]], labelled: Sequence[str] = ()) -> Self:
+        """From messages with their answers. The fields in `labelled` are known to be so."""
         seen = defaultdict(list)
         for message, answer in answers:
             for name, value in fields_of(answer).items():
@@ -82,7 +85,7 @@ class Answers(Value):
         ]
         repeating = [name for name, each in seen.items() if len(set(each)) <= _MOSTLY * len(each)]
         # A text that repeats is a label even where questions name it. A field such as a time is not.
-        labelled = [name for name in repeating if not name or name not in copied]
+        labelled = [name for name in repeating if not name or name in labelled or name not in copied]
         return cls(labelled=tuple(labelled), copied=tuple(name for name in copied if name not in labelled))
 
     def stored(self, question: str, shown: Shown, answer: Reference, origin: str = "") -> Stored:
@@ -184,7 +187,11 @@ class Pool:
         return float(np.quantile(cosines.max(axis=1), _CLOSE))
 
     def _is_own(self, row: int, asked: frozenset[str], origin: str | None) -> bool:
-        return self.examples[row].origin == origin or is_near_copy(asked, self._words[row])
+        example = self.examples[row]
+        # Questions about different pictures are often worded alike.
+        return example.origin == origin or (
+            is_near_copy(asked, self._words[row]) and not example.shown.has_media
+        )
 
     @cached_property
     def _kind_rows(self) -> NDArray[np.intp]:
@@ -193,7 +200,7 @@ class Pool:
 
     @cached_property
     def _words(self) -> list[frozenset[str]]:
-        return [terms(each.question) for each in self.examples]
+        return [terms(each.original or each.question) for each in self.examples]
 
     @cached_property
     def _shapes(self) -> list[frozenset[Any]]:

@@ -1,7 +1,7 @@
 """Which part of a message is embedded. One rule serves training and serving, and is saved with the policy."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from os.path import commonprefix
 from typing import Self
 
@@ -49,6 +49,19 @@ class QuestionRule(BaseModel):
             if found >= _MARKERS_MUST_FIT * len(messages):
                 return marked
         return plain
+
+    def without(self, is_private: Callable[[str], bool]) -> Self:
+        """Less any private text. A marker keeps the words that stand nearest to the question."""
+        markers = self.markers
+        if markers:
+            before, after = (re.findall(r"\s+|\S+", each) for each in markers)
+            while is_private("".join(before)):
+                del before[0]
+            while is_private("".join(after)):
+                del after[-1]
+            markers = "".join(before), "".join(after)
+        prefix, suffix = ("" if is_private(each) else each for each in (self.prefix, self.suffix))
+        return type(self)(markers=markers, prefix=prefix, suffix=suffix)
 
     def question(self, message: str) -> str:
         """The message without the prompt's own text."""

@@ -43,7 +43,9 @@ def _with_examples(
     questions = {each.question: _folded(each.question) for each in pool + corrections}
     for example in examples:
         asked = layout.asked_about(example)
-        if (new := layout.stored(asked, form.reply(example), form.reference(example), redact)) is None:
+        if (
+            new := layout.stored(asked, form.reply(example), form.reference(example), example, redact)
+        ) is None:
             raise UsageError(
                 f"The correction {example.label} holds a picture or a file, or its answer has a private value "
                 "that its question lacks. To show it to other users as it is, pass redact=False."
@@ -80,7 +82,7 @@ def _doubt(correction: Example, layout: Layout, form: ReplyForm, labels: Collect
         )
     if form.tools:
         calls = correction.tool_calls
-        if calls is None or not (calls or correction.has_answer):
+        if calls is None or not (calls or correction.last_turn):
             raise UsageError(f"{name} needs `tool_calls`, and where that is empty an `answer` too.")
         if unknown := sorted({call["name"] for call in calls} - {*form.tools}):
             raise UsageError(f"{name} calls {unknown}, but the program's tools are {sorted(form.tools)}.")

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from string import Formatter
 from typing import Any
@@ -18,12 +19,13 @@ from langchain_adareason.prompting.turns import Reference, ReplyForm, rendered
 from langchain_adareason.prompting.wording import Wording, fixed_text
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.privacy import Redact, private_values, redacted
+from langchain_adareason.tasks.reading.words import terms
 
 _CACHEABLE = 2000
 """In characters. No provider caches fewer than 512 tokens."""
 _ANCHOR = 60
 _RECALLED = 200
-"""How much of each side of the last exchange is matched along with a question."""
+"""How much of each earlier turn is matched along with a question."""
 _TELLING_END = 6
 
 
@@ -76,14 +78,14 @@ class Layout(Value):
         return asked.history[len(self.wording.turns) :]
 
     def question(self, asked: Asked) -> str:
-        """What a request is matched by. A follow-up means little without the exchange before it."""
+        """What a request is matched by. A follow-up means little without the turns before it."""
         question = asked.question or self.rule.question(asked.message)
         if self.has_history_as_text:
             return self._varying_system(asked) + question
-        last = self.history(asked)[-1:] if self.has_history else ()
-        return "\n".join(
-            [*(text[-_RECALLED:] for e in last for text in (e.question, e.reply) if text), question]
+        turns = (
+            text for each in self.history(asked) for text in (each.question, each.reply) if self.has_history
         )
+        return "\n".join([*(text[-_RECALLED:] for text in turns if text), question])
 
     def fixed_length(self, message: str) -> int:
         """How many characters at the start of `message` are fixed, if they are enough to be cached."""
@@ -119,7 +121,13 @@ class Layout(Value):
         )
 
     def stored(
-        self, asked: Asked, reply: Shown, answer: Reference, redact: Redact, origin: str = ""
+        self,
+        asked: Asked,
+        reply: Shown,
+        answer: Reference,
+        example: Example,
+        redact: Redact,
+        origin: str = "",
     ) -> Stored | None:
         """The exchange as it may be shown to others, or None where it cannot be shown whole."""
         whole = reply.model_copy(
@@ -132,13 +140,24 @@ class Layout(Value):
         if whole.has_media and redact is not False:
             return None  # What is private in a picture or a file cannot be replaced.
         own = asked.question or self.rule.question(asked.message)
-        texts = [whole.model_dump(mode="json"), self.question(asked), own, answer]
-        safe: Any = redacted(texts, redact, keep=self.public)
+        texts = [
+            whole.model_dump(mode="json"),
+            question := self.question(asked),
+            own,
+            answer,
+            _named(example),
+        ]
+        safe: Any = redacted(texts, redact, keep=[*self.public, *(call.name for call in whole.calls)])
         shown = Shown(**safe[0])
-        shown = shown if self.has_history_as_text else shortened(shown, safe[2], self.site)
-        if redact is True and safe != texts and not self._is_grounded(shown):
+        if callable(redact) and _says_what_was_removed(whole, shown, redact):
             return None
-        return self.answers.stored(safe[1], shown.closed(), safe[3], origin)
+        shown = shown if self.has_history_as_text else shortened(shown, safe[2], self.site)
+        # A stand-in that the reply does not copy from its own example would teach a falsehood.
+        values = private_values(_said(shown)) if redact is True and safe != texts else ()
+        if not all(is_copied(value, " ".join([_given(shown), *self.public])) for value in values):
+            return None
+        stored = self.answers.stored(safe[1], shown.closed(), safe[3], origin)
+        return stored.model_copy(update={"original": question})
 
     def _varying_system(self, asked: Asked) -> str:
         if not self.shows_system:
@@ -148,16 +167,27 @@ class Layout(Value):
         ).strip()
         return text and f"{text}\n\n"
 
-    def _is_grounded(self, shown: Shown) -> bool:
-        """A stand-in that the reply does not copy from its own example would teach a falsehood."""
-        said = [shown.reply, *(json.dumps(call.args, ensure_ascii=False) for call in shown.calls)]
-        given = [
-            shown.question,
-            *(each.as_text() for each in shown.history),
-            *(c.result for c in shown.calls),
-        ]
-        known = " ".join([*given, *self.public])
-        return all(is_copied(value, known) for value in private_values("\n".join(said)))
+
+def _named(example: Example) -> dict[str, str]:
+    """A variable's name may tell what its value is, where the prompt does not."""
+    return {name: text for name, value in example.variables.items() if len(text := str(value)) < _RECALLED}
+
+
+def _given(shown: Shown) -> str:
+    return " ".join(
+        [shown.question, *(each.as_text() for each in shown.history), *(c.result for c in shown.calls)]
+    )
+
+
+def _said(shown: Shown) -> str:
+    return "\n".join([shown.reply, *(json.dumps(call.args, ensure_ascii=False) for call in shown.calls)])
+
+
+def _says_what_was_removed(original: Shown, shown: Shown, redact: Callable[[str], str]) -> bool:
+    """A function sees one text at a time, and no number, so the reply may keep what its question has lost."""
+    said = terms(_said(shown))
+    numbers = (each for each in said & terms(_said(original)) if each.isdecimal())
+    return bool(said & terms(_given(original)) - terms(_given(shown))) or any(redact(n) != n for n in numbers)
 
 
 def is_copied(value: str, text: str) -> bool:

@@ -149,7 +149,7 @@ class TunedSite:
             # Alone of its label, it leads the others for any question that they are far from.
             is_seconded = label == last.label and [each.label for _, each in ranking[:2]] == [label, label]
             is_close = self._is_within(self.pool.closeness, last, question, direction)
-            is_meant = last.fits(asked.message) and not may_deny(question, last.question)
+            is_meant = last.fits(asked.message) and not may_deny(question, [last.question])
             label = last.label if (is_close or is_seconded) and is_meant else ""
         elif label and origin is None and self.pool.own_labels(question, direction) - {label}:
             label = ""
@@ -261,7 +261,9 @@ class Tuned:
         """With its examples named by what they show. A digest of the original would let a value be guessed."""
 
         def renamed(pool: Pool) -> Pool:
-            names = ({"origin": digest(each.shown)[:_REFERENCE_LENGTH]} for each in pool.examples)
+            names = (
+                {"origin": digest(each.shown)[:_REFERENCE_LENGTH], "original": ""} for each in pool.examples
+            )
             return replace(
                 pool, examples=tuple(each.model_copy(update=next(names)) for each in pool.examples)
             )

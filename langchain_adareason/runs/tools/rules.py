@@ -44,6 +44,11 @@ class ToolRules:
             hosted = {name for model in models for name in hosted_tools_of(model)}
             if refusal := self.refusal(parts.tools_run - self.results.keys(), hosted):
                 raise refusal
+            if not self.are_allowed and parts.has_tools_in_plain_threads:
+                raise UsageError(
+                    "The program starts plain threads, in which a tool would really run, whatever stands in for it. "
+                    f"Use LangChain's ContextThreadPoolExecutor, or pass the tool your `config`. {_CONSENT}"
+                )
 
     def refusal(self, tools: Collection[str], hosted: Collection[str] = ()) -> UsageError | None:
         """Why these tools of the program's own, and these of its provider's, may not run."""

@@ -84,7 +84,10 @@ def grade_whole(
         return grade_answer(output)
     calls = grade_calls(output, example, tools)
     if not example.has_answer:
-        return calls
+        is_silent = (
+            calls.score and not example.tool_calls and output != [] and final_answer(output) in (None, "")
+        )
+        return Grade(score=0.0, readable=False) if is_silent else calls
     said = grade_answer(final_answer(output))
     return Grade(
         score=calls.score * said.score,

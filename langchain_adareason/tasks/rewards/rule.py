@@ -124,7 +124,7 @@ class RuleReward(Reward):
         """Where the field `name` holds a rating. Class ids and counts are small whole numbers too."""
         known = self._known(example)
         scale = known.scales.get("" if is_bare else name)
-        is_only_number = is_bare or len(known.scales) == 1
+        is_only_number = is_bare or (scale is not None and len(known.scales) == 1)
         if is_rating(name, output) or (is_only_number and (known.are_ratings or self.scale)):
             return Scale(*self.scale) if self.scale else scale
         return None
