@@ -212,3 +212,9 @@ def test_a_long_text_takes_no_time_that_grows_with_its_square(unit):
     started = time.process_time()
     redacted(f"buyer@corp.example {CARD} {unit * (100_000 // len(unit))}")
     assert time.process_time() - started < 10
+
+
+def test_a_column_tells_what_the_rows_of_an_object_hold():
+    table = {"columns": ["order", "account_number"], "rows": [[41234567, 55512345]]}
+    [[order, account]] = redacted(table)["rows"]
+    assert (order, account == 55512345, len(str(account))) == (41234567, False, 8)
