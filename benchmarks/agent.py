@@ -58,7 +58,7 @@ def main() -> None:
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM3-3B")
     parser.add_argument("--split", choices=["dev", "test"], default="dev")
     parser.add_argument("--rows", type=int, default=100)
-    parser.add_argument("--calls", type=int, default=400)
+    parser.add_argument("--calls", type=int, default=120)
     parser.add_argument("--out", type=Path, default=Path("runs/agent"), help="Resumes from this folder.")
     parser.add_argument("--loop", action="store_true", help="The model replies again after a tool's result.")
     options = parser.parse_args()

@@ -18,6 +18,7 @@ _Json = TypeVar("_Json")
 
 _DATA_URL = re.compile(r"(data:[\w/+.;=-]{0,100};base64,[\w+/=-]*)")
 _NAMES_A_MEDIUM = {"mime_type", "mimeType", "media_type", "source_type", "format"}
+_HEADERS = ("columns", "column_names", "headers", "header", "fields")
 _ENCODED = re.compile(r"[\w+/\n-]*=*")
 _SHORTEST_UNGUESSABLE = 16
 _EXAMPLES_A_LABEL = 4
@@ -109,23 +110,38 @@ def _mapped(value: _Json, change: Callable[[str, str], str], *, numbers: bool = 
     return cast("_Json", _walked(value, change, "", numbers=numbers))
 
 
-def _walked(value: Any, change: Callable[[str, str], str], name: str, *, numbers: bool) -> Any:
+def _walked(
+    value: Any, change: Callable[[str, str], str], name: str, columns: Sequence[str] = (), *, numbers: bool
+) -> Any:
     if isinstance(value, str):
         return change(value, name)
     if isinstance(value, list):
-        return [_walked(each, change, name, numbers=numbers) for each in value]
+        if len(value) == len(columns) and not all(isinstance(each, list | dict) for each in value):
+            cells = zip(value, columns, strict=True)
+            return [_walked(each, change, f"{name} {column}", numbers=numbers) for each, column in cells]
+        columns = columns or (_column_names(value[0]) if value else ())
+        return [_walked(each, change, name, columns, numbers=numbers) for each in value]
     if isinstance(value, dict):
+        columns = next((_column_names(value[key]) for key in _HEADERS if key in value), ())
         return {
             # In {"account": {"number": ...}}, it is the outer name that tells.
             change(key, "") if numbers and isinstance(key, str) else key: each
             if _is_encoded(value, key)
-            else _walked(each, change, f"{name} {key}" if key in {"number", "id"} else key, numbers=numbers)
+            else _walked(
+                each, change, f"{name} {key}" if key in {"number", "id"} else key, columns, numbers=numbers
+            )
             for key, each in value.items()
         }
     if numbers and isinstance(value, int | float) and not isinstance(value, bool) and value % 1 == 0:
         new = change(str(int(value)), name)
         return type(value)(new) if new.removeprefix("-").isdecimal() else value
     return value
+
+
+def _column_names(header: Any) -> list[str]:
+    cells = header if isinstance(header, list) else []
+    names = [each.get("name") if isinstance(each, dict) else each for each in cells]
+    return names if all(isinstance(each, str) for each in names) else []
 
 
 def _is_encoded(block: dict[str, Any], key: str) -> bool:
