@@ -1,5 +1,6 @@
 """Finding a whole, right reply for each example at one site. What has none is not shown."""
 
+import re
 from collections.abc import Mapping, Sequence
 from itertools import chain
 from math import ceil
@@ -20,6 +21,7 @@ _TOLD = (
     "that answer without saying that it was given."
 )
 _TOLD_TO_CALL_NONE = "This needs no tool. Reply to it without calling one."
+_CALL_AS_TEXT = re.compile(r'<tool_call>|"name":\s*"\w+",\s*"(?:arguments|parameters)":')
 _WAVE, _MOSTLY_FAILS = 8, 4
 """Replies are written eight at a time, until fewer than one in four is right."""
 
@@ -99,7 +101,8 @@ class Replies:
         """An exchange of the model's own that is right as a whole, or one that was written for the reference."""
         form = self._site.layout.form
         for episode, exchange in self.seen(row):
-            if episode.is_flawless or (form is None and episode.is_good and not episode.outcome.was_cut_off):
+            is_good = form is None and episode.is_good and not episode.outcome.was_cut_off
+            if (episode.is_flawless or is_good) and not _has_a_stray_call(exchange):
                 return exchange
         return self._written.get(row)
 
@@ -147,7 +150,8 @@ class Replies:
         return row, len(self._sites) > 1 and bool(self.seen(row))
 
     def _if_flawless(self, episode: Episode) -> Exchange | None:
-        return exchange_at(self._index, self._sites, episode) if episode.is_flawless else None
+        exchange = exchange_at(self._index, self._sites, episode)
+        return exchange if exchange and episode.is_flawless and not _has_a_stray_call(exchange) else None
 
     def _trial(self, row: int, reply: Shown) -> Trial:
         """Other sites reply as they did to this row, or else to any."""
@@ -168,3 +172,8 @@ class Replies:
         telling = Edit(question=followed_by(quoted(told)))
         reply = self._calls(row, form) if form.tools and example.tool_calls else telling
         return scripted(self._bench, row, self._sites, {self._index: reply}, may_ask=True)
+
+
+def _has_a_stray_call(exchange: Exchange) -> bool:
+    """A small model may end by writing another call as text, which no reward of calls would see."""
+    return exchange.asked.has_tools and bool(_CALL_AS_TEXT.search(exchange.turns.reply))

@@ -170,6 +170,20 @@ def test_an_agent_that_never_stops_calling_is_shown_how_to_stop():
     assert all(turns[-1].text == turns[-2].text != "" for turns in stored_in(run.policy))
 
 
+def test_a_call_that_is_written_as_text_is_no_last_turn():
+    agent = SHAPES["agent"]
+
+    def say(order, wish, messages):
+        return (
+            '{"name": "pay", "arguments": {}}'
+            if messages[-1].type == "tool"
+            else agent.say(order, wish, messages)
+        )
+
+    shown = stored_in(Shape(agent.program, agent.example, say, agent.options).tuned().policy)
+    assert [turns[-1].text.endswith("went through") for turns in shown] == [True] * 30
+
+
 def test_a_correction_to_an_agent_is_a_call_of_one_of_its_tools():
     shape = SHAPES["parallel calls"]
     policy = shape.tuned().policy
