@@ -12,8 +12,8 @@ import typer
 
 from benchmarks.common import RememberedEmbeddings, print_row
 from langchain_adareason import ActionSpace, AdaReasoner, Budget, Example, Policy, train_policy
+from langchain_adareason.papers.adareasoner.learners.reinforce import Reinforce
 from langchain_adareason.policy.features.embedding import BERT, MINILM
-from langchain_adareason.policy.learners.reinforce import Reinforce
 
 _TRAINING = 100
 

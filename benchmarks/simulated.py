@@ -12,8 +12,8 @@ from langchain_core.prompts import ChatPromptTemplate
 
 from benchmarks.common import RememberedEmbeddings, print_row
 from langchain_adareason import ActionSpace, AdaReasoner, Budget, optimize_prompt, train_policy, tune
+from langchain_adareason.graph.report import Report
 from langchain_adareason.policy.features.embedding import BERT, MINILM
-from langchain_adareason.runs.report import Report
 from tests.support.advice_world import advice_world
 from tests.support.helpdesk import is_proposer
 from tests.support.world import (

@@ -19,7 +19,7 @@ from langchain_core.messages import HumanMessage, SystemMessage
 from benchmarks.common import print_row
 from benchmarks.house_rules import house_rules
 from langchain_adareason import ActionSpace, AdaReasoner, Budget, optimize_prompt, train_policy
-from langchain_adareason.policy.learners.bayesian import BayesianLearner
+from langchain_adareason.papers.adareasoner.learners.bayesian import BayesianLearner
 from tests.support.advice_world import advice_world
 from tests.support.helpdesk import SYSTEM, desk, tickets, tuned
 from tests.support.server import LoopbackServer, prompt_of

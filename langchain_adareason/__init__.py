@@ -6,21 +6,25 @@ from typing import TYPE_CHECKING, Any
 from langchain_adareason import errors
 from langchain_adareason.models.budget import Budget, Prices
 from langchain_adareason.policy.actions.space import ActionSpace
-from langchain_adareason.policy.serving.policy import Policy
-from langchain_adareason.policy.serving.runnable import AdaReasoner
+from langchain_adareason.policy.policy import Policy
+from langchain_adareason.policy.runnable import AdaReasoner
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.files import load_examples
 from langchain_adareason.tasks.rewards.base import Grade
 
 if TYPE_CHECKING:
-    from langchain_adareason.adv_cot.graph import create_adv_cot_graph
-    from langchain_adareason.adv_cot.optimize import aoptimize_prompt, estimate_optimization, optimize_prompt
-    from langchain_adareason.adv_cot.prompts import Prompts
-    from langchain_adareason.adv_cot.runnable import AdvCoT
     from langchain_adareason.models.local import LocalChatModel
-    from langchain_adareason.policy.learners.reinforce import Reinforce
-    from langchain_adareason.policy.serving.middleware import AdaReasonerMiddleware
-    from langchain_adareason.policy.training import atrain_policy, estimate_training, train_policy
+    from langchain_adareason.papers.adareasoner.learners.reinforce import Reinforce
+    from langchain_adareason.papers.adareasoner.training import atrain_policy, estimate_training, train_policy
+    from langchain_adareason.papers.adv_cot.graph import create_adv_cot_graph
+    from langchain_adareason.papers.adv_cot.optimize import (
+        aoptimize_prompt,
+        estimate_optimization,
+        optimize_prompt,
+    )
+    from langchain_adareason.papers.adv_cot.prompts import Prompts
+    from langchain_adareason.papers.adv_cot.runnable import AdvCoT
+    from langchain_adareason.policy.middleware import AdaReasonerMiddleware
     from langchain_adareason.runs.evaluate import aevaluate, evaluate
     from langchain_adareason.tuning.graph import create_tuning_graph
     from langchain_adareason.tuning.tune import atune, estimate_tuning, tune
@@ -56,14 +60,14 @@ __all__ = [
 
 # A service starts without these, and the serving install lacks what most of them import.
 _ON_FIRST_USE = {
-    "adv_cot.graph": ["create_adv_cot_graph"],
-    "adv_cot.optimize": ["aoptimize_prompt", "estimate_optimization", "optimize_prompt"],
-    "adv_cot.prompts": ["Prompts"],
-    "adv_cot.runnable": ["AdvCoT"],
+    "papers.adv_cot.graph": ["create_adv_cot_graph"],
+    "papers.adv_cot.optimize": ["aoptimize_prompt", "estimate_optimization", "optimize_prompt"],
+    "papers.adv_cot.prompts": ["Prompts"],
+    "papers.adv_cot.runnable": ["AdvCoT"],
     "models.local": ["LocalChatModel"],
-    "policy.learners.reinforce": ["Reinforce"],
-    "policy.serving.middleware": ["AdaReasonerMiddleware"],
-    "policy.training": ["atrain_policy", "estimate_training", "train_policy"],
+    "papers.adareasoner.learners.reinforce": ["Reinforce"],
+    "policy.middleware": ["AdaReasonerMiddleware"],
+    "papers.adareasoner.training": ["atrain_policy", "estimate_training", "train_policy"],
     "runs.evaluate": ["aevaluate", "evaluate"],
     "tuning.graph": ["create_tuning_graph"],
     "tuning.tune": ["atune", "estimate_tuning", "tune"],

@@ -1,10 +1,10 @@
 """The types of what runs return, for annotations, and the test of a gain across datasets."""
 
-from langchain_adareason.adv_cot.optimize import PromptRun
-from langchain_adareason.adv_cot.report import PromptReport
+from langchain_adareason.graph.result import PolicyRun
 from langchain_adareason.models.budget import Spend
-from langchain_adareason.policy.report import PolicyReport
-from langchain_adareason.policy.result import PolicyRun
+from langchain_adareason.papers.adareasoner.report import PolicyReport
+from langchain_adareason.papers.adv_cot.optimize import PromptRun
+from langchain_adareason.papers.adv_cot.report import PromptReport
 from langchain_adareason.runs.across_datasets import compare_across_datasets
 from langchain_adareason.runs.estimate import Estimate
 from langchain_adareason.runs.evaluation import Evaluation

@@ -88,7 +88,7 @@ def test_a_finished_run_makes_no_call_and_gives_the_same_result(name, unpack, se
 
 @pytest.mark.parametrize("name", ["train-prequential", "train-held-out"])
 def test_a_finished_training_outlives_a_change_of_learner(name, unpack, server, tmp_path, monkeypatch):
-    monkeypatch.setattr("langchain_adareason.policy.schedule._WAVE_UNIT", 10)
+    monkeypatch.setattr("langchain_adareason.papers.adareasoner.schedule._WAVE_UNIT", 10)
     record = unpack(name)
     assert RUNS[name].run(User(server, tmp_path / "finished")) == record["result"]
     assert server.requests == []

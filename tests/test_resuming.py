@@ -430,7 +430,7 @@ def test_tune_may_change_between_stopping_and_resuming(constant, value, desk, tm
 def test_a_finished_training_returns_the_policy_that_was_judged(desk, finish, tmp_path, monkeypatch):
     finish("train")
     saved = (tmp_path / "policy" / "policy.json").read_text()
-    monkeypatch.setattr("langchain_adareason.policy.learners.bayesian._MOST_SERVED_ACTIONS", 1)
+    monkeypatch.setattr("langchain_adareason.papers.adareasoner.learners.bayesian._MOST_SERVED_ACTIONS", 1)
     desk.run("train", tmp_path / "fresh")
     desk.run("train", tmp_path)
     assert (tmp_path / "fresh" / "policy" / "policy.json").read_text() != saved

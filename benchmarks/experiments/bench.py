@@ -8,9 +8,9 @@ from langchain_core.language_models import BaseChatModel
 
 from benchmarks.common import remembered_embeddings
 from langchain_adareason import ActionSpace, Budget, Example, Policy, Prompts, optimize_prompt, train_policy
-from langchain_adareason.adv_cot.wording import ANSWER_LINE, STEP_BY_STEP
 from langchain_adareason.digest import digest
 from langchain_adareason.models.introspect import model_label
+from langchain_adareason.papers.adv_cot.wording import ANSWER_LINE, STEP_BY_STEP
 from langchain_adareason.policy.features.embedding import BERT, MINILM
 
 _USUAL_EXAMPLES = 100

@@ -9,10 +9,10 @@ from benchmarks.common import remembered_embeddings
 from benchmarks.experiments import ablations
 from benchmarks.experiments.bench import Bench
 from langchain_adareason import ActionSpace, AdaReasoner, AdvCoT, Prompts, baselines
-from langchain_adareason.adv_cot.prompts import Prompt
 from langchain_adareason.baselines.sampling import SelfConsistency
+from langchain_adareason.papers.adareasoner.learners.reinforce import Reinforce
+from langchain_adareason.papers.adv_cot.prompts import Prompt
 from langchain_adareason.policy.features.embedding import MINILM
-from langchain_adareason.policy.learners.reinforce import Reinforce
 
 Method = Callable[[Bench], Runnable[Any, Any]]
 

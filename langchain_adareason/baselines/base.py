@@ -7,13 +7,13 @@ from langchain_core.language_models import LanguageModelInput
 from langchain_core.runnables import RunnableConfig
 from pydantic import Field
 
-from langchain_adareason.adv_cot import wording
-from langchain_adareason.adv_cot.prompts import Demonstration, Prompt, Prompts
-from langchain_adareason.adv_cot.runnable import AdvCoT
 from langchain_adareason.errors import UsageError
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.models.request import Request
 from langchain_adareason.models.wrapper import ChatModelWrapper
+from langchain_adareason.papers.adv_cot import wording
+from langchain_adareason.papers.adv_cot.prompts import Demonstration, Prompt, Prompts
+from langchain_adareason.papers.adv_cot.runnable import AdvCoT
 from langchain_adareason.runs.program import current_trial
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.splits import question_key

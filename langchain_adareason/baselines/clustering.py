@@ -8,16 +8,16 @@ from typing import Any, Unpack
 import numpy as np
 from langchain_core.embeddings import Embeddings
 
-from langchain_adareason.adv_cot.prompts import Demonstration
 from langchain_adareason.baselines.base import Baseline, Prompted, check_counts, fingerprints, plain_prompts
 from langchain_adareason.errors import BudgetExceededError, check_keywords
+from langchain_adareason.graph.embedder import Retried, with_embedder
 from langchain_adareason.models.async_caller import run_for_async_caller
 from langchain_adareason.models.introspect import model_identity
 from langchain_adareason.models.structure import AnyRunnable
+from langchain_adareason.papers.adv_cot.prompts import Demonstration
 from langchain_adareason.policy.features.embedding import default_embeddings
 from langchain_adareason.policy.features.question_rule import text_to_embed
 from langchain_adareason.policy.features.questions import unit_rows
-from langchain_adareason.policy.run_embedder import Retried, with_embedder
 from langchain_adareason.runs.options import LearningOptions
 from langchain_adareason.runs.preview import Preview
 from langchain_adareason.runs.program import Program, Trial

@@ -5,18 +5,18 @@ from functools import partial
 from pathlib import Path
 from typing import Unpack
 
-from langchain_adareason.adv_cot.optimize import optimize_prompt
 from langchain_adareason.baselines.base import Baseline, Prompted, fingerprints
 from langchain_adareason.errors import check_keywords
 from langchain_adareason.models.async_caller import run_for_async_caller
 from langchain_adareason.models.structure import AnyRunnable
+from langchain_adareason.papers.adareasoner.setup import DEFAULT_COST_WEIGHT, Space
+from langchain_adareason.papers.adareasoner.training import train_policy
+from langchain_adareason.papers.adv_cot.optimize import optimize_prompt
+from langchain_adareason.policy.actions.selectors import Forecast, RewardModelSelector
 from langchain_adareason.policy.actions.space import space_of
 from langchain_adareason.policy.features.embedding import NoEmbeddings
-from langchain_adareason.policy.learners.selectors import Forecast, RewardModelSelector
-from langchain_adareason.policy.serving.policy import Policy
-from langchain_adareason.policy.serving.runnable import AdaReasoner
-from langchain_adareason.policy.setup import DEFAULT_COST_WEIGHT, Space
-from langchain_adareason.policy.training import train_policy
+from langchain_adareason.policy.policy import Policy
+from langchain_adareason.policy.runnable import AdaReasoner
 from langchain_adareason.runs.options import LearningOptions
 from langchain_adareason.tasks.rewards.prepare import RewardLike
 from langchain_adareason.tasks.splits import Examples, as_examples

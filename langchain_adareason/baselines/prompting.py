@@ -1,8 +1,8 @@
 """Baselines that make one call with a fixed prompt."""
 
-from langchain_adareason.adv_cot.prompts import Demonstration
 from langchain_adareason.baselines.base import Baseline, Prompted, check_counts, fingerprints, plain_prompts
 from langchain_adareason.models.structure import AnyRunnable
+from langchain_adareason.papers.adv_cot.prompts import Demonstration
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.splits import (
     Examples,

@@ -11,20 +11,20 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 from typer import Argument, Option
 
-from langchain_adareason.adv_cot.optimize import optimize_prompt
-from langchain_adareason.adv_cot.prompts import Prompts
-from langchain_adareason.adv_cot.runnable import AdvCoT
 from langchain_adareason.cli import options as o
 from langchain_adareason.cli.output import errors, progress, show, table
 from langchain_adareason.cli.program import ChatProgram
 from langchain_adareason.cli.views import evaluation_view, history_view, report_view
 from langchain_adareason.models.budget import Budget
+from langchain_adareason.papers.adareasoner.training import train_policy
+from langchain_adareason.papers.adv_cot.optimize import optimize_prompt
+from langchain_adareason.papers.adv_cot.prompts import Prompts
+from langchain_adareason.papers.adv_cot.runnable import AdvCoT
 from langchain_adareason.policy.actions.space import ActionSpace
-from langchain_adareason.policy.serving.description import usual_choices
-from langchain_adareason.policy.serving.policy import Policy
-from langchain_adareason.policy.serving.reader import Decision
-from langchain_adareason.policy.serving.runnable import AdaReasoner
-from langchain_adareason.policy.training import train_policy
+from langchain_adareason.policy.description import usual_choices
+from langchain_adareason.policy.policy import Policy
+from langchain_adareason.policy.reader import Decision
+from langchain_adareason.policy.runnable import AdaReasoner
 from langchain_adareason.runs.evaluate import evaluate
 from langchain_adareason.runs.verdict import explain
 from langchain_adareason.tasks.demo import demo_examples

@@ -9,8 +9,8 @@ from typer import Exit, Option
 from langchain_adareason.cli.forecast import Comparing
 from langchain_adareason.cli.methods import LEARNING, NAMES, PAYING, Learning, saved_method, without_paying
 from langchain_adareason.cli.options import (
+    CommandOptions,
     ModelPrices,
-    RunOptions,
     models_from,
     prices_from,
     with_run_options,
@@ -43,7 +43,7 @@ _BAD_VERDICTS = ("worse", "no_evidence", "not_measured")
 
 @with_run_options
 def evaluate(
-    options: RunOptions,
+    options: CommandOptions,
     *,
     method: Annotated[
         list[str] | None,

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from langchain_adareason.adv_cot.runnable import AdvCoT
 from langchain_adareason.baselines.sampling import SelfConsistency
 from langchain_adareason.cli.methods import Learning
 from langchain_adareason.errors import UsageError
@@ -11,6 +10,7 @@ from langchain_adareason.models.budget import Spend
 from langchain_adareason.models.introspect import innermost
 from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.models.wrapper import ChatModelWrapper
+from langchain_adareason.papers.adv_cot.runnable import AdvCoT
 from langchain_adareason.runs.estimate import PROMPT_TOKENS, Estimate, typical_call
 from langchain_adareason.runs.inputs import ProgramFactory, build_program
 from langchain_adareason.runs.preview import Preview

@@ -8,7 +8,6 @@ from rich.console import Group, RenderableType
 from rich.text import Text
 from typer import Argument
 
-from langchain_adareason.adv_cot.prompts import Prompts
 from langchain_adareason.cli import options as o
 from langchain_adareason.cli.output import show, table
 from langchain_adareason.cli.use import CostWeight, Saved, Variables, as_example, open_saved, tuned_in
@@ -17,15 +16,16 @@ from langchain_adareason.errors import BudgetExceededError, UsageError
 from langchain_adareason.models.messages import question_text
 from langchain_adareason.models.request import Request
 from langchain_adareason.models.structure import AnyRunnable
-from langchain_adareason.policy.serving.description import (
+from langchain_adareason.papers.adv_cot.prompts import Prompts
+from langchain_adareason.policy.description import (
     Sent,
     describe_action,
     outlines,
     requests_for,
     usual_choices,
 )
-from langchain_adareason.policy.serving.policy import Policy
-from langchain_adareason.policy.serving.reader import Decision
+from langchain_adareason.policy.policy import Policy
+from langchain_adareason.policy.reader import Decision
 from langchain_adareason.prompting.template import BARE
 from langchain_adareason.runs.inputs import ProgramFactory
 from langchain_adareason.runs.program import Program

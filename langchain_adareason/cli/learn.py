@@ -7,11 +7,10 @@ from typing import Annotated, Any, Literal, get_args
 
 from typer import Option
 
-from langchain_adareason.adv_cot.optimize import PromptRun, estimate_optimization, optimize_prompt
 from langchain_adareason.cli.options import (
+    CommandOptions,
     ModelPrices,
     Models,
-    RunOptions,
     model_from,
     models_from,
     prices_from,
@@ -20,12 +19,13 @@ from langchain_adareason.cli.options import (
 from langchain_adareason.cli.output import errors, progress, show
 from langchain_adareason.cli.program import fitted
 from langchain_adareason.cli.views import report_view
+from langchain_adareason.graph.result import PolicyRun
 from langchain_adareason.models.introspect import model_label
+from langchain_adareason.papers.adareasoner.setup import DEFAULT_COST_WEIGHT
+from langchain_adareason.papers.adareasoner.training import estimate_training, train_policy
+from langchain_adareason.papers.adv_cot.optimize import PromptRun, estimate_optimization, optimize_prompt
 from langchain_adareason.policy.actions.space import ActionSpace
-from langchain_adareason.policy.result import PolicyRun
-from langchain_adareason.policy.serving.policy import Policy
-from langchain_adareason.policy.setup import DEFAULT_COST_WEIGHT
-from langchain_adareason.policy.training import estimate_training, train_policy
+from langchain_adareason.policy.policy import Policy
 from langchain_adareason.runs.estimate import Estimate
 from langchain_adareason.runs.verdict import DEFAULT_MARGIN
 from langchain_adareason.tasks.example import Example
@@ -38,7 +38,7 @@ Margin = Annotated[float, Option(help='The loss of accuracy that "cheaper" must 
 
 @with_run_options
 def tune(
-    options: RunOptions,
+    options: CommandOptions,
     *,
     proposer: Annotated[
         str | None, Option(help="A stronger model to write the rules. By default --model.")
@@ -93,7 +93,7 @@ def tune(
 
 @with_run_options
 def train(
-    options: RunOptions,
+    options: CommandOptions,
     *,
     test_data: TestData = None,
     space: Annotated[str | None, Option(help="default, extended, paper, or a JSON file.")] = None,
@@ -124,7 +124,7 @@ def train(
 
 @with_run_options
 def optimize(
-    options: RunOptions,
+    options: CommandOptions,
     *,
     test_data: TestData = None,
     instruction: Annotated[str | None, Option(help="The instruction to start from.")] = None,
@@ -168,7 +168,7 @@ def _run(
     command: str,
     learn: Callable[..., PolicyRun[Any] | PromptRun],
     estimate: Callable[..., Estimate],
-    options: RunOptions,
+    options: CommandOptions,
     test_data: Path | None,
     own: dict[str, Any],
     examples: list[Example] | None = None,
@@ -212,7 +212,7 @@ def _run(
     errors.print(f"Next: {_asking(command, folder, options, models)}")
 
 
-def _asking(command: str, folder: Path, options: RunOptions, models: Sequence[str]) -> str:
+def _asking(command: str, folder: Path, options: CommandOptions, models: Sequence[str]) -> str:
     """The command that tries what was saved, on the same model and prompt."""
     given = {"--model": options.model, "--program": options.program, "--system-file": options.system_file}
     given["--system"] = None if command == "tune" else options.system  # A tuned policy records it.

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from langchain_adareason import baselines
-from langchain_adareason.adv_cot.prompts import Prompts
 from langchain_adareason.baselines.clustering import MOST_EPISODES
 from langchain_adareason.cli.output import errors, progress
 from langchain_adareason.cli.use import open_saved
 from langchain_adareason.errors import UsageError
 from langchain_adareason.models.budget import Budget
 from langchain_adareason.models.structure import AnyRunnable
-from langchain_adareason.policy.serving.policy import Policy
+from langchain_adareason.papers.adv_cot.prompts import Prompts
+from langchain_adareason.policy.policy import Policy
 from langchain_adareason.runs.session import open_folder
 from langchain_adareason.runs.task import DEFAULT_BUDGET
 from langchain_adareason.tasks.example import Example

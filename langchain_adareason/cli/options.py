@@ -51,7 +51,7 @@ AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunOptions:
+class CommandOptions:
     """Of every command that runs a model over a file of examples."""
 
     data: Annotated[Path, Argument(help="Examples: CSV, TSV, JSON, JSON Lines, YAML, xlsx or Parquet.")]
@@ -171,12 +171,12 @@ class RunOptions:
 
 
 def with_run_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Spread a command's first parameter, a `RunOptions`, into the flat signature that Typer reads."""
-    shared = inspect.signature(RunOptions).parameters
+    """Spread a command's first parameter, a `CommandOptions`, into the flat signature that Typer reads."""
+    shared = inspect.signature(CommandOptions).parameters
     _, *own = inspect.signature(command).parameters.values()
 
     def spread(**given: Any) -> None:
-        command(RunOptions(**{name: given.pop(name) for name in shared}), **given)
+        command(CommandOptions(**{name: given.pop(name) for name in shared}), **given)
 
     parameters = [*own, *shared.values()]
     spread.__name__, spread.__doc__ = command.__name__, command.__doc__

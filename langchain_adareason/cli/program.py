@@ -11,8 +11,8 @@ from langchain_core.prompts import ChatPromptTemplate, MessagesPlaceholder
 from langchain_adareason import stored
 from langchain_adareason.errors import UsageError
 from langchain_adareason.models.structure import AnyRunnable
-from langchain_adareason.policy.serving.description import unknown_parts
-from langchain_adareason.policy.serving.tuned import Tuned
+from langchain_adareason.policy.description import unknown_parts
+from langchain_adareason.policy.tuned import Tuned
 from langchain_adareason.prompting.template import BARE
 from langchain_adareason.runs.inputs import WITH_CONTEXT, ProgramFactory
 from langchain_adareason.tasks.example import Example

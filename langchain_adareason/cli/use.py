@@ -10,17 +10,17 @@ from langchain_core.messages.ai import add_usage
 from pydantic_core import to_json
 from typer import Argument, Option
 
-from langchain_adareason.adv_cot.prompts import Prompts
-from langchain_adareason.adv_cot.runnable import AdvCoT
 from langchain_adareason.cli import options as o
 from langchain_adareason.cli.output import errors, show
 from langchain_adareason.cli.program import ChatProgram, assigned
 from langchain_adareason.errors import AdaReasonError, UsageError
 from langchain_adareason.models.faults import describe
 from langchain_adareason.models.structure import AnyRunnable
-from langchain_adareason.policy.serving.policy import Policy
-from langchain_adareason.policy.serving.runnable import AdaReasoner
-from langchain_adareason.policy.serving.tuned import Tuned
+from langchain_adareason.papers.adv_cot.prompts import Prompts
+from langchain_adareason.papers.adv_cot.runnable import AdvCoT
+from langchain_adareason.policy.policy import Policy
+from langchain_adareason.policy.runnable import AdaReasoner
+from langchain_adareason.policy.tuned import Tuned
 from langchain_adareason.prompting.routing import require_models
 from langchain_adareason.prompting.template import QUESTION, placeholders
 from langchain_adareason.runs.inputs import answer_of, build_program, infer_inputs

@@ -6,13 +6,13 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from langchain_adareason.adv_cot.prompts import Prompts
-from langchain_adareason.adv_cot.report import PromptReport
 from langchain_adareason.cli.output import table
 from langchain_adareason.cli.tuning_view import tuning_parts
-from langchain_adareason.policy.report import PolicyReport
+from langchain_adareason.graph.report import Report
+from langchain_adareason.papers.adareasoner.report import PolicyReport
+from langchain_adareason.papers.adv_cot.prompts import Prompts
+from langchain_adareason.papers.adv_cot.report import PromptReport
 from langchain_adareason.runs.evaluation import Evaluation
-from langchain_adareason.runs.report import Report
 from langchain_adareason.runs.statistics import Interval
 from langchain_adareason.runs.verdict import Summary, explain
 from langchain_adareason.tuning.report import TuningReport

@@ -62,7 +62,7 @@ class Records(Protocol):
     def records(self) -> dict[str, Any]: ...
 
 
-class Reply(BaseModel):
+class StoredReply(BaseModel):
     """What a provider answered, as far as its client could parse it."""
 
     reply: dict[str, Any] | None = None
@@ -79,7 +79,7 @@ class Reply(BaseModel):
         return self.message
 
 
-class _Record(Reply):
+class _Record(StoredReply):
     """One logical call in a run's ledger. Only a record from run format 1 holds its own reply."""
 
     state: Literal["in_flight", "unanswered", "answered"] = "unanswered"
@@ -127,12 +127,12 @@ class Gate:
         self.spend = sum((record.spend for record in self._records.values()), already_spent or Spend())
         self._reserve = Reserve(budget, ((record.kind, record.spend) for record in self._records.values()))
 
-    def recall(self, request: str, recipient: str) -> Reply | None:
+    def recall(self, request: str, recipient: str) -> StoredReply | None:
         """The known reply to a request, if any. Run format 1 did not record the recipient."""
         if (record := self._records.get(request)) and (record.reply or record.parse_error):
             return record
         known = self._replies.get(f"{request}/{recipient}") or self._replies.get(request)
-        return Reply(**known) if known else None
+        return StoredReply(**known) if known else None
 
     def call(
         self,
@@ -141,7 +141,7 @@ class Gate:
         role: str,
         messages: list[BaseMessage],
         send: Callable[[], AIMessage],
-    ) -> tuple[Reply | AIMessage, Spend]:
+    ) -> tuple[StoredReply | AIMessage, Spend]:
         """The reply to one logical call, and its cost. A known reply counts too, so that plans stay the same."""
         key = request if request in self._records else f"{request}/{recipient}"
         if known := self.recall(request, recipient):
@@ -174,7 +174,7 @@ class Gate:
                 reply, parse_error = unparsed_reply(error), describe(error)
             finally:
                 gated_call.reset(token)
-            known = Reply(reply=reply.model_dump(serialize_as_any=True), parse_error=parse_error)
+            known = StoredReply(reply=reply.model_dump(serialize_as_any=True), parse_error=parse_error)
             self._write(self._replies, f"{request}/{recipient}", known)
             return known if parse_error else reply, self.settle(key, role, messages, reply)
 

@@ -1,1 +1,1 @@
-"""AdaReasoner: learning how to ask each question."""
+"""A policy at work, and its saved form."""

@@ -76,7 +76,7 @@ class Stage(_Value):
         return f"{first} if {' and '.join(tests) or 'its answer is readable'}"
 
 
-class Reading(_Value):
+class AnswerReader(_Value):
     """How to find the answer in a reply, with neither the user's parser nor a reference."""
 
     form: AnswerForm | None = None
@@ -107,7 +107,7 @@ class Route(_Value):
 
     stages: tuple[Stage, ...] = ()
     last: Arm = Arm()
-    reading: Reading = Reading()
+    reading: AnswerReader = AnswerReader()
 
     @property
     def arms(self) -> list[Arm]:

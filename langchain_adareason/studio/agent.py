@@ -12,12 +12,12 @@ from langchain_core.messages import HumanMessage
 from langchain_core.tools import tool
 from pydantic import BaseModel, Field
 
+from langchain_adareason.graph.folder import Folder
 from langchain_adareason.models.local import LocalChatModel
 from langchain_adareason.models.names import cached_model
-from langchain_adareason.policy.serving.middleware import AdaReasonerMiddleware
-from langchain_adareason.policy.serving.policy import Policy
-from langchain_adareason.policy.serving.storage import folder_of
-from langchain_adareason.runs.graphs.folder import Folder
+from langchain_adareason.policy.middleware import AdaReasonerMiddleware
+from langchain_adareason.policy.policy import Policy
+from langchain_adareason.policy.storage import folder_of
 
 _UNTRAINED = Policy.fixed("Think briefly and reply in as few words as you can.", temperature=0.0)
 

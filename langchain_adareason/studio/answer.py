@@ -9,12 +9,12 @@ from langgraph.runtime import Runtime
 from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
-from langchain_adareason.adv_cot.prompts import Prompts
+from langchain_adareason.graph.folder import Folder
+from langchain_adareason.graph.threads import Graph
 from langchain_adareason.models.call import Call, Plan, run_plan
 from langchain_adareason.models.names import cached_model
+from langchain_adareason.papers.adv_cot.prompts import Prompts
 from langchain_adareason.prompting.vote import Strategy, pick
-from langchain_adareason.runs.graphs.folder import Folder
-from langchain_adareason.runs.graphs.steps import Graph
 
 _QUIET: Any = {"callbacks": []}
 """A streamed request can lose its log-probabilities, and streamed paths would interleave."""

@@ -30,7 +30,7 @@ _WEIGHTS = ("weight", "train", "loss")
 _IDS = ("tool_call_id", "tool_use_id", "toolUseId", "call_id")
 
 
-class Call(NamedTuple):
+class LoggedCall(NamedTuple):
     """A tool call, whose arguments may still be JSON text."""
 
     name: str
@@ -44,7 +44,7 @@ class Turn(NamedTuple):
     role: str
     """system, user, assistant or tool."""
     text: str
-    calls: tuple[Call, ...] = ()
+    calls: tuple[LoggedCall, ...] = ()
     blocks: tuple[Mapping[str, Any], ...] = ()
     """The content in its order, where it holds more than text."""
     answers: str = ""
@@ -75,13 +75,13 @@ def unknown_role(value: Any) -> str:
     return next((role for role in roles if role and not _role(role)), "")
 
 
-def call_of(given: Any) -> Call:
+def call_of(given: Any) -> LoggedCall:
     """A call in any provider's form. It has no name if it is none."""
     if not isinstance(given, Mapping):
-        return Call("", given)
+        return LoggedCall("", given)
     call = inner if isinstance(inner := _first(given, _CALLS), Mapping) else given
     args = _first(call, ("args", "arguments", "input", "parameters"))
-    return Call(str(call.get("name") or ""), args, str(_first({**given, **call}, (*_IDS, "id")) or ""))
+    return LoggedCall(str(call.get("name") or ""), args, str(_first({**given, **call}, (*_IDS, "id")) or ""))
 
 
 def _turns(message: Mapping[str, Any]) -> list[Turn]:

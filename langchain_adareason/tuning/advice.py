@@ -43,7 +43,7 @@ def advice(search: Search, report: Comparison, *, has_suspects: bool) -> list[st
 
 
 def _without_a_verdict(search: Search) -> str:
-    played = [episode for episodes in search.bench.episodes.values() for episode in episodes]
+    played = [episode for episodes in search.log.episodes.values() for episode in episodes]
     if played and not any(each.exchanges or each.outcome.status == "failed" for each in played):
         return (
             "Your `program` never called the model that it was given. Build the chain around that argument."

@@ -57,9 +57,9 @@ def _plain(text: str) -> str:
 
 def find_confusions(search: Search) -> list[Confusion]:
     """The commonest first."""
-    examples, found = search.bench.examples, Counter[tuple[str, str | None]]()
+    examples, found = search.log.examples, Counter[tuple[str, str | None]]()
     labels = _Labels(examples)
-    for row, episode in search.standing.items():
+    for row, episode in search.incumbent.items():
         example, outcome = examples[row], episode.outcome
         if outcome.score < RIGHT:
             found.update((name, None) for name in wrong_fields(outcome.output, example))
@@ -75,20 +75,20 @@ def find_confusions(search: Search) -> list[Confusion]:
 
 def find_suspects(search: Search) -> list[Suspect]:
     """The model gave one other answer however it was asked and, for a label, the nearest examples agree."""
-    examples, suspects = search.bench.examples, []
+    examples, suspects = search.log.examples, []
     key = _Labels(examples).key
     is_labelled = any(
         "" in site.layout.answers.labelled and site.layout.form and not site.reads_a_context
         for site in search.sites
     )
-    for row in search.standing:
+    for row in search.incumbent:
         outcomes = [
-            episode.outcome for episode in search.bench.episodes[row] if episode.outcome.status == "graded"
+            episode.outcome for episode in search.log.episodes[row] if episode.outcome.status == "graded"
         ]
         said = {key(each.answer or each.output) for each in outcomes}
         if (is_labelled or len(outcomes) > 1) and len(said) == 1 and not any(each.score for each in outcomes):
             if is_labelled:
-                directions = search.bench.embed([each.text for each in examples])
+                directions = search.log.embed([each.text for each in examples])
                 nearest = [
                     r for r in (-(directions @ directions[row])).argsort()[: _NEIGHBOURS + 1] if r != row
                 ]
@@ -104,4 +104,4 @@ def find_suspects(search: Search) -> list[Suspect]:
                 )
             )
     # Where many look wrong, it is the model that is.
-    return suspects if is_labelled or len(suspects) <= len(search.standing) * (1 - NEARLY_PERFECT) else []
+    return suspects if is_labelled or len(suspects) <= len(search.incumbent) * (1 - NEARLY_PERFECT) else []

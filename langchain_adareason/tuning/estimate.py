@@ -4,6 +4,7 @@ from itertools import pairwise
 from math import ceil
 from statistics import fmean
 
+from langchain_adareason.changes.examples import EXAMPLES_ROOM
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.models.length import approximate_tokens
 from langchain_adareason.prompting.excerpts import CONTEXT_ROOM
@@ -12,10 +13,9 @@ from langchain_adareason.runs.preview import text_tokens
 from langchain_adareason.runs.statistics import SEARCH_ALPHA
 from langchain_adareason.runs.task import Task
 from langchain_adareason.runs.verdict import FEWEST_PAIRS
-from langchain_adareason.tuning.mending import CASES_SHOWN, TRIALS_A_RULE
-from langchain_adareason.tuning.moves import EXAMPLES_ROOM
+from langchain_adareason.tuning.failures import CASES_SHOWN, TRIALS_A_RULE
 from langchain_adareason.tuning.routes.estimate import estimate_routing
-from langchain_adareason.tuning.setup import Setup
+from langchain_adareason.tuning.setup import TuningSetup
 
 _USUAL_PAIRS = 100
 _MOST_FOR_THE_VERDICT = 0.7
@@ -62,7 +62,7 @@ def with_examples(cost: Spend, trials: int, task: Task) -> Spend:
     return cost + Spend(input_tokens=tokens, dollars=prices.dollars(tokens, 0) if prices else 0.0)
 
 
-def _with_proposals(setup: Setup, trial: Spend, spare_trials: int) -> Spend | None:
+def _with_proposals(setup: TuningSetup, trial: Spend, spare_trials: int) -> Spend | None:
     """The whole run's cost, where another model writes rules, which may be far dearer."""
     if not setup.options.get("proposer") or "prompt" not in setup.change:
         return None
@@ -74,7 +74,7 @@ def _with_proposals(setup: Setup, trial: Spend, spare_trials: int) -> Spend | No
     return proposals + trial * budget.affordable(proposals, trial)
 
 
-def estimate_run(setup: Setup) -> Estimate:
+def estimate_run(setup: TuningSetup) -> Estimate:
     """For a program that calls its model once. `tune` stops early when it has nothing left to try."""
     task, preview = setup.task, setup.preview
     shown = _example_tokens(task) * ("examples" in setup.change)

@@ -6,8 +6,8 @@ from pydantic import BaseModel, Field
 from typing_extensions import TypedDict
 
 from langchain_adareason.errors import UsageError
-from langchain_adareason.runs.graphs.folder import Folder
-from langchain_adareason.runs.graphs.forms import RewardName, RunForm
+from langchain_adareason.graph.folder import Folder
+from langchain_adareason.graph.forms import RewardName, RunForm
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.files import load_examples
 from langchain_adareason.tasks.splits import as_unlabelled

@@ -11,10 +11,10 @@ from langgraph.graph import END, START, StateGraph
 from langgraph.store.base import BaseStore
 from langgraph.types import Checkpointer
 
+from langchain_adareason.graph.folder import Folder
+from langchain_adareason.graph.threads import Graph, GraphRuns, next_node
 from langchain_adareason.models.async_caller import run_for_async_caller
 from langchain_adareason.models.structure import AnyRunnable
-from langchain_adareason.runs.graphs.folder import Folder
-from langchain_adareason.runs.graphs.steps import Graph, GraphRuns, next_node
 from langchain_adareason.runs.inputs import Inputs, ProgramFactory
 from langchain_adareason.tasks.rewards.prepare import RewardLike
 from langchain_adareason.tuning.form import Output, State, TuningInput, TuningModels

@@ -11,25 +11,25 @@ from langgraph.config import get_stream_writer
 from langgraph.runtime import get_runtime
 
 from langchain_adareason.errors import UsageError
-from langchain_adareason.models.names import named_model
-from langchain_adareason.models.structure import AnyRunnable
-from langchain_adareason.policy.result import save_result
-from langchain_adareason.policy.run_embedder import with_embedder
-from langchain_adareason.runs.graphs.folder import Folder
-from langchain_adareason.runs.graphs.steps import (
+from langchain_adareason.graph.embedder import with_embedder
+from langchain_adareason.graph.folder import Folder
+from langchain_adareason.graph.result import save_result
+from langchain_adareason.graph.threads import (
     GraphRuns,
     ask_person,
     recorded_input,
     resumed_session,
     thread_name,
 )
+from langchain_adareason.models.names import named_model
+from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.tasks.example import Example, Unlabelled
 from langchain_adareason.tasks.rewards.judge import JudgeReward
 from langchain_adareason.tasks.splits import as_examples
 from langchain_adareason.tuning.estimate import estimate_run
 from langchain_adareason.tuning.form import Node, Progress, State, TuningInput, TuningModels
 from langchain_adareason.tuning.run import Run
-from langchain_adareason.tuning.setup import Setup, TuningOptions
+from langchain_adareason.tuning.setup import TuningOptions, TuningSetup
 
 _HOW = 'Resume with "accept" or "reject".'
 
@@ -125,7 +125,7 @@ class Nodes:
         yield run
         self.runs.keep_open(run_id, run)
 
-    def _setup(self, record: dict[str, Any]) -> Setup:
+    def _setup(self, record: dict[str, Any]) -> TuningSetup:
         form, names = (
             TuningInput.model_validate(record["form"]),
             TuningModels.model_validate(record["models"]),
@@ -151,7 +151,9 @@ class Nodes:
         if form.reward == "judge":
             given["reward"] = JudgeReward(given["proposer"] or model)
         given["unlabelled"] = [Unlabelled(**row) for row in record["unlabelled"]]
-        return Setup.of(model, record["training"], given | {"test_examples": record["held_out"] or None})
+        return TuningSetup.of(
+            model, record["training"], given | {"test_examples": record["held_out"] or None}
+        )
 
 
 def _on_to(node: Node, state: State) -> State:

@@ -9,9 +9,9 @@ from pydantic import BaseModel, Field
 
 from langchain_adareason.errors import printable
 from langchain_adareason.models.budget import Spend
+from langchain_adareason.papers.adareasoner.report import PolicyReport
 from langchain_adareason.plural import counted
-from langchain_adareason.policy.report import PolicyReport
-from langchain_adareason.policy.serving.tuned import Tuned, TunedSite
+from langchain_adareason.policy.tuned import Tuned, TunedSite
 from langchain_adareason.prompting.shown import Shown
 from langchain_adareason.prompting.sites import Asked
 from langchain_adareason.runs.statistics import ALPHA, SEARCH_ALPHA, paired_gain
@@ -139,7 +139,7 @@ def tuning_report(search: Search, routing: Routing | None = None) -> TuningRepor
         alpha=ALPHA if routing and routing.has_last_word else SEARCH_ALPHA,
         changes=search.changes,
         confusions=find_confusions(search),
-        suspects=find_suspects(search) if len(search.standing) >= FEWEST_PAIRS else [],
+        suspects=find_suspects(search) if len(search.incumbent) >= FEWEST_PAIRS else [],
         **{
             "method": "held_out" if search.is_held_out else "prequential",
             **(routing.findings() if routing else {}),
@@ -157,7 +157,7 @@ def tuning_report(search: Search, routing: Routing | None = None) -> TuningRepor
         report.examples_to_decide = None  # Its own report says how many would certify the loss.
     if not report.is_withheld:
         report.notes += _notes_on(tuned)
-    if search.sites and (withheld := len(search.material.withheld)):
+    if search.sites and (withheld := len(search.bank.withheld)):
         report.notes.append(
             f"{counted(withheld, 'example', 'is', 'are')} never shown, for a picture, a file or a private answer "
             "that no stand-in can replace. `redact=False` shows them as they are."
@@ -218,7 +218,7 @@ def _outweighs_its_price(search: Search, pairs: Sequence[Pair]) -> bool:
 def _site_report(search: Search, site: TunedSite, sample: Asked) -> SiteReport:
     *turns, _ = Shown(question=sample.message, history=sample.history).messages(0)
     messages = [*[SystemMessage(sample.system)] * bool(sample.system), *turns]
-    direction = search.bench.embed([site.layout.question(sample)] * site.needs_direction).ravel()
+    direction = search.log.embed([site.layout.question(sample)] * site.needs_direction).ravel()
     edit = TunedSite(site.layout, site.recipe, site.pool).decide(sample, direction).edit
     return SiteReport(
         name=site.layout.site.name,

@@ -7,23 +7,23 @@ from typing import Self
 from threadpoolctl import threadpool_limits
 
 from langchain_adareason.errors import RunStoppedError
+from langchain_adareason.graph.embedder import with_embedder
+from langchain_adareason.graph.result import PolicyRun, StoredRun, result_key, stopped_with
 from langchain_adareason.models.introspect import model_label
-from langchain_adareason.policy.result import PolicyRun, StoredRun, result_key, stopped_with
-from langchain_adareason.policy.run_embedder import with_embedder
-from langchain_adareason.policy.serving.policy import Policy
+from langchain_adareason.policy.policy import Policy
 from langchain_adareason.runs.journal import Journal
 from langchain_adareason.runs.session import Session
 from langchain_adareason.tuning.estimate import estimate_run
 from langchain_adareason.tuning.report import TuningReport, tuning_report
 from langchain_adareason.tuning.routes.routing import Routing
 from langchain_adareason.tuning.search import Search
-from langchain_adareason.tuning.setup import Setup
+from langchain_adareason.tuning.setup import TuningSetup
 
 
 class Run:
     """It begins at the first stage. Those that the journal holds cost no call."""
 
-    def __init__(self, setup: Setup, session: Session) -> None:
+    def __init__(self, setup: TuningSetup, session: Session) -> None:
         self.setup = setup
         self.session = session
         self.search = Search(setup, session)
@@ -33,7 +33,7 @@ class Run:
         self._key = result_key(setup.task)
 
     @classmethod
-    def find(cls, setup: Setup, journal: Journal, thread: str = "run") -> Self:
+    def find(cls, setup: TuningSetup, journal: Journal, thread: str = "run") -> Self:
         """An earlier run of this `setup` whose trials still hold, or else a new one."""
         identities, embeddings = with_embedder(
             setup.identities, setup.embeddings, setup.task, journal, thread

@@ -13,7 +13,7 @@ from langchain_adareason.models.introspect import model_identity
 from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.models.wrapper import require_chat_model
 from langchain_adareason.policy.features.embedding import default_embeddings
-from langchain_adareason.policy.serving.policy import check_cost_weight
+from langchain_adareason.policy.policy import check_cost_weight
 from langchain_adareason.runs.options import JudgedOptions
 from langchain_adareason.runs.preview import Preview
 from langchain_adareason.runs.program import Program
@@ -39,7 +39,7 @@ class TuningOptions(JudgedOptions, total=False):
     embeddings: Embeddings | None
     """Finds the nearest examples. all-MiniLM-L6-v2 by default."""
     cost_weight: float | None
-    """The accuracy, from 0 to 1, that the cost of one untouched call is worth. See `Setup.price`."""
+    """The accuracy, from 0 to 1, that the cost of one untouched call is worth. See `TuningSetup.price`."""
     models: Mapping[str, AnyRunnable] | None
     """Other models that may answer, by the names that the policy will know them by."""
     max_loss: float | None
@@ -49,7 +49,7 @@ class TuningOptions(JudgedOptions, total=False):
 
 
 @dataclass(frozen=True, slots=True)
-class Setup:
+class TuningSetup:
     """The arguments of `tune`, checked and with their defaults filled in."""
 
     model: AnyRunnable

@@ -10,7 +10,7 @@ from langchain_core.messages import AIMessage
 from ollama._types import Logprob
 
 from langchain_adareason import AdvCoT, optimize_prompt
-from langchain_adareason.adv_cot.loss import adversarial_loss
+from langchain_adareason.papers.adv_cot.loss import adversarial_loss
 from tests.support.advice_world import advice_reply, advice_world, role_of, verdict_reply
 from tests.support.providers import ProviderServer
 from tests.support.world import FunctionModel, topic_examples

@@ -5,7 +5,7 @@ import re
 import pytest
 from langchain_core.messages import AIMessage
 
-from langchain_adareason.adv_cot.rules import Failure, ask_for_rules, read_rules
+from langchain_adareason.changes.writing import Failure, ask_for_rules, read_rules
 from langchain_adareason.prompting.edit import Rule
 from tests.support.helpdesk import SYSTEM, desk, propose, tickets, tuned
 from tests.support.world import FunctionModel

@@ -8,8 +8,8 @@ from langchain.agents.structured_output import ProviderStrategy, ToolStrategy
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 
 from langchain_adareason import AdaReasoner, AdaReasonerMiddleware, Policy
-from langchain_adareason.policy.serving import middleware, runnable
-from langchain_adareason.policy.serving.tuned import Layout, Recipe, Tuned, TunedSite
+from langchain_adareason.policy import middleware, runnable
+from langchain_adareason.policy.tuned import Layout, Recipe, Tuned, TunedSite
 from langchain_adareason.prompting.edit import Rule
 from tests.support.providers import WAYS, ProviderServer, Sum, add, ask
 from tests.support.server import tool_call

@@ -12,8 +12,8 @@ from langchain_core.messages import AIMessage, AIMessageChunk, HumanMessage, Sys
 
 from langchain_adareason import AdaReasoner, AdaReasonerMiddleware, Budget, Example, Policy, Prices, evaluate
 from langchain_adareason.errors import UsageError
-from langchain_adareason.policy.serving.router import Router
-from langchain_adareason.policy.serving.tuned import Layout, Recipe, Tuned, TunedSite
+from langchain_adareason.policy.router import Router
+from langchain_adareason.policy.tuned import Layout, Recipe, Tuned, TunedSite
 from langchain_adareason.prompting.edit import Rule
 from langchain_adareason.prompting.route import Arm, Route, Stage
 from tests.support.providers import WAYS, ProviderServer, Sum, add, ask, settings_in

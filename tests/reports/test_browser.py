@@ -5,9 +5,9 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from langchain_adareason import Example
-from langchain_adareason.adv_cot.prompts import Demonstration, Proposal
-from langchain_adareason.adv_cot.report import PromptReport
-from langchain_adareason.policy.report import PolicyReport
+from langchain_adareason.papers.adareasoner.report import PolicyReport
+from langchain_adareason.papers.adv_cot.prompts import Demonstration, Proposal
+from langchain_adareason.papers.adv_cot.report import PromptReport
 from langchain_adareason.results import Spend
 from langchain_adareason.runs.evaluation import Evaluation, Row
 from langchain_adareason.runs.outcome import Outcome

@@ -4,14 +4,14 @@ import re
 import pytest
 
 from langchain_adareason import Budget, Example, Prices, evaluate
-from langchain_adareason.adv_cot.prompts import Demonstration
-from langchain_adareason.adv_cot.report import PromptReport
 from langchain_adareason.errors import UsageError
-from langchain_adareason.policy.report import PolicyReport
+from langchain_adareason.graph.report import Report
+from langchain_adareason.papers.adareasoner.report import PolicyReport
+from langchain_adareason.papers.adv_cot.prompts import Demonstration
+from langchain_adareason.papers.adv_cot.report import PromptReport
 from langchain_adareason.results import Spend
 from langchain_adareason.runs.evaluation import Evaluation
 from langchain_adareason.runs.outcome import Outcome
-from langchain_adareason.runs.report import Report
 from langchain_adareason.runs.verdict import Pair
 from langchain_adareason.tuning.report import SiteReport, TuningReport
 from tests.support.world import topic_examples, world

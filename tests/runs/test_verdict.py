@@ -8,8 +8,8 @@ import pytest
 from langchain_core.exceptions import ContextOverflowError
 
 from langchain_adareason import Budget, Example, Prices, evaluate, train_policy
-from langchain_adareason.policy.learners.bayesian import BayesianLearner
-from langchain_adareason.policy.learners.selectors import RewardModelSelector, Selection
+from langchain_adareason.papers.adareasoner.learners.bayesian import BayesianLearner
+from langchain_adareason.policy.actions.selectors import RewardModelSelector, Selection
 from langchain_adareason.runs.statistics import paired_gain, proportion
 from tests.support.world import (
     FunctionModel,

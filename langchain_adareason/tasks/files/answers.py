@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from langchain_adareason.errors import UsageError
-from langchain_adareason.tasks.chats import Call, turns_of
+from langchain_adareason.tasks.chats import LoggedCall, turns_of
 from langchain_adareason.tasks.context import column_key
 from langchain_adareason.tasks.files.cells import cell_text, structured
 from langchain_adareason.tasks.reading.expressions import is_expression
@@ -51,7 +51,7 @@ def listed_answers(value: Any, column: str, *, is_list: bool | None) -> list[Any
     )
 
 
-def reply_answer(text: str, calls: tuple[Call, ...], column: str) -> Any:
+def reply_answer(text: str, calls: tuple[LoggedCall, ...], column: str) -> Any:
     """A turn's answer where calls are not graded: the arguments of its tool call, or else its text."""
     if len(calls) > 1:
         raise UsageError(

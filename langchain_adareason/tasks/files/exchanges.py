@@ -11,7 +11,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 from pydantic_core import to_jsonable_python
 
 from langchain_adareason.errors import UsageError
-from langchain_adareason.tasks.chats import Call, Turn, call_of, turns_of
+from langchain_adareason.tasks.chats import LoggedCall, Turn, call_of, turns_of
 from langchain_adareason.tasks.context import is_within
 from langchain_adareason.tasks.example import ToolCall
 from langchain_adareason.tasks.files.answers import worked_out
@@ -70,7 +70,7 @@ def listed_calls(value: Any, column: str) -> list[ToolCall]:
     return wanted_calls(map(call_of, held if isinstance(held, list | tuple) else [held]), column)
 
 
-def wanted_calls(calls: Iterable[Call], column: str) -> list[ToolCall]:
+def wanted_calls(calls: Iterable[LoggedCall], column: str) -> list[ToolCall]:
     """Each call's name and arguments."""
     wanted = []
     for name, given, _ in calls:

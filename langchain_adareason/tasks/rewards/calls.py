@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from langchain_adareason.models.messages import last_human_index
 from langchain_adareason.tasks.example import Example, ToolCall, calls_text
 from langchain_adareason.tasks.rewards.base import Grade
-from langchain_adareason.tasks.rewards.comparison import Comparison, fields_of, jsonable
+from langchain_adareason.tasks.rewards.comparison import FieldComparison, fields_of, jsonable
 
 _CALL_KEYS = {"name", "args", "id", "type"}
 
@@ -65,7 +65,7 @@ def grade_calls(output: Any, example: Example, tools: Collection[str] = ()) -> G
         name = wanted[0]["name"] if wanted else "a tool"
         objects = output if isinstance(output, list) else [output]
         made = [ToolCall(name=name, args=jsonable(each)) for each in objects if isinstance(each, Mapping)]
-    comparison = Comparison(is_call=True).of(output, example.question)
+    comparison = FieldComparison(is_call=True).of(output, example.question)
     reference = {name: value for call in wanted for name, value in call["args"].items()}
     normal = [
         ToolCall(name=call["name"], args=comparison.normal(comparison.graded(call["args"], reference)))
@@ -97,7 +97,7 @@ def grade_whole(
     )
 
 
-def _faults(made: list[ToolCall], wanted: list[ToolCall], comparison: Comparison) -> list[str]:
+def _faults(made: list[ToolCall], wanted: list[ToolCall], comparison: FieldComparison) -> list[str]:
     def differences(call: ToolCall, right: ToolCall) -> list[str]:
         return list(comparison.faults(call["args"], right["args"]).values())
 

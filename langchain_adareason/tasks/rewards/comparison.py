@@ -66,7 +66,7 @@ def members(value: Any, depth: int = 0) -> Iterator[tuple[Any, str, Any]]:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Comparison:
+class FieldComparison:
     """What is known about fields, by their names."""
 
     labelled: frozenset[str] = frozenset()

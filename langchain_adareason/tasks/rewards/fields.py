@@ -8,7 +8,7 @@ from typing import Any
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.reading.objects import leaves, whole_object
 from langchain_adareason.tasks.rewards.base import Grade
-from langchain_adareason.tasks.rewards.comparison import Comparison
+from langchain_adareason.tasks.rewards.comparison import FieldComparison
 from langchain_adareason.tasks.rewards.output import output_object, several_calls
 from langchain_adareason.tasks.rewards.ratings import Scale
 
@@ -22,7 +22,7 @@ def grade_fields(
     output: Any,
     reference: dict[str, Any],
     field: str | None,
-    comparison: Comparison,
+    comparison: FieldComparison,
     ratings: Mapping[str, Scale],
 ) -> Grade:
     """1 where the output has every field of the reference and no other but free ones.
@@ -48,5 +48,5 @@ def wrong_fields(output: Any, example: Example) -> list[str]:
     """The dotted names of the fields that are wrong, missing or extra. Empty where the reference is no object."""
     if (reference := reference_object(example)) is None:
         return []
-    comparison = Comparison().of(output, example.question)
+    comparison = FieldComparison().of(output, example.question)
     return list(comparison.faults(output_object(output, reference) or {}, reference))

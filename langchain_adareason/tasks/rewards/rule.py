@@ -27,7 +27,7 @@ from langchain_adareason.tasks.reading.words import (
 )
 from langchain_adareason.tasks.rewards.base import Grade, Reward
 from langchain_adareason.tasks.rewards.calls import grade_whole, parsed_object
-from langchain_adareason.tasks.rewards.comparison import Comparison, jsonable
+from langchain_adareason.tasks.rewards.comparison import FieldComparison, jsonable
 from langchain_adareason.tasks.rewards.fields import grade_fields, reference_object
 from langchain_adareason.tasks.rewards.mathematics import are_equal
 from langchain_adareason.tasks.rewards.output import answer_field, output_text, value_text
@@ -131,7 +131,7 @@ class RuleReward(Reward):
 
     def _grade_fields(self, output: Any, reference: dict[str, Any], example: Example) -> Grade:
         known = self._known(example)
-        comparison = Comparison(labelled=known.fields, is_call=not example.has_answer)
+        comparison = FieldComparison(labelled=known.fields, is_call=not example.has_answer)
         ratings = {
             name: scale
             for name in known.fields
@@ -155,7 +155,7 @@ class RuleReward(Reward):
         if form.kind != "choice" and (
             isinstance(value, list | set | frozenset) or self._known(example).are_sets
         ):
-            comparison = Comparison().of(output, example.question)
+            comparison = FieldComparison().of(output, example.question)
             return _grade_items(value, name, example, comparison, grade)
         return grade
 
@@ -173,7 +173,9 @@ def _grade_text(text: str, example: Example, form: AnswerForm) -> Grade:
     return Grade(score=float(right), answer=answer)
 
 
-def _grade_items(value: Any, name: str, example: Example, comparison: Comparison, as_text: Grade) -> Grade:
+def _grade_items(
+    value: Any, name: str, example: Example, comparison: FieldComparison, as_text: Grade
+) -> Grade:
     """Several labels, against a reference that lists them."""
     items = (
         jsonable(value)

@@ -22,7 +22,7 @@ _MOST_FOR_DRAFTS = 0.6
 
 
 @dataclass(frozen=True, slots=True)
-class Replies:
+class ReplyTable:
     """A row for each question and a column for each arm. Arm 0 is the user's own call."""
 
     answers: Indices
@@ -54,7 +54,7 @@ class Cascade(NamedTuple):
     def arms(self) -> set[int]:
         return {self.last, *(arm for arms, _ in self.tests for arm in arms)}
 
-    def replay(self, replies: Replies) -> tuple[Indices, Flags]:
+    def replay(self, replies: ReplyTable) -> tuple[Indices, Flags]:
         """For each question, the arm whose reply is kept, and which arms are asked."""
         kept, asked = np.full(len(replies.costs), self.last), np.zeros(replies.costs.shape, bool)
         is_open = np.ones(len(kept), bool)
@@ -69,7 +69,7 @@ class Cascade(NamedTuple):
         return kept, asked
 
 
-def cascades(replies: Replies, drafters: Sequence[int], finishers: Sequence[int]) -> list[Cascade]:
+def cascades(replies: ReplyTable, drafters: Sequence[int], finishers: Sequence[int]) -> list[Cascade]:
     """The user's call first, then each of `finishers` alone, then cascades. No label has a say in them."""
     costs, departures = replies.costs.mean(axis=0), replies.departs.mean(axis=0)
     # An arm that is cheap and close to the user's call is the best witness.
@@ -87,7 +87,7 @@ def cascades(replies: Replies, drafters: Sequence[int], finishers: Sequence[int]
     return found
 
 
-def _tests(replies: Replies, arms: Sequence[int], costs: Floats) -> Iterator[tuple[Test, ...]]:
+def _tests(replies: ReplyTable, arms: Sequence[int], costs: Floats) -> Iterator[tuple[Test, ...]]:
     """`arms` are in order of trust, and the most trusted of a test gives the reply."""
     for place, arm in enumerate(arms):
         if (replies.answers[:, arm] == UNREADABLE).any():

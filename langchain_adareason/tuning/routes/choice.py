@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from langchain_adareason.tuning.routes.cascades import Cascade, Flags, Floats, Indices, Replies
-from langchain_adareason.tuning.routes.forecast import Forecast, Trend
+from langchain_adareason.tuning.routes.cascades import Cascade, Flags, Floats, Indices, ReplyTable
+from langchain_adareason.tuning.routes.forecast import LossForecast, Trend
 
 _CAUTION = 0.15
 """Standard deviations added to a forecast loss: whichever looks best among many has been lucky."""
@@ -44,7 +44,7 @@ class Choice:
     def burden(self) -> float:
         return self.cost + _WORTH_AN_EMBEDDER * (self.weights is not None)
 
-    def replay(self, replies: Replies, features: Floats | None) -> tuple[Indices, Flags]:
+    def replay(self, replies: ReplyTable, features: Floats | None) -> tuple[Indices, Flags]:
         """For each question, the arm whose reply is kept, and which arms are asked."""
         rows = np.arange(len(replies.costs))
         taken = 0 if self.weights is None or features is None else (features @ self.weights.T).argmin(axis=1)
@@ -71,9 +71,9 @@ class Aim:
         return choice.cautious_loss + self.price(choice.burden) + _UNSEEN_LOSS * min(1, choice.burden)
 
 
-def choices(replies: Replies, cascades: Sequence[Cascade], features: Floats | None) -> list[Choice]:
+def choices(replies: ReplyTable, cascades: Sequence[Cascade], features: Floats | None) -> list[Choice]:
     """All that are worth a look. The first is the user's call."""
-    forecast = Forecast.of(replies, cascades)
+    forecast = LossForecast.of(replies, cascades)
     costs, losses = forecast.costs.mean(axis=1), forecast.losses
     found = [Choice((cascades[0],))]
     found += [Choice((cascades[i],), losses[i], forecast.doubt[i], costs[i]) for i in range(1, len(cascades))]
@@ -85,7 +85,7 @@ def choices(replies: Replies, cascades: Sequence[Cascade], features: Floats | No
 
 
 def _by_kind(
-    cascades: Sequence[Cascade], forecast: Forecast, menu: Indices, features: Floats
+    cascades: Sequence[Cascade], forecast: LossForecast, menu: Indices, features: Floats
 ) -> list[Choice]:
     """At each price of a loss. A question is given to the cascade that the other questions speak for."""
     each_loss = forecast.each_loss[menu]

@@ -10,10 +10,10 @@ from langchain_adareason.tuning.routes.candidates import (
     plain_candidates,
     price_source,
 )
-from langchain_adareason.tuning.setup import Setup
+from langchain_adareason.tuning.setup import TuningSetup
 
 
-def estimate_routing(setup: Setup, searching: Spend, example_tokens: float) -> Estimate | None:
+def estimate_routing(setup: TuningSetup, searching: Spend, example_tokens: float) -> Estimate | None:
     """None where no route would be tried. What the candidates leave may go to trials that cost `searching`."""
     task, routes, preview = setup.task, setup.routes, setup.preview
     candidates = plain_candidates(setup)

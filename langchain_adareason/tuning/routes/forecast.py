@@ -10,7 +10,7 @@ from typing import Self
 
 import numpy as np
 
-from langchain_adareason.tuning.routes.cascades import Cascade, Flags, Floats, Replies
+from langchain_adareason.tuning.routes.cascades import Cascade, Flags, Floats, ReplyTable
 
 _HARM_AT_PAR, _HARM_A_LOG_SAVING, _MOST_HARM = 0.15, 0.1, 0.6
 """Before any label: the further an arm's cost is below the user's, the more one of its departures costs."""
@@ -25,7 +25,7 @@ _LENGTH_WEIGHT = 0.3
 
 
 @dataclass(frozen=True, slots=True)
-class Forecast:
+class LossForecast:
     """A row for each cascade. Costs are shares of the user's mean cost."""
 
     costs: Floats
@@ -55,7 +55,7 @@ class Forecast:
         return np.asarray(spread + (self.losses - spread.mean(axis=1))[:, None])
 
     @classmethod
-    def of(cls, replies: Replies, cascades: Sequence[Cascade]) -> Self:
+    def of(cls, replies: ReplyTable, cascades: Sequence[Cascade]) -> Self:
         rows, labelled = np.arange(len(replies.costs)), replies.is_labelled
         played = [cascade.replay(replies) for cascade in cascades]
         kept = np.array([arms for arms, _ in played])

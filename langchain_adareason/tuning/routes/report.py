@@ -14,7 +14,7 @@ PriceSource = Literal["budget", "listed", "unknown"]
 _ANOTHER_BILL = 0.15
 
 
-class Table(NamedTuple):
+class ReportTable(NamedTuple):
     """For the page and the terminal alike. A row begins with its name."""
 
     title: str
@@ -70,7 +70,7 @@ class RoutingReport(BaseModel):
         ]
         return [*lines, " ".join(self._certainty(verdict)), self._sources]
 
-    def tables(self, frontier: Sequence[FrontierPoint]) -> list[Table]:
+    def tables(self, frontier: Sequence[FrontierPoint]) -> list[ReportTable]:
         own = self.arms[0].accuracy
         bills = [
             1000 * (p.input_tokens + p.output_tokens if p.dollars is None else p.dollars) for p in frontier
@@ -89,10 +89,10 @@ class RoutingReport(BaseModel):
             for arm in self.arms
         ]
         return [
-            Table(
+            ReportTable(
                 "The frontier: what each loss would buy", ["expected points", "1,000 questions"], forecasts
             ),
-            Table(
+            ReportTable(
                 f"Each candidate alone, on {self.questions} questions",
                 ["accuracy", "departs", "1,000 questions"],
                 arms,

@@ -5,17 +5,17 @@ from contextlib import suppress
 from typing import Any
 
 from langchain_adareason.errors import BudgetExceededError
+from langchain_adareason.evidence.trials import UNTOUCHED
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.models.prices import price_list
 from langchain_adareason.runs.statistics import proportion
 from langchain_adareason.runs.verdict import FEWEST_PAIRS, Comparison
 from langchain_adareason.runs.views.plots import FrontierPoint
-from langchain_adareason.tuning.bench import UNTOUCHED
-from langchain_adareason.tuning.routes.audition import Audition
 from langchain_adareason.tuning.routes.candidates import OWN
 from langchain_adareason.tuning.routes.choice import Aim, frontier
 from langchain_adareason.tuning.routes.replays import Replays
 from langchain_adareason.tuning.routes.report import RoutingReport
+from langchain_adareason.tuning.routes.screening import Screening
 from langchain_adareason.tuning.search import Search, Stage
 
 _PRICED_QUESTIONS = 1000
@@ -38,14 +38,14 @@ class Routing:
         if next(searching, None) != "look" or not search.sites:
             return
         yield "look"
-        audition = Audition(search)
+        screening = Screening(search)
         with suppress(BudgetExceededError):
-            audition.begin()
+            screening.begin()
             yield "score"
-            audition.finish()
-        self._notes = audition.notes
-        if audition.candidates[1:] and len(audition.rows) >= FEWEST_PAIRS:
-            self._choose(audition)
+            screening.finish()
+        self._notes = screening.notes
+        if screening.candidates[1:] and len(screening.rows) >= FEWEST_PAIRS:
+            self._choose(screening)
         yield "score"
         if not self.has_last_word and self._may_search():
             yield from searching
@@ -90,40 +90,40 @@ class Routing:
         return [*self._notes, *advice]
 
     def _may_search(self) -> bool:
-        bench, setup = self._search.bench, self._setup
-        trials = sum(map(len, bench.episodes.values()))
-        has_room = setup.task.budget.affordable(bench.spent, bench.spent, trials) >= _TRIALS_FOR_A_SEARCH
+        log, setup = self._search.log, self._setup
+        trials = sum(map(len, log.episodes.values()))
+        has_room = setup.task.budget.affordable(log.spent, log.spent, trials) >= _TRIALS_FOR_A_SEARCH
         return bool(setup.routes.labelled and setup.change - {"model"}) and (has_room or self._report is None)
 
-    def _choose(self, audition: Audition) -> None:
-        search, routes, replays = self._search, self._setup.routes, Replays(audition)
+    def _choose(self, screening: Screening) -> None:
+        search, routes, replays = self._search, self._setup.routes, Replays(screening)
         aim = Aim(routes.max_loss, self._setup.options.get("cost_weight"), self._price)
         best = aim.best(found := replays.choices())
-        keeps_model = all(audition.candidates[arm].but(is_plain=True) == OWN for arm in best.arms)
+        keeps_model = all(screening.candidates[arm].but(is_plain=True) == OWN for arm in best.arms)
         self.has_last_word = not (keeps_model and self._may_search())
         self._frontier = [replays.point(choice, weight) for choice, weight in frontier(found, best)]
         best = best if self.has_last_word else found[0]
         pairs, departures = replays.cross_validated(aim)
         bill = _PRICED_QUESTIONS * replays.replies.costs[:, 0].mean()
         self._report = RoutingReport(
-            route="" if best is found[0] else audition.builder.name(best, audition.candidates),
+            route="" if best is found[0] else screening.builder.name(best, screening.candidates),
             scored_by="labels" if routes.labelled else "agreement",
             max_loss=routes.max_loss,
             expected_loss=best.loss,
-            unit="dollars" if audition.is_priced else "tokens",
+            unit="dollars" if screening.is_priced else "tokens",
             bill_before=bill,
             bill_after=bill * best.cost,
             departures=proportion(departures) if departures else None,
-            questions=len(audition.rows),
+            questions=len(screening.rows),
             labelled=int(replays.replies.is_labelled.sum()),
-            prices=audition.prices(),
+            prices=screening.prices(),
             price_list=price_list(),
             arms=replays.arms(),
         )
         if self.has_last_word:
             search.pairs = pairs
             search.scored = (
-                UNTOUCHED if best is found[0] else audition.builder.following(best, audition.candidates)
+                UNTOUCHED if best is found[0] else screening.builder.following(best, screening.candidates)
             )
 
     def _price(self, share: float) -> float:

@@ -1,0 +1,1 @@
+"""The two papers, each as a preset of the graph."""

@@ -1,0 +1,1 @@
+"""AdaReasoner: learning which action to take for each question."""

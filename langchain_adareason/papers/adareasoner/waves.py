@@ -1,0 +1,56 @@
+"""A training's waves of trials, each journaled before it is played."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from langchain_adareason.digest import digest
+from langchain_adareason.papers.adareasoner.learners.base import Suggestion
+from langchain_adareason.papers.adareasoner.survey import SurveyedQuestions
+from langchain_adareason.policy.actions.selectors import Selection
+from langchain_adareason.runs.outcome import Outcome
+from langchain_adareason.runs.program import Trial
+from langchain_adareason.runs.session import Session
+
+
+class Wave(NamedTuple):
+    """Trials that are played side by side."""
+
+    checking: list[Suggestion]
+    """For the verdict."""
+    learning: list[Suggestion]
+
+
+class Waves:
+    """What was planned once is what is played, however a learner would plan now."""
+
+    def __init__(self, session: Session, survey: SurveyedQuestions) -> None:
+        self.session = session
+        self.survey = survey
+        self._journal = session.journal.section("waves")
+        self._examples = [digest(example) for example in session.task.examples]
+        self._count = 0
+        self._samples: Counter[tuple[int, str]] = Counter()
+
+    def play(self, planned: Wave) -> tuple[Wave, list[Outcome]]:
+        """The journal's next wave or, where it has no more, the `planned` one, with its outcomes."""
+        if recorded := self._journal.get(str(self._count)):
+            action, place = self.survey.space.action, self._examples.index
+            planned = Wave(
+                *([Suggestion(place(example), action(a)) for example, a in part] for part in recorded)
+            )
+        elif any(planned):
+            parts = [
+                [(self._examples[each.question], each.action.reference) for each in part] for part in planned
+            ]
+            self._journal.put(str(self._count), parts)
+        self._count += any(planned)
+        trials = []
+        for each in (*planned.checking, *planned.learning):
+            trials.append(self.trial(each, self._samples[each.question, each.action.fingerprint]))
+            self._samples[each.question, each.action.fingerprint] += 1
+        return planned, self.session.play(trials)
+
+    def trial(self, suggestion: Suggestion, sample: int = 0) -> Trial:
+        task, (question, action) = self.session.task, suggestion
+        decision = self.survey.reader.decide(self.survey.reading, question, Selection(action))
+        return Trial(task.program, task.examples[question], decision.edit, action.fingerprint, sample)

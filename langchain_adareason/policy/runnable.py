@@ -1,0 +1,144 @@
+"""`AdaReasoner`: a chat model that asks another as a policy decides."""
+
+import warnings
+from collections.abc import Sequence
+from itertools import chain, islice
+from typing import Any, Self
+
+from langchain_core.language_models import LanguageModelInput
+from langchain_core.messages import AIMessage
+from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables.config import get_config_list
+from pydantic import field_validator, model_validator
+
+from langchain_adareason.models.call import Call, Plan
+from langchain_adareason.models.introspect import model_label
+from langchain_adareason.models.messages import last_human_index, question_text
+from langchain_adareason.models.request import Request
+from langchain_adareason.models.structure import AnyRunnable
+from langchain_adareason.models.switchboard import Switchboard
+from langchain_adareason.policy.policy import Policy
+from langchain_adareason.policy.reader import UNTOUCHED, Decision
+from langchain_adareason.policy.tuned import Tuned
+from langchain_adareason.prompting.apply import apply
+from langchain_adareason.prompting.conversation import questions_of
+from langchain_adareason.prompting.routing import require_models
+from langchain_adareason.prompting.sites import Asked
+from langchain_adareason.prompting.template import around
+
+_DECIDED = "__adareason_decision"
+_Configs = RunnableConfig | Sequence[RunnableConfig] | None
+
+
+class AdaReasoner(Switchboard):
+    """Stands where a chat model stood, and picks the instruction and settings for each question.
+
+    The decision, and which of its settings the model really applied, are in the reply's
+    `response_metadata["adareason"]`. A policy that routes needs its other models in `models`.
+
+    Example:
+        ```python
+        smart = AdaReasoner(model=model, policy=Policy.load("policy"))
+        chain = prompt | smart | StrOutputParser()
+        ```
+    """
+
+    policy: Policy
+
+    @field_validator("policy", mode="before")
+    @classmethod
+    def _is_a_policy(cls, given: Any) -> Any:
+        if not isinstance(given, Policy):
+            raise ValueError("give `run.policy`, or `Policy.load(folder)` for a saved one")  # noqa: TRY004
+        return given
+
+    @model_validator(mode="after")
+    def _check_policy(self) -> Self:
+        require_models(self.policy.models, self.models)
+        check_policy(self.policy, self.model)
+        return self
+
+    @property
+    def _identifying_params(self) -> dict[str, Any]:
+        return {"policy": self.policy.fingerprint}
+
+    def _plan(self, request: Request) -> Call | Plan[AIMessage]:
+        decided = request.config.get("configurable", {}).pop(_DECIDED, None)
+        return carry_out(request, decided or self.policy.decide(questions_of(request)))
+
+    async def _aplan(self, request: Request) -> Call | Plan[AIMessage]:
+        decided = request.config.get("configurable", {}).pop(_DECIDED, None)
+        return carry_out(request, decided or await self.policy.adecide(questions_of(request)))
+
+    def batch(
+        self, inputs: list[LanguageModelInput], config: _Configs = None, **kwargs: Any
+    ) -> list[AIMessage]:
+        configs, asked = self._read_batch(inputs, config, kwargs)
+        decisions = self.policy.decide([*chain(*asked)])
+        return super().batch(inputs, _with_decisions(configs, asked, decisions), **kwargs)
+
+    async def abatch(
+        self, inputs: list[LanguageModelInput], config: _Configs = None, **kwargs: Any
+    ) -> list[AIMessage]:
+        configs, asked = self._read_batch(inputs, config, kwargs)
+        decisions = await self.policy.adecide([*chain(*asked)])
+        return await super().abatch(inputs, _with_decisions(configs, asked, decisions), **kwargs)
+
+    def _read_batch(
+        self, inputs: list[LanguageModelInput], config: _Configs, kwargs: dict[str, Any]
+    ) -> tuple[list[RunnableConfig], list[list[Asked]]]:
+        configs = get_config_list(config, len(inputs))
+        asked = []
+        for input, each in zip(inputs, configs, strict=True):
+            try:
+                asked.append(questions_of(self._request(input, each, kwargs)))
+            except (ValueError, NotImplementedError):
+                # A malformed input raises in its own call, where `return_exceptions` can catch it.
+                asked.append([Asked("")])
+        return configs, asked
+
+
+def carry_out(request: Request, decisions: Sequence[Decision]) -> Call | Plan[AIMessage]:
+    """The calls for the decisions on `questions_of`. Where no one asked anything, the request goes out untouched."""
+    *earlier, decision = decisions
+    if last_human_index(request.messages) is None:
+        decision = UNTOUCHED
+    action, edit = decision.action, decision.edit
+    before, after = around(edit.question, question_text(request.messages))
+    note = {
+        "action": action.name,
+        "choices": dict(action.cell),
+        "instruction": (before.removeprefix(decision.worked_examples) + after).strip(),
+        "settings": dict(action.settings),
+        "unfamiliar": decision.unfamiliar,
+    }
+    if decision.site:
+        note |= {"site": decision.site, "examples": list(decision.shown)}
+    return apply(edit, request, {"adareason": note}, earlier=[each.edit for each in earlier])
+
+
+def check_policy(policy: Policy, model: AnyRunnable) -> None:
+    """Raise if the policy lacks its embedder, and warn if it was trained for another model."""
+    if policy.learned and policy.learned.needs_embeddings:
+        _ = policy.embeddings
+    if policy.model and policy.model != (label := model_label(model)):
+        is_tuned = isinstance(policy.learned, Tuned)
+        advice = "tune it again" if is_tuned else "train_policy(..., start_from=policy) adapts it"
+        warnings.warn(
+            f"This policy was trained with {policy.model} and is used with {label}. Its verdict does not "
+            f"carry over; {advice}.",
+            stacklevel=2,
+        )
+
+
+def _with_decisions(
+    configs: list[RunnableConfig], asked: list[list[Asked]], decisions: list[Decision]
+) -> list[RunnableConfig]:
+    left = iter(decisions)
+    return [
+        {
+            **config,
+            "configurable": {**config.get("configurable", {}), _DECIDED: [*islice(left, len(questions))]},
+        }
+        for config, questions in zip(configs, asked, strict=True)
+    ]

@@ -1,1 +1,0 @@
-"""A trained policy at work, and its saved form."""
