@@ -58,7 +58,7 @@ def main(shared: Path, seeds: int = 20, first_seed: int = 0, rate: list[float] =
         )
 
     print_row(["Method", "Accuracy", "Against cot", "Output tokens", "Seeds over 2 points below", "Verdicts"])
-    cot = [serve(Policy(space), order[_TRAINING:]) for order in splits.values()]
+    cot = [serve(Policy.always(space), order[_TRAINING:]) for order in splits.values()]
     report("cot", cot, [])
     means = [table[order[_TRAINING:]].mean(axis=0) for order in splits.values()]
     report("best constant action, in hindsight", [tuple(each[each[:, 0].argmax()]) for each in means], [])

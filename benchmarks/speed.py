@@ -102,7 +102,7 @@ def tuning_time() -> None:
 def tuned_serving(stored: int = 10_000) -> None:
     embeddings, model = WordEmbeddings(384), FunctionModel(reply=lambda *_: "repairs")
     policy = tuned(desk(), tickets(stored), embeddings=embeddings).learned
-    [site], smart = policy.learned.sites, AdaReasoner(model=model, policy=policy)
+    [site], smart = policy.sites, AdaReasoner(model=model, policy=policy)
     extra = []
     for example in tickets(500, start=stored):
         request = [SystemMessage(SYSTEM), HumanMessage(f"Message: {example.text}")]

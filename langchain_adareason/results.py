@@ -1,9 +1,9 @@
 """The types of what runs return, for annotations, and the test of a gain across datasets."""
 
+from langchain_adareason.graph.report import PolicyReport
 from langchain_adareason.graph.result import PolicyRun
 from langchain_adareason.models.budget import Spend
-from langchain_adareason.papers.adareasoner.report import PolicyReport
-from langchain_adareason.papers.adv_cot.optimize import PromptRun
+from langchain_adareason.papers.adv_cot.preset import PromptRun
 from langchain_adareason.papers.adv_cot.report import PromptReport
 from langchain_adareason.runs.across_datasets import compare_across_datasets
 from langchain_adareason.runs.estimate import Estimate

@@ -204,9 +204,3 @@ def test_a_format_1_run_sends_only_what_an_unbroken_one_has_left(optimiser, serv
     assert PAID_BEFORE_THE_STOP + len(server.requests) == report.spend.calls == requests.total() <= CALLS
     assert (report.verdict, report.gain) == (unbroken.verdict, unbroken.gain)
     assert report.verdict != "not_measured"
-
-
-def test_a_policy_that_the_release_could_open_is_still_written_as_format_1(tmp_path):
-    Policy.load(FORMAT_1 / "policy", embeddings=WordEmbeddings()).save(tmp_path)
-    now, then = (json.loads((each / "policy.json").read_text()) for each in (tmp_path, FORMAT_1 / "policy"))
-    assert (now["format"], now.keys(), now["learned"].keys()) == (1, then.keys(), then["learned"].keys())

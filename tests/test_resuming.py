@@ -400,7 +400,7 @@ def test_a_learner_may_change_between_stopping_and_resuming(constant, value, des
     unbroken = desk.run("train", tmp_path / "finished", **options)
     paid = stop(desk, 41, "train", tmp_path / "stopped", **options)
 
-    monkeypatch.setattr(f"langchain_adareason.policy.{constant}", value)
+    monkeypatch.setattr(f"langchain_adareason.papers.adareasoner.{constant}", value)
     assert not paid <= desk.run("train", **options).paid, "The constant must change what was asked."
     resumed = desk.run("train", tmp_path / "stopped", **options)
     assert set((paid + resumed.paid).values()) == {1}
@@ -411,14 +411,15 @@ def test_a_learner_may_change_between_stopping_and_resuming(constant, value, des
 
 
 @pytest.mark.parametrize(
-    ("constant", "value"), [("moves.EXAMPLES_ROOM", 50), ("estimate._FEW_ROUNDS", (0, 0.3, 1))]
+    ("constant", "value"),
+    [("changes.examples.EXAMPLES_ROOM", 50), ("tuning.rounds._FEW_ROUNDS", (0, 0.3, 1))],
 )
 def test_tune_may_change_between_stopping_and_resuming(constant, value, desk, tmp_path, monkeypatch):
     options = {"rows": topic_examples(20), "calls": 100}
     unbroken = desk.run("tune", tmp_path / "finished", **options)
     paid = stop(desk, 30, "tune", tmp_path / "stopped", **options)
 
-    monkeypatch.setattr(f"langchain_adareason.tuning.{constant}", value)
+    monkeypatch.setattr(f"langchain_adareason.{constant}", value)
     assert not paid <= desk.run("tune", **options).paid, "The constant must change what was asked."
     resumed = desk.run("tune", tmp_path / "stopped", **options)
     assert not paid & resumed.paid

@@ -26,7 +26,7 @@ LEFT_OUT = """chardet clevercsv genai_prices jinja2 langchain_openai langgraph.c
 def test_it_serves_every_policy_alike_and_refuses_to_train(tmp_path):
     shutil.unpack_archive(Path(__file__).parent / "fixtures" / "98084f2" / "files.zip", tmp_path)
     found = tuned(desk(), tickets(40), embeddings=None).policy
-    assert found.learned.needs_embeddings
+    assert found.needs_embeddings
     found.save(tmp_path / "policy-tuned")
     options = {"space": ActionSpace.extended(), "budget": Budget(calls=100), "measure": False}
     train_policy(world(opposite_needs), topic_examples(20), **options).policy.save(

@@ -17,7 +17,7 @@ _SEEDED_TEMPERATURE = 0.5
 
 def taking(bench: Bench, space: ActionSpace, action: str | Mapping[str, str]) -> AdaReasoner:
     """Always take one action of `space`."""
-    return AdaReasoner(model=bench.model, policy=Policy(space_of(space.action(action))))
+    return AdaReasoner(model=bench.model, policy=Policy.always(space_of(space.action(action))))
 
 
 def random_action(bench: Bench) -> Runnable[Any, Any]:

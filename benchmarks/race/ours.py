@@ -28,12 +28,8 @@ def tuned(heat: Heat, **options: Any) -> Answerer:
 def tuned_alike(heat: Heat) -> Answerer:
     """What `tune` learned, less its choices for each question: no hint, and no question left untouched."""
     found = _optimise(heat, tune, embeddings=heat.lane.server).policy
-    sites = tuple(
-        replace(site, recipe=site.recipe.model_copy(update={"hinter": None}), scope=None)
-        for site in found.learned.sites
-    )
-    alike = Policy(found.space, replace(found.learned, sites=sites), embeddings=heat.lane.server)
-    return _serving(heat, alike)
+    sites = tuple(replace(site, recipe=site.recipe.but(hinter=None), scope=None) for site in found.sites)
+    return _serving(heat, found.but(sites))
 
 
 def prompts(heat: Heat) -> Answerer:

@@ -1,6 +1,6 @@
 """Baselines that are this library's own optimisers, with a part taken away."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Unpack
@@ -9,7 +9,7 @@ from langchain_adareason.baselines.base import Baseline, Prompted, fingerprints
 from langchain_adareason.errors import check_keywords
 from langchain_adareason.models.async_caller import run_for_async_caller
 from langchain_adareason.models.structure import AnyRunnable
-from langchain_adareason.papers.adareasoner.setup import DEFAULT_COST_WEIGHT, Space
+from langchain_adareason.papers.adareasoner.plan import Space
 from langchain_adareason.papers.adareasoner.training import train_policy
 from langchain_adareason.papers.adv_cot.optimize import optimize_prompt
 from langchain_adareason.policy.actions.selectors import Forecast, RewardModelSelector
@@ -55,7 +55,7 @@ def best_action(
     *,
     space: Space = None,
     reward: RewardLike = None,
-    cost_weight: float = DEFAULT_COST_WEIGHT,
+    cost_weight: float | None = None,
     **options: Unpack[LearningOptions],
 ) -> Baseline:
     """The one action that `train_policy` finds best when it sees no embeddings.
@@ -83,7 +83,7 @@ def best_action(
         model=model,
         policy=policy,
         spend=run.report.spend,
-        summary=f"it chose {policy.space.baseline_action.name!r}",
+        summary=f"it chose {policy.choose('').action.name!r}",
         learned_from=fingerprints(training),
     )
 
@@ -94,7 +94,7 @@ async def abest_action(
     *,
     space: Space = None,
     reward: RewardLike = None,
-    cost_weight: float = DEFAULT_COST_WEIGHT,
+    cost_weight: float | None = None,
     **options: Unpack[LearningOptions],
 ) -> Baseline:
     """The async twin of `best_action`."""
@@ -109,8 +109,10 @@ class OneAction(Baseline, AdaReasoner):
 
 def _fixed(policy: Policy) -> Policy:
     """Lettered choices show even without embeddings, so the forecast is averaged over the questions."""
-    if policy.learned is None or not isinstance(selector := policy.learned.selector, RewardModelSelector):
+    [site] = policy.sites
+    if site.chooser is None or not isinstance(selector := site.chooser.selector, RewardModelSelector):
         return policy
     forecast = selector.forecast(selector.seen)
     mean = Forecast(*(getattr(forecast, f.name).mean(axis=0, keepdims=True) for f in fields(forecast)))
-    return policy.without_choice(space_of(selector.actions[selector.best(mean)[0]]))
+    chooser = replace(site.chooser, space=space_of(selector.actions[selector.best(mean)[0]]))
+    return policy.but([replace(site, chooser=chooser.choosing_by(None))])

@@ -1,1 +1,11 @@
-"""The kinds of change."""
+"""The kinds of change that `tune` tries, each in one file."""
+
+from langchain_adareason.changes.descriptions import Descriptions
+from langchain_adareason.changes.examples import FewShot
+from langchain_adareason.changes.kind import Kind
+from langchain_adareason.changes.reasoning import Reasoning
+from langchain_adareason.changes.rules import Rules
+from langchain_adareason.changes.settings import ModelSettings
+
+KINDS: tuple[type[Kind], ...] = (FewShot, Rules, Descriptions, Reasoning, ModelSettings)
+"""Each makes its opening on top of those before it."""

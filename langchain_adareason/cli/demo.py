@@ -21,9 +21,9 @@ from langchain_adareason.papers.adv_cot.optimize import optimize_prompt
 from langchain_adareason.papers.adv_cot.prompts import Prompts
 from langchain_adareason.papers.adv_cot.runnable import AdvCoT
 from langchain_adareason.policy.actions.space import ActionSpace
+from langchain_adareason.policy.decision import Decision
 from langchain_adareason.policy.description import usual_choices
 from langchain_adareason.policy.policy import Policy
-from langchain_adareason.policy.reader import Decision
 from langchain_adareason.policy.runnable import AdaReasoner
 from langchain_adareason.runs.evaluate import evaluate
 from langchain_adareason.runs.verdict import explain
@@ -138,7 +138,7 @@ def _step_by_step(model: BaseChatModel, examples: list[Example]) -> Any:
     """The default space's own preset, told each answer's true form, which the policy has to guess."""
     action = ActionSpace.default().action("step_by_step")
     forms = {example.text: form for example, form in zip(examples, infer_forms(examples), strict=True)}
-    return RunnableLambda(lambda text: Decision(action, forms[text]).prompt(text)) | model
+    return RunnableLambda(lambda text: Decision(action, action.edit(forms[text])).prompt(text)) | model
 
 
 def _adv_cot(

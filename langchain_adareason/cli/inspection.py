@@ -17,6 +17,7 @@ from langchain_adareason.models.messages import question_text
 from langchain_adareason.models.request import Request
 from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.papers.adv_cot.prompts import Prompts
+from langchain_adareason.policy.decision import Decision
 from langchain_adareason.policy.description import (
     Sent,
     describe_action,
@@ -25,7 +26,6 @@ from langchain_adareason.policy.description import (
     usual_choices,
 )
 from langchain_adareason.policy.policy import Policy
-from langchain_adareason.policy.reader import Decision
 from langchain_adareason.prompting.template import BARE
 from langchain_adareason.runs.inputs import ProgramFactory
 from langchain_adareason.runs.program import Program
@@ -74,20 +74,22 @@ def _first_request(factory: ProgramFactory, model: AnyRunnable, example: Example
 
 def _overview(policy: Policy) -> _Shown:
     choices = usual_choices(policy)
-    embedder = policy.learned.embedder if policy.learned else None
-    data = {"model": policy.model, "embedder": embedder, "actions": policy.space.size, "choices": choices}
-    if tuned := tuned_in(policy):
+    model, embedder = (
+        policy.about.model,
+        policy.about.embedder if policy.needs_embeddings or tuned_in(policy) else None,
+    )
+    actions = policy.chooser.space.size if policy.chooser else 1
+    data = {"model": model, "embedder": embedder, "actions": actions, "choices": choices}
+    if policy.chooser is None:
         sent = outlines(policy)
-        parts = [f"Tuned with {policy.model}."]
+        parts = [f"Tuned with {model}."]
         parts += [
             _with_request(each, f"{choice.description}.", len(sent))
             for each, choice in zip(sent, choices, strict=True)
         ]
-        parts += ["Give a QUESTION to see the examples that go with it."] * tuned.needs_embeddings
+        parts += ["Give a QUESTION to see the examples that go with it."] * policy.needs_embeddings
         return "\n\n".join(parts), {**data, "requests": list(map(_as_data, sent))}
-    heading = (
-        f"Trained with {policy.model} and {embedder}." if embedder else "This policy always takes one action."
-    )
+    heading = f"Trained with {model} and {embedder}." if embedder else "This policy always takes one action."
     rows = ([c.questions, f"{c.share:.0%}", c.action, c.description] for c in choices)
     return Group(Text(heading), table(["questions", "share", "action", "which means"], rows)), data
 
@@ -99,7 +101,7 @@ def _requests(sent: Sequence[Sent]) -> _Shown:
             if decision.unfamiliar
             else "It chooses"
         )
-        meaning = "" if decision.tuned else f"\n{describe_action(decision.action)}"
+        meaning = "" if decision.site else f"\n{describe_action(decision.action)}"
         return f"{why}: {decision.action.name}{meaning}"
 
     text = "\n\n".join(_with_request(each, chosen(each.decision), len(sent)) for each in sent)

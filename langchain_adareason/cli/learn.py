@@ -3,7 +3,7 @@
 import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal
 
 from typer import Option
 
@@ -21,16 +21,16 @@ from langchain_adareason.cli.program import fitted
 from langchain_adareason.cli.views import report_view
 from langchain_adareason.graph.result import PolicyRun
 from langchain_adareason.models.introspect import model_label
-from langchain_adareason.papers.adareasoner.setup import DEFAULT_COST_WEIGHT
 from langchain_adareason.papers.adareasoner.training import estimate_training, train_policy
-from langchain_adareason.papers.adv_cot.optimize import PromptRun, estimate_optimization, optimize_prompt
+from langchain_adareason.papers.adv_cot.optimize import estimate_optimization, optimize_prompt
+from langchain_adareason.papers.adv_cot.preset import PromptRun
 from langchain_adareason.policy.actions.space import ActionSpace
 from langchain_adareason.policy.policy import Policy
 from langchain_adareason.runs.estimate import Estimate
 from langchain_adareason.runs.verdict import DEFAULT_MARGIN
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tuning import tune as tuning
-from langchain_adareason.tuning.setup import Changeable
+from langchain_adareason.tuning.plan import CHANGEABLE
 
 TestData = Annotated[Path | None, Option(help="Take the verdict on these examples.")]
 Margin = Annotated[float, Option(help='The loss of accuracy that "cheaper" must rule out.')]
@@ -45,9 +45,7 @@ def tune(
     ] = None,
     change: Annotated[
         list[str] | None,
-        Option(
-            help=f"Change only: {', '.join(get_args(Changeable))}. May be repeated, or a list with commas."
-        ),
+        Option(help=f"Change only: {', '.join(CHANGEABLE)}. May be repeated, or a list with commas."),
     ] = None,
     cost_weight: Annotated[
         float | None,
@@ -99,8 +97,8 @@ def train(
     space: Annotated[str | None, Option(help="default, extended, paper, or a JSON file.")] = None,
     learner: Literal["bayesian", "reinforce"] = "bayesian",
     cost_weight: Annotated[
-        float, Option(help="Accuracy to give up for saving one typical call.")
-    ] = DEFAULT_COST_WEIGHT,
+        float | None, Option(help="Accuracy to give up for saving one typical call. By default none.")
+    ] = None,
     margin: Margin = DEFAULT_MARGIN,
     visible_reasoning: Annotated[
         bool, Option(help="Allow actions that ask for reasoning in the reply.")

@@ -12,7 +12,7 @@ from langchain_adareason import stored
 from langchain_adareason.errors import UsageError
 from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.policy.description import unknown_parts
-from langchain_adareason.policy.tuned import Tuned
+from langchain_adareason.policy.policy import Policy
 from langchain_adareason.prompting.template import BARE
 from langchain_adareason.runs.inputs import WITH_CONTEXT, ProgramFactory
 from langchain_adareason.tasks.example import Example
@@ -44,7 +44,7 @@ class ChatProgram:
         return cls(text)
 
     @classmethod
-    def recorded_in(cls, policies: Mapping[str, Tuned]) -> Self | None:
+    def recorded_in(cls, policies: Mapping[str, Policy]) -> Self | None:
         """The prompt that these named policies were tuned on. None for the bare question."""
         programs = set()
         for name, tuned in policies.items():

@@ -20,7 +20,6 @@ from langchain_adareason.papers.adv_cot.prompts import Prompts
 from langchain_adareason.papers.adv_cot.runnable import AdvCoT
 from langchain_adareason.policy.policy import Policy
 from langchain_adareason.policy.runnable import AdaReasoner
-from langchain_adareason.policy.tuned import Tuned
 from langchain_adareason.prompting.routing import require_models
 from langchain_adareason.prompting.template import QUESTION, placeholders
 from langchain_adareason.runs.inputs import answer_of, build_program, infer_inputs
@@ -106,9 +105,9 @@ def serving(
     return AdvCoT(model=model, prompts=learned, variables=variables or {})
 
 
-def tuned_in(learned: Policy | Prompts) -> Tuned | None:
-    """What `tune` learned, if that is where this comes from."""
-    return learned.learned if isinstance(learned, Policy) and isinstance(learned.learned, Tuned) else None
+def tuned_in(learned: Policy | Prompts) -> Policy | None:
+    """The policy, if it knows the prompts that it is for."""
+    return learned if isinstance(learned, Policy) and not learned.sites[0].layout.is_any_prompt else None
 
 
 def as_example(question: str, variables: list[str] | None) -> Example:

@@ -8,8 +8,7 @@ from rich.text import Text
 
 from langchain_adareason.cli.output import table
 from langchain_adareason.cli.tuning_view import tuning_parts
-from langchain_adareason.graph.report import Report
-from langchain_adareason.papers.adareasoner.report import PolicyReport
+from langchain_adareason.graph.report import PolicyReport, Report
 from langchain_adareason.papers.adv_cot.prompts import Prompts
 from langchain_adareason.papers.adv_cot.report import PromptReport
 from langchain_adareason.runs.evaluation import Evaluation

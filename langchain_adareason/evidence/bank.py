@@ -1,143 +1,125 @@
-"""Building the tuned program for a set of recipes, from the examples and the episodes so far."""
+"""What one site has to show, from the examples and the episodes so far."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 from langchain_adareason.evidence.example_set import ExampleSet
 from langchain_adareason.evidence.proofs import exchange_at
 from langchain_adareason.evidence.replies import Replies
-from langchain_adareason.evidence.survey import Survey, is_made_by_template
+from langchain_adareason.evidence.survey import Surveyed, is_made_by_template
 from langchain_adareason.evidence.trials import Episode, TrialLog
-from langchain_adareason.policy.features.embedding import LocalEmbeddings, embedder_name
 from langchain_adareason.policy.features.pool import Pool, Stored, Vectors
-from langchain_adareason.policy.tuned import Recipe, Redaction, Tuned, TunedSite
+from langchain_adareason.policy.recipe import Recipe
+from langchain_adareason.policy.site import SitePolicy
 from langchain_adareason.prompting.shown import Shown
 from langchain_adareason.prompting.sites import Asked
 from langchain_adareason.prompting.turns import rendered, value_of
+from langchain_adareason.runs.preview import text_tokens
 from langchain_adareason.runs.program import Exchange
-from langchain_adareason.tuning.setup import TuningSetup
+from langchain_adareason.tasks.forms import infer_forms
+from langchain_adareason.tasks.privacy import Redact
 
-Recipes = tuple[Recipe, ...]
-"""One for each site."""
+_MOST_READ = 200
 
 
 class ExampleBank:
-    """What each site has to show. It grows when `refresh` takes in the latest episodes."""
+    """The examples of the site at `index`. It grows when `refresh` takes in the latest episodes."""
 
-    def __init__(self, setup: TuningSetup, log: TrialLog, survey: Survey) -> None:
-        self.sites = survey.sites
-        self._setup = setup
-        self._log = log
-        self._replies = [Replies(log, self.sites, index) for index in range(len(self.sites))]
-        self._sets: dict[tuple[int, bool], ExampleSet] = {}
-        self._stored: dict[tuple[int, int], Stored] = {}
+    def __init__(self, log: TrialLog, sites: Sequence[Surveyed], index: int, redact: Redact) -> None:
+        self.log = log
+        self.site = sites[index]
         self.withheld: set[int] = set()
         """The rows that have a right reply, and yet cannot be shown without a leak."""
+        self._sites, self._index, self._redact = [each.layout.site for each in sites], index, redact
+        self._replies = Replies(log, sites, index)
+        self._sets: dict[bool, ExampleSet] = {}
+        self._stored: dict[int, Stored] = {}
 
     def write(self, most_trials: int) -> None:
         """Pay for the replies that the references do not give whole."""
-        for index, replies in enumerate(self._replies):
-            replies.prove(self._known_rows(index))
-            replies.write(most_trials)
+        self._replies.prove(self._known_rows())
+        self._replies.write(most_trials)
 
     def refresh(self) -> None:
-        for (index, worked), example_set in self._sets.items():
-            if worked or len(example_set.examples) < len(self._log.examples):
-                found = self._found(index, worked=worked)
-                if worked or len(found) > len(example_set.examples):
-                    self._sets[index, worked] = ExampleSet(found, self._log.embed)
+        for worked, known in self._sets.items():
+            if worked or len(known.examples) < len(self.log.examples):
+                found = self._found(worked=worked)
+                if worked or len(found) > len(known.examples):
+                    self._sets[worked] = ExampleSet(found, self.log.embed)
 
-    def tuned(self, recipes: Recipes, scope: Vectors | None = None) -> Tuned:
-        sites = (
-            TunedSite(
-                site.layout, recipe, self._pool(index, recipe), scope=scope if recipe != Recipe() else None
-            )
-            for index, (site, recipe) in enumerate(zip(self.sites, recipes, strict=True))
-        )
-        embeddings = self._setup.embeddings
-        redact = self._setup.redact
-        redaction: Redaction = "function" if callable(redact) else "default" if redact else "none"
-        return Tuned(
-            tuple(sites), embedder_name(embeddings), isinstance(embeddings, LocalEmbeddings), redaction
-        )
+    def policy(self, recipe: Recipe, scope: Vectors | None = None) -> SitePolicy:
+        pool = self.showable(worked=recipe.worked).pool(recipe) if recipe.count else Pool()
+        return SitePolicy(self.site.layout, recipe, pool, scope=scope if recipe != Recipe() else None)
 
-    def exchange(self, index: int, episode: Episode) -> Exchange | None:
-        return exchange_at(index, [site.layout.site for site in self.sites], episode)
+    def tokens(self, recipe: Recipe) -> float:
+        """About how many a request has under this recipe."""
+        shown = recipe.count and recipe.count * self.showable(worked=recipe.worked).tokens_each
+        return text_tokens(self.site.sample.system + self.site.sample.message) + shown
 
-    def example_set(self, index: int, *, worked: bool = False) -> ExampleSet:
-        if (index, worked) not in self._sets:
-            self._sets[index, worked] = ExampleSet(self._found(index, worked=worked), self._log.embed)
-        return self._sets[index, worked]
+    def exchange(self, episode: Episode) -> Exchange | None:
+        return exchange_at(self._index, self._sites, episode)
 
-    def has_labels(self, index: int) -> bool:
+    def showable(self, *, worked: bool = False) -> ExampleSet:
+        """With `worked`, those whose reply has its reasoning."""
+        if worked not in self._sets:
+            self._sets[worked] = ExampleSet(self._found(worked=worked), self.log.embed)
+        return self._sets[worked]
+
+    @property
+    def has_labels(self) -> bool:
         """Whether each of its answers is one of a few."""
-        form = self.sites[index].layout.form
-        return (
-            form is not None
-            and not form.tools
-            and all(each.label for each in self.example_set(index).examples)
-        )
+        form = self.site.layout.form
+        return form is not None and not form.tools and all(each.label for each in self.showable().examples)
 
-    def _pool(self, index: int, recipe: Recipe) -> Pool:
-        return self.example_set(index, worked=recipe.worked).pool(recipe) if recipe.count else Pool()
+    @cached_property
+    def needs_working_out(self) -> bool:
+        """Whether most answers are numbers, choices, or yes and no."""
+        forms = infer_forms(self.log.examples[:_MOST_READ])
+        return 2 * sum(form.kind in {"number", "choice", "yes_no"} for form in forms) > len(forms)
 
-    def _found(self, index: int, *, worked: bool) -> list[Stored]:
-        rows = self._known_rows(index)
+    def _found(self, *, worked: bool) -> list[Stored]:
+        rows = self._known_rows()
         if worked:
-            return [each for row in rows if (each := self._worked(index, row))]
-        new, replies = [row for row in rows if (index, row) not in self._stored], self._replies[index]
-        replies.prove(new)
+            return [each for row in rows if (each := self._worked(row))]
+        self._replies.prove(new := [row for row in rows if row not in self._stored])
         for row in new:
-            asked, reply = self._asked(index, row), replies.made(row)
-            if not (asked and reply) and (own := replies.whole(row)):
+            asked, reply = self._asked(row), self._replies.made(row)
+            if not (asked and reply) and (own := self._replies.whole(row)):
                 asked, reply = own.asked, own.turns
-            if asked and reply and (stored := self._store(index, row, asked, reply)):
-                self._stored[index, row] = stored
-        return [self._stored[index, row] for row in rows if (index, row) in self._stored]
+            if asked and reply and (stored := self._store(row, asked, reply)):
+                self._stored[row] = stored
+        return [self._stored[row] for row in rows if row in self._stored]
 
-    def _worked(self, index: int, row: int) -> Stored | None:
+    def _worked(self, row: int) -> Stored | None:
         """With its reasoning: the example's rationale, or the longest of the model's right replies."""
-        example, asked = self._log.examples[row], self._asked(index, row)
-        seen = self._replies[index].seen(row)
-        right = [x.turns for each, x in seen if each.is_good and not each.outcome.was_cut_off]
-        if example.rationale and self.sites[index].reads_reasoning:
-            right = [Shown(question="", reply=example.worked_answer)]
-        return self._store(index, row, asked, max(right, key=_length)) if asked and right else None
-
-    def _known_rows(self, index: int) -> list[int]:
-        """Those whose request is known."""
-        rows = range(len(self._log.examples))
-        return [
-            r
-            for r in rows
-            if (index, r) in self._stored or self._asked(index, r) or self._replies[index].whole(r)
+        example, asked = self.log.examples[row], self._asked(row)
+        right = [
+            x.turns for each, x in self._replies.seen(row) if each.is_right and not each.outcome.was_cut_off
         ]
+        if example.rationale and self.site.reads_reasoning:
+            right = [Shown(question="", reply=example.worked_answer)]
+        return self._store(row, asked, max(right, key=_length)) if asked and right else None
 
-    def _asked(self, index: int, row: int) -> Asked | None:
-        site, example = self.sites[index], self._log.examples[row]
-        if seen := self._replies[index].seen(row):
+    def _known_rows(self) -> list[int]:
+        """Those whose request is known."""
+        rows = range(len(self.log.examples))
+        return [row for row in rows if row in self._stored or self._asked(row) or self._replies.whole(row)]
+
+    def _asked(self, row: int) -> Asked | None:
+        site, example = self.site, self.log.examples[row]
+        if seen := self._replies.seen(row):
             return seen[0][1].asked
         is_made = site.is_always_asked and is_made_by_template(site.layout, site.sample, example)
         if is_made and rendered(site.layout.template or "", example):
             return site.layout.asked_about(example)
         return site.messages.get(row)
 
-    def _store(self, index: int, row: int, asked: Asked, reply: Shown) -> Stored | None:
-        layout = self.sites[index].layout
-        answer = layout.form.reference(self._log.examples[row]) if layout.form else value_of(reply)
-        if not (
-            stored := layout.stored(
-                asked, reply, answer, self._log.examples[row], self._setup.redact, self._log.origins[row]
-            )
-        ):
+    def _store(self, row: int, asked: Asked, reply: Shown) -> Stored | None:
+        layout, example = self.site.layout, self.log.examples[row]
+        answer = layout.form.reference(example) if layout.form else value_of(reply)
+        if not (stored := layout.stored(asked, reply, answer, example, self._redact, self.log.origins[row])):
             self.withheld.add(row)
         return stored
-
-
-def with_recipe(recipes: Sequence[Recipe], index: int, **changes: object) -> Recipes:
-    """`recipes`, with these changes to one site's."""
-    return tuple(
-        each.model_copy(update=changes) if place == index else each for place, each in enumerate(recipes)
-    )
 
 
 def _length(shown: Shown) -> int:

@@ -12,7 +12,7 @@ from langchain_adareason.models.length import approximate_tokens
 from langchain_adareason.models.messages import media_of
 from langchain_adareason.policy.features.hints import FittedHinter, fit_hinter
 from langchain_adareason.policy.features.pool import Embed, Pool, Stored, is_near_copy
-from langchain_adareason.policy.tuned import Recipe
+from langchain_adareason.policy.recipe import Recipe
 from langchain_adareason.prompting.turns import value_of
 from langchain_adareason.runs.preview import text_tokens
 from langchain_adareason.tasks.reading.words import terms
@@ -24,7 +24,7 @@ _MOST_COMPARED = 300
 
 
 class ExampleSet:
-    """Nothing is embedded until it is needed."""
+    """The examples of one site, of which none is embedded until that is needed."""
 
     def __init__(self, examples: Sequence[Stored], embed: Embed) -> None:
         self.examples = _varied(examples)

@@ -13,6 +13,9 @@ from langchain_adareason.prompting.sites import Asked, Site, site_of
 from langchain_adareason.prompting.turns import value_of
 from langchain_adareason.runs.program import Exchange, Trial
 
+PASSING = 0.5
+"""What a reference must earn as a reply. A judge or an entailment model may not give even that full marks."""
+
 
 def exchange_at(index: int, sites: Sequence[Site], episode: Episode) -> Exchange | None:
     """The episode's last exchange at one of the `sites`, as it began: an agent's tools may change on the way."""

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import chain
 from math import ceil
 
-from langchain_adareason.evidence.proofs import exchange_at, replies_in, scripted
+from langchain_adareason.evidence.proofs import PASSING, exchange_at, replies_in, scripted
 from langchain_adareason.evidence.survey import MOST_PROBED, Surveyed
 from langchain_adareason.evidence.trials import Episode, TrialLog
 from langchain_adareason.prompting.edit import Edit
@@ -14,7 +14,6 @@ from langchain_adareason.prompting.shown import Shown
 from langchain_adareason.prompting.template import followed_by, quoted
 from langchain_adareason.prompting.turns import ReplyForm
 from langchain_adareason.runs.program import Exchange, Trial
-from langchain_adareason.tasks.rewards.base import RIGHT
 
 _TOLD = (
     "The right answer is known to be: {}\nReply as you usually would, in the language of the question, and reach "
@@ -101,8 +100,8 @@ class Replies:
         """An exchange of the model's own that is right as a whole, or one that was written for the reference."""
         form = self._site.layout.form
         for episode, exchange in self.seen(row):
-            is_good = form is None and episode.is_good and not episode.outcome.was_cut_off
-            if (episode.is_flawless or is_good) and not _has_a_stray_call(exchange):
+            is_right = form is None and episode.is_right and not episode.outcome.was_cut_off
+            if (episode.is_flawless or is_right) and not _has_a_stray_call(exchange):
                 return exchange
         return self._written.get(row)
 
@@ -118,7 +117,7 @@ class Replies:
             return exchange.turns if (exchange := self._if_flawless(proof)) else None
         return (
             reply
-            if proof.is_good or (proof.outcome.score >= RIGHT and not self._is_bettered(row, proof))
+            if proof.is_right or (proof.outcome.score >= PASSING and not self._is_bettered(row, proof))
             else None
         )
 

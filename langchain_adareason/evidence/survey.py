@@ -9,7 +9,7 @@ from statistics import fmean, median
 from pydantic import BaseModel
 
 from langchain_adareason.digest import digest
-from langchain_adareason.evidence.proofs import exchange_at, replies_in, scripted
+from langchain_adareason.evidence.proofs import PASSING, exchange_at, replies_in, scripted
 from langchain_adareason.evidence.trials import Episode, TrialLog, total
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.policy.features.pool import Answers, fields_of
@@ -32,7 +32,6 @@ from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.language import foreign_share, is_english, is_foreign
 from langchain_adareason.tasks.privacy import private_values, redacted
 from langchain_adareason.tasks.reading.words import terms
-from langchain_adareason.tasks.rewards.base import RIGHT
 
 _PROOFS = 3
 MOST_PROBED = 400
@@ -250,13 +249,13 @@ class _Surveyor:
     def _proves(self, index: int, form: ReplyForm, seen: Mapping[int, Exchange]) -> bool:
         """Whether the program is right when this site replies with the reference, and the others as they did."""
         looked, examples = self._looked, self._log.examples
-        wrong = [row for row in seen if looked[row].outcome.score < RIGHT]
+        wrong = [row for row in seen if looked[row].outcome.score < PASSING]
         flawed = [row for row in seen if not looked[row].is_flawless]
         last = [row for row, each in seen.items() if looked[row].exchanges[-1].turns == each.turns]
         # Only a mended episode shows that a site before the last gives the answer, or that a field holds it.
         rows = list(dict.fromkeys((flawed or last) if form.field else [*wrong, *last]))[:_PROOFS]
         episodes = self._try_out(index, {row: form.reply(examples[row], seen[row].turns) for row in rows})
-        is_right = [each.is_flawless if form.free else each.outcome.score >= RIGHT for each in episodes]
+        is_right = [each.is_flawless if form.free else each.outcome.score >= PASSING for each in episodes]
         return 2 * sum(is_right) > len(rows)
 
     def _loops(self, index: int, form: ReplyForm, seen: Mapping[int, Exchange]) -> bool:

@@ -1,7 +1,7 @@
-"""Trying tuned programs on examples, and keeping count of what that has cost."""
+"""Trying policies on examples, and keeping count of what that has cost."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 
@@ -12,7 +12,8 @@ from langchain_adareason.digest import digest
 from langchain_adareason.graph.embedder import Retried
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.policy.features.pool import Vectors, directions
-from langchain_adareason.policy.tuned import Tuned
+from langchain_adareason.policy.matching import find
+from langchain_adareason.policy.policy import Policy
 from langchain_adareason.prompting.edit import Edit
 from langchain_adareason.prompting.sites import Asked
 from langchain_adareason.runs.outcome import Outcome
@@ -20,9 +21,9 @@ from langchain_adareason.runs.player import Fact
 from langchain_adareason.runs.program import Exchange, Trial
 from langchain_adareason.runs.session import Session
 from langchain_adareason.tasks.example import Example
+from langchain_adareason.tasks.rewards.base import RIGHT
 
-UNTOUCHED = Tuned((), "", is_local=False)
-_GOOD = 0.9
+UNTOUCHED = Policy(())
 _FULL_MARKS = 0.999
 
 
@@ -34,14 +35,17 @@ class Episode:
     exchanges: list[Exchange]
 
     @property
-    def is_good(self) -> bool:
-        """Whether it leaves nothing to mend."""
-        return self.outcome.score >= _GOOD
+    def is_right(self) -> bool:
+        return self.outcome.score >= RIGHT
 
     @property
     def is_flawless(self) -> bool:
         """Whether its reply may stand for the reference. A rating that is off by one may not."""
         return self.outcome.score >= _FULL_MARKS and not self.outcome.was_cut_off
+
+
+Episodes = Mapping[int, Episode]
+"""By the row of their example."""
 
 
 class TrialLog:
@@ -68,23 +72,23 @@ class TrialLog:
             self._directions.update(zip(new, directions(retried, new), strict=True))
         return np.array([self._directions[text] for text in texts])
 
-    def trial(self, tuned: Tuned, example: Example) -> Trial:
+    def trial(self, policy: Policy, example: Example) -> Trial:
         origin = digest(example)
 
         def editor(asked: Asked) -> Edit:
-            if (site := tuned.find(asked)) is None:
+            if (site := find(policy.sites, asked)) is None:
                 return Edit()
-            needed = [site.layout.question(asked)] * site.needs_direction
+            needed = [site.layout.question(asked)] * bool(site.vector_sizes)
             return site.decide(asked, self.embed(needed).ravel(), origin).edit
 
-        return Trial(self.session.task.program, example, source=tuned.fingerprint, editor=editor)
+        return Trial(self.session.task.program, example, source=policy.edits_digest, editor=editor)
 
-    def has_played(self, tuned: Tuned, row: int) -> bool:
-        return self.trial(tuned, self.examples[row]).key in self._played
+    def has_played(self, policy: Policy, row: int) -> bool:
+        return self.trial(policy, self.examples[row]).key in self._played
 
-    def play(self, tuned: Tuned, rows: Sequence[int]) -> dict[int, Episode]:
+    def play(self, policy: Policy, rows: Sequence[int]) -> dict[int, Episode]:
         """The episode of each row, those that a provider failed too."""
-        trials = {row: self.trial(tuned, self.questions[row]) for row in rows}
+        trials = {row: self.trial(policy, self.questions[row]) for row in rows}
         new = {row: trial for row, trial in trials.items() if trial.key not in self._played}
         for (row, trial), outcome in zip(new.items(), self.session.play(list(new.values())), strict=True):
             self._played[trial.key] = episode = Episode(

@@ -1,6 +1,8 @@
-"""What the inputs of the learning graphs share. Each is also a form in Studio."""
+"""What the graph's input has under every preset. It is also the form in Studio."""
 
+from abc import abstractmethod
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 from langgraph.channels import EphemeralValue
@@ -9,6 +11,7 @@ from typing_extensions import TypedDict
 
 from langchain_adareason.errors import UsageError, first_problem
 from langchain_adareason.graph.folder import Folder
+from langchain_adareason.graph.run import Run
 from langchain_adareason.models.budget import Budget
 from langchain_adareason.models.gate import DEFAULT_CONCURRENCY
 from langchain_adareason.runs.verdict import DEFAULT_MARGIN
@@ -58,9 +61,34 @@ class RunForm(RunSettings):
         description="Take the verdict on these. By default, on examples not yet learned from.",
     )
 
+    confirm: bool = Field(default=False, description="Pause before the first call, to approve the estimate.")
+    save_to: str | None = None
+
     @property
     def needs_examples(self) -> bool:
         return True
+
+    @property
+    def reviews_result(self) -> bool:
+        return False
+
+    def destination(self, folder: Folder) -> Path | None:
+        """Where to save the result. Raises for a place that the caller may not write to."""
+        return folder.path(self.save_to) if self.save_to else None
+
+    def recorded(self, folder: Folder) -> dict[str, Any]:  # noqa: ARG002
+        """What to keep of it in the journal, besides the examples."""
+        return {"form": self}
+
+    @abstractmethod
+    def arguments(self, given: dict[str, Any], record: Mapping[str, Any]) -> dict[str, Any]:
+        """The options of the preset's function, with its `model`, from those `given` to the graph and this form."""
+
+    def prepare(self, run: Run[Any]) -> None:
+        """Tell a run what its function's options do not."""
+
+    def save(self, run: Run[Any], result: Any, path: Path) -> None:
+        run.save(result, path)
 
     @classmethod
     def read(

@@ -1,17 +1,22 @@
-"""The report of a run that learns."""
+"""The report of a run that learns, and the one rule for what such a run hands back."""
 
 from collections.abc import Sequence
 from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from langchain_adareason.errors import printable
+from langchain_adareason.graph.setup import Setup
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.runs.health import cut_off_notes
 from langchain_adareason.runs.session import Session
-from langchain_adareason.runs.verdict import Comparison, Pair, explain
+from langchain_adareason.runs.statistics import SEARCH_ALPHA, paired_gain
+from langchain_adareason.runs.verdict import FEWEST_PAIRS, Comparison, Pair, explain
 from langchain_adareason.runs.views import plots
 from langchain_adareason.runs.views.page import Viewable
+from langchain_adareason.runs.views.plots import FrontierPoint
+
+_EVEN_ODDS = 0.5
 
 
 class Report(Comparison, Viewable):
@@ -24,20 +29,67 @@ class Report(Comparison, Viewable):
     """
     spend: Spend = Spend()
     notes: list[str] = Field(default_factory=list)
+    is_withheld: bool = False
+    """The baseline was handed back. The figures are then of the best that was tried."""
+
+    @model_validator(mode="after")
+    def _from_earlier_formats(self) -> Self:
+        if "is_withheld" not in self.model_fields_set:
+            self.is_withheld = self.verdict == "worse"
+        return self
 
     @classmethod
     def on(
-        cls, session: Session, pairs: Sequence[Pair], spend: Spend, notes: Sequence[str], **fields: Any
+        cls, setup: Setup, session: Session, pairs: Sequence[Pair], notes: Sequence[str], **fields: Any
     ) -> Self:
-        """The verdict on a session's `pairs`, with a method's own `notes` and `fields`."""
+        """The verdict on a session's `pairs`, with a preset's own `notes` and `fields`."""
         sides = {"the baseline": [p.before for p in pairs], "what was learned": [p.after for p in pairs]}
-        fields.setdefault("margin", session.task.options["margin"])
-        return cls.of(
-            pairs, spend=spend, notes=[*session.notes(notes, spend), *cut_off_notes(sides)], **fields
+        fields = {"margin": session.task.options["margin"], "spend": session.gate.spend, **fields}
+        report = cls.of(
+            pairs, notes=[*session.notes(notes, fields["spend"]), *cut_off_notes(sides)], **fields
         )
+        report.is_withheld = not _is_worth_it(report, setup)
+        return report
 
     def __str__(self) -> str:
         return printable("\n".join([explain(self), *self.notes]))
 
     def _page(self) -> tuple[str, dict[str, Any]]:
         return "run", {"cost": plots.report_cost(self)}
+
+
+class PolicyReport(Report):
+    """The verdict, with what the policy chooses and what it could trade."""
+
+    frontier: list[FrontierPoint] = Field(default_factory=list)
+    choices: dict[str, dict[str, int]] = Field(default_factory=dict)
+    """How many training questions get each action, by task or else by kind of answer."""
+    learning_curve: list[tuple[int, float]] = Field(default_factory=list)
+    """Episodes so far, and the mean score of the latest stretch of them, exploration included."""
+
+    def _page(self) -> tuple[str, dict[str, Any]]:
+        curve = plots.learning_curve(self.learning_curve, self.before.accuracy.value if self.before else None)
+        return "policy", {"cost": plots.report_cost(self, self.frontier), "curve": curve}
+
+
+def _is_worth_it(report: Report, setup: Setup) -> bool:
+    """Over all of the pairs or, where the gain came from what was learned on the way, over the later half."""
+    if report.gain is None:
+        return setup.luck >= _EVEN_ODDS
+    if report.verdict == "worse":
+        return False
+    pairs = [pair for pair in report.pairs if pair.is_scored]
+    stretches = [pairs] if report.method == "held_out" else [pairs, pairs[len(pairs) // 2 :]]
+    saves_for_free = report.verdict == "cheaper" and report.gain.value >= 0
+    return saves_for_free or any(
+        _outweighs_its_price(each, setup) for each in stretches if len(each) >= FEWEST_PAIRS
+    )
+
+
+def _outweighs_its_price(pairs: Sequence[Pair], setup: Setup) -> bool:
+    price = setup.price(
+        *(sum((getattr(p, side).spend for p in pairs), Spend()) for side in ("after", "before"))
+    )
+    differences = [pair.after.score - pair.before.score for pair in pairs]
+    net = paired_gain([each - price for each in differences])
+    return net.p_value <= setup.luck or (paired_gain(differences, SEARCH_ALPHA).low > 0 and net.value > 0)

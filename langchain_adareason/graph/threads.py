@@ -14,11 +14,11 @@ from langgraph.types import interrupt
 from langchain_adareason.digest import digest
 from langchain_adareason.errors import UsageError
 from langchain_adareason.graph.stores import store_beside
-from langchain_adareason.runs.journal import FORMAT, Journal
+from langchain_adareason.runs.journal import Journal
+from langchain_adareason.runs.migrations import upgrade_graph_run
 from langchain_adareason.runs.program import Trial
 from langchain_adareason.runs.session import Session
 from langchain_adareason.runs.task import Task
-from langchain_adareason.stored import check_format
 from langchain_adareason.tasks.example import Example
 
 Graph = CompiledStateGraph[Any, Any, Any, Any]
@@ -40,18 +40,14 @@ class GraphRuns(Generic[_Run]):
         beside = self._checkpointer
         return Journal(get_runtime().store or (store_beside(beside) if beside else self._memory))
 
-    def get(self, run_id: str) -> _Run | None:
-        return self._open.get(run_id)
-
     def take(self, run_id: str) -> _Run | None:
         """For a step that would leave the run unusable if it failed."""
         with self._lock:
             return self._open.pop(run_id, None)
 
-    def keep_open(self, run_id: str, run: _Run) -> _Run:
+    def keep_open(self, run_id: str, run: _Run) -> None:
         with self._lock:
             self._open = dict([*self._open.items(), (run_id, run)][-_MOST_OPEN:])
-        return run
 
 
 def thread_name() -> str:
@@ -66,16 +62,14 @@ def ask_person(question: dict[str, Any], apply: Callable[[Any], str | None]) -> 
     return answer
 
 
-def next_node(state: dict[str, Any]) -> str:
-    """Nodes decide, because after an error in a router a resumed run would end as if it had finished."""
-    return str(state["progress"]["next"])
-
-
 def recorded_input(journal: Journal, run_id: str) -> dict[str, Any]:
     """What a graph's first node recorded as "run", with its `training` and `held_out` examples."""
-    check_format(journal.section(run_id).get("identity"), FORMAT)
+    upgrade_graph_run(journal, run_id, thread_name())
     if (record := journal.section(run_id).get("run")) is None:
         raise UsageError("This run's journal is not in the graph's store. Resume it with the same store.")
+    if "settings" in record:  # As adv-CoT's graph wrote it in formats 1 and 2.
+        saving = {"reward": record["reward"], "save_to": journal.section(run_id).get("save to")}
+        record["form"] = record["settings"] | saving
     return {**record, **{part: [Example(**row) for row in record[part]] for part in ("training", "held_out")}}
 
 

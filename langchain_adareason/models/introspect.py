@@ -1,5 +1,6 @@
 """What can be known about a model without calling it."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,6 +21,23 @@ def not_applied(model: AnyRunnable, settings: Mapping[str, Any]) -> dict[str, st
     return (
         Leaf(bare_model(inner)).prepare({**bound_kwargs(inner), SETTINGS_KEY: Settings(settings)}).not_applied
     )
+
+
+def effort_levels(model: AnyRunnable) -> list[str]:
+    """The values of `reasoning_effort` that it offers a choice of, the least first."""
+    bare = bare_model(configured(model))
+    levels = (getattr(bare, "profile", None) or {}).get("reasoning_effort_levels")
+    # These OpenAI models have no profile.
+    if not levels and re.match(r"(openai/)?(o3|o4|gpt-5|gpt-oss)(?!.*(chat|pro|research))", model_name(bare)):
+        levels = ["low", "medium", "high"]
+    offered = [level for level in ("none", "low", "medium", "high") if level in (levels or ())]
+    return offered if len(offered) > 1 else []
+
+
+def reply_limit(model: AnyRunnable) -> int:
+    """The most tokens that a reply may have, or 0 where none is set."""
+    identity = model_identity(model)
+    return max(0, identity.get("max_tokens") or identity.get("num_predict") or 0)
 
 
 def model_label(model: AnyRunnable) -> str:

@@ -11,6 +11,7 @@ from langchain_core.runnables import Runnable, RunnableConfig
 
 from langchain_adareason.models.crossing import messages_for
 from langchain_adareason.models.delivery import past_gemini_cache, with_reasoning_sent
+from langchain_adareason.models.descriptions import DESCRIPTIONS, with_descriptions
 from langchain_adareason.models.faults import is_bad_argument
 from langchain_adareason.models.gate import gated_call, note_failure
 from langchain_adareason.models.prices import ASKED_KEY
@@ -172,16 +173,19 @@ def _attempt(model: Any, kwargs: Mapping[str, Any], suspects: Refusals) -> _Atte
     # Some clients would send None as JSON null.
     values = {name: value for name, value in settings.values.items() if value is not None}
     bare, given = bare_model(model), bound_kwargs(model) | own
+    if descriptions := values.pop(DESCRIPTIONS, None):
+        own |= with_descriptions(given, descriptions)
     refused = refused_in(refusals_of(bare), values, given) | {r.setting: why for r, why in suspects.items()}
     translation = translate(bare, {name: values[name] for name in values if name not in refused}, given)
     refused |= translation.not_applied
     applied = {name: value for name, value in values.items() if name not in refused}
     to_call = map_models(model, _uncached) if settings.fresh else model
-    to_call = map_models(to_call, _unstreamed) if settings.is_whole else to_call
+    to_call = map_models(to_call, unstreamed) if settings.is_whole else to_call
     return _Attempt(model, to_call, own | translation.kwargs, applied, refused, suspects, settings.origin)
 
 
-def _unstreamed(model: Any) -> Any:
+def unstreamed(model: Any) -> Any:
+    """A copy that streams to no listener. Some clients lose the log-probabilities when they stream."""
     return model.model_copy(update={"disable_streaming": True}) if isinstance(model, BaseChatModel) else model
 
 

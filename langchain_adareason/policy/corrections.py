@@ -1,4 +1,4 @@
-"""Adding examples to a tuned policy with no call, and telling what may be wrong with them."""
+"""Adding examples to a policy with no call, and telling what may be wrong with them."""
 
 import warnings
 from collections.abc import Collection, Sequence
@@ -10,35 +10,37 @@ import numpy as np
 from langchain_adareason.errors import UsageError
 from langchain_adareason.policy.features.pool import Embed, Pool, Stored, Vectors, fields_of
 from langchain_adareason.policy.layout import Layout
-from langchain_adareason.policy.tuned import Tuned, TunedSite
+from langchain_adareason.policy.site import SitePolicy
 from langchain_adareason.prompting.template import QUESTION, placeholders
 from langchain_adareason.prompting.turns import ReplyForm
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.privacy import Redact, private_values
 
 
-def corrected(tuned: Tuned, examples: Sequence[Example], embed: Embed, redact: Redact | None) -> Tuned:
+def corrected(
+    sites: Sequence[SitePolicy], examples: Sequence[Example], embed: Embed, redact: Redact
+) -> list[SitePolicy]:
     """A correction takes the place of any stored example with its question, history and variables."""
-    answering = [(each, each.layout.form) for each in tuned.sites if each.layout.form]
+    answering = [(each, each.layout.form) for each in sites if each.layout.form]
     if len(answering) != 1:
         raise UsageError(
             f"A correction needs the one prompt whose reply is the answer, and this program has {len(answering)} "
             "whose reply can be made from a reference. Add the corrections to your examples, and tune again."
         )
-    if redact is None and tuned.redaction == "function":
-        raise UsageError("This policy was tuned with a `redact` function. Give `with_examples` the same.")
     [(site, form)] = answering
+    if site.layout.is_any_prompt:  # Only the corrections can tell which tools there are.
+        form = ReplyForm(tools={call["name"]: () for each in examples for call in each.tool_calls or ()})
     # Only a pool of nearest examples holds every label.
     labels = {each.label for each in site.pool.examples if each.label and site.recipe.nearest}
     for doubt in dict.fromkeys(filter(None, (_doubt(each, site.layout, form, labels) for each in examples))):
         warnings.warn(doubt, stacklevel=3)
-    new = _with_examples(site, form, examples, embed, tuned.redaction != "none" if redact is None else redact)
-    return replace(tuned, sites=tuple(new if each is site else each for each in tuned.sites)).exported()
+    new = _with_examples(site, form, examples, embed, redact).exported()
+    return [new if each is site else each for each in sites]
 
 
 def _with_examples(
-    site: TunedSite, form: ReplyForm, examples: Sequence[Example], embed: Embed, redact: Redact
-) -> TunedSite:
+    site: SitePolicy, form: ReplyForm, examples: Sequence[Example], embed: Embed, redact: Redact
+) -> SitePolicy:
     layout, pool, corrections = site.layout, list(site.pool.examples), list(site.corrections.examples)
     questions = {each.question: _folded(each.question) for each in pool + corrections}
     for example in examples:

@@ -8,11 +8,13 @@ from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
 from langchain_adareason.models.request import Request
 from langchain_adareason.policy.actions.action import ANSWER_FORM, Action
+from langchain_adareason.policy.decision import Decision
 from langchain_adareason.policy.features.questions import KINDS
 from langchain_adareason.policy.layout import Layout
+from langchain_adareason.policy.matching import find
 from langchain_adareason.policy.policy import Policy
-from langchain_adareason.policy.reader import Decision
-from langchain_adareason.policy.tuned import Tuned, TunedSite
+from langchain_adareason.policy.site import SitePolicy
+from langchain_adareason.prompting.edit import Edit
 from langchain_adareason.prompting.sites import Asked
 from langchain_adareason.prompting.template import BARE, around, filled, placeholders
 from langchain_adareason.tasks.example import Example
@@ -54,20 +56,21 @@ class UsualChoice:
 
 def usual_choices(policy: Policy) -> list[UsualChoice]:
     """What the policy chooses for its own training questions."""
-    if isinstance(policy.learned, Tuned):
-        return [
-            UsualChoice(f"at {each.layout.site.name}", 1.0, each.recipe.name, _describe_site(each))
-            for each in policy.learned.sites
-        ]
-    selector = policy.learned.selector if policy.learned else None
-    if selector is None:
-        baseline = policy.space.baseline_action
-        return [UsualChoice("all", 1.0, baseline.name, describe_action(baseline))]
+    edited = [
+        UsualChoice(f"at {each.layout.site.name}", 1.0, each.recipe.name, _describe_site(each))
+        for each in policy.sites
+        if each.is_edited or not each.chooser
+    ]
+    if (chooser := policy.chooser) is None:
+        return edited
+    if (selector := chooser.selector) is None:
+        baseline = chooser.space.baseline_action
+        return [*edited, UsualChoice("all", 1.0, baseline.name, describe_action(baseline))]
     actions = [selection.action for selection in selector.select(selector.seen)]
     by_name = {action.name: action for action in actions}
     kinds = [KINDS[kind] for kind in selector.seen.kinds]
     counts = Counter(zip(kinds, (action.name for action in actions), strict=True))
-    return [
+    return edited + [
         UsualChoice(_QUESTIONS[kind], count / kinds.count(kind), name, describe_action(by_name[name]))
         for (kind, name), count in sorted(counts.most_common(), key=lambda item: item[0][0])
     ]
@@ -78,26 +81,31 @@ def requests_for(policy: Policy, example: Example, first: Request | None = None)
 
     The program's own `first` request is taken as it is. The rest are rebuilt from what `tune` recorded.
     """
-    tuned = policy.learned if isinstance(policy.learned, Tuned) else None
-    if tuned and first is None:
-        return [_request_at(policy, site, example) for site in tuned.sites]
-    asked = Asked.of(first) if first else Asked(example.text)
-    [decision] = policy.decide([asked])
-    sent = Sent(decision, decision.edit.rewrite(first.messages if first else [HumanMessage(example.text)]))
+    if first is None:
+        return [_request_at(policy, site, example) for site in policy.sites]
+    [decision] = policy.decide([asked := Asked.of(first)])
     others = (
-        [site for site in tuned.sites if site is not tuned.find(asked)] if tuned and tuned.sites[1:] else []
+        [site for site in policy.sites if site is not find(policy.sites, asked)] if policy.sites[1:] else []
     )
+    sent = Sent(decision, decision.edit.rewrite(first.messages))
     return [sent, *(_request_at(policy, site, example) for site in others)]
 
 
 def outlines(policy: Policy) -> list[Sent]:
-    """For each prompt of a tuned policy, the part of its request that is the same for every question."""
-    sent = []
-    for site in policy.learned.sites if isinstance(policy.learned, Tuned) else ():
-        recipe = site.recipe.model_copy(update={"count": 0}) if site.recipe.nearest else site.recipe
-        blank = Example(question=BARE, answer="unknown")
-        sent.append(_request_at(policy, TunedSite(site.layout, recipe, site.pool), blank))
+    """For each prompt, the part of its request that is the same for every question."""
+    sent, blank = [], Example(question=BARE, answer="unknown")
+    for site in policy.sites:
+        recipe = site.recipe.but(count=0) if site.recipe.nearest else site.recipe
+        sent.append(_request_at(policy, SitePolicy(site.layout, recipe, site.pool), blank))
     return sent
+
+
+def beyond_messages(edit: Edit) -> list[str]:
+    """What an edit does that its messages do not show."""
+    return [f"sets {name} to {value}" for name, value in edit.settings.items()] + [
+        f'{"describes" if each.replaces else "adds to the description of"} {each.subject}: "{each.text}"'
+        for each in edit.descriptions
+    ]
 
 
 def describe_action(action: Action) -> str:
@@ -114,7 +122,7 @@ def describe_action(action: Action) -> str:
     return "It " + ("; ".join(parts) or "leaves your call untouched")
 
 
-def _request_at(policy: Policy, site: TunedSite, example: Example) -> Sent:
+def _request_at(policy: Policy, site: SitePolicy, example: Example) -> Sent:
     layout = site.layout
     blanks = {name: f"{{{name}}}" for name in placeholders(layout.template or "")}
     asked = layout.asked(layout.message(example.model_copy(update={"variables": blanks | example.variables})))
@@ -130,10 +138,10 @@ def unknown_parts(layout: Layout) -> list[str]:
         "its message holds more than the example": layout.template is None,
         "tools or a schema go with it": layout.site.is_bound,
     }
-    return [text for text, holds in parts.items() if holds]
+    return [text for text, holds in parts.items() if holds and not layout.is_any_prompt]
 
 
-def _describe_site(site: TunedSite) -> str:
+def _describe_site(site: SitePolicy) -> str:
     recipe = site.recipe
     parts = [f"shows {recipe.examples}, of {len(site.pool.examples)} stored"] if recipe.count else []
     parts += [
@@ -141,6 +149,7 @@ def _describe_site(site: TunedSite) -> str:
         for rule in recipe.rules
     ]
     parts += [f"adds: {recipe.reasoning}"] if recipe.reasoning else []
+    parts += [f"adds: {recipe.edit.question}"] * (recipe.edit.question != BARE) + beyond_messages(recipe.edit)
     parts += [f"holds {len(site.corrections.examples)} corrections"] if site.corrections.examples else []
     parts += [f"asks {site.router.name(is_edited=bool(parts))}"] if site.router else []
     parts += ["leaves some kinds of question untouched"] if site.scope is not None else []

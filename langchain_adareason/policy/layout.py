@@ -52,6 +52,9 @@ class Layout(Value):
     public: tuple[str, ...] = ()
     """Values that look private, and yet are the prompt's own or are labels."""
 
+    is_any_prompt: bool = False
+    """Whether it stands for every prompt, as in a policy whose edits depend on no wording."""
+
     @model_validator(mode="before")
     @classmethod
     def _from_format_2(cls, saved: Any) -> Any:
@@ -166,6 +169,11 @@ class Layout(Value):
             each for each in sentences(asked.system) if each.strip() not in self.site.system
         ).strip()
         return text and f"{text}\n\n"
+
+
+ANY_PROMPT = Layout(
+    site=Site(), wording=Wording(system=("", ""), human=("", "")), form=ReplyForm(), is_any_prompt=True
+)
 
 
 def _named(example: Example) -> dict[str, str]:

@@ -46,7 +46,7 @@ class AdaReasonerMiddleware(AgentMiddleware[Any, Any]):
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
-        if not all(map(_is_bare, [request.model, *self.models.values()])):
+        if self._must_wrap(request):
             return handler(
                 request.override(
                     model=AdaReasoner(model=request.model, models=self.models, policy=self.policy)
@@ -60,7 +60,7 @@ class AdaReasonerMiddleware(AgentMiddleware[Any, Any]):
         request: ModelRequest[Any],
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ModelResponse[Any]:
-        if not all(map(_is_bare, [request.model, *self.models.values()])):
+        if self._must_wrap(request):
             return await handler(
                 request.override(
                     model=AdaReasoner(model=request.model, models=self.models, policy=self.policy)
@@ -70,6 +70,14 @@ class AdaReasonerMiddleware(AgentMiddleware[Any, Any]):
         return leaf.response_with(
             await aanswer(carry_out(ours, await self.policy.adecide(asked)), ours.config)
         )
+
+    def _must_wrap(self, request: ModelRequest[Any]) -> bool:
+        """The handler binds the tools itself, where no description could change and no verifier shed them."""
+        edits = (each.recipe.edit for each in self.policy.sites)
+        needs_the_model = any(
+            each.descriptions or (each.procedure and each.procedure.judge) for each in edits
+        )
+        return needs_the_model or not all(map(_is_bare, [request.model, *self.models.values()]))
 
     def _adapt(self, request: ModelRequest[Any], handler: Any) -> tuple["_HandlerLeaf", Request, list[Asked]]:
         check_policy(self.policy, request.model)

@@ -1,13 +1,14 @@
-"""A policy: which action to take for each question."""
+"""A policy: for each prompt of a program, a few edits and the means to pick one for each question."""
 
 import base64
 import logging
+import warnings
 from collections import OrderedDict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, Self, SupportsFloat, cast
+from typing import Any, Self
 
 from langchain_core.embeddings import Embeddings
 from pydantic import ValidationError
@@ -17,81 +18,88 @@ from langchain_adareason.digest import digest
 from langchain_adareason.errors import AdaReasonError, UsageError, first_problem
 from langchain_adareason.models.budget import Prices
 from langchain_adareason.models.faults import describe
-from langchain_adareason.policy import storage
+from langchain_adareason.policy import encoding, matching, storage
+from langchain_adareason.policy.about import About, check_cost_weight
+from langchain_adareason.policy.actions.chooser import Chooser
 from langchain_adareason.policy.actions.selectors import RewardModelSelector
-from langchain_adareason.policy.actions.space import ActionSpace
+from langchain_adareason.policy.actions.space import ActionSpace, fixed_space
 from langchain_adareason.policy.corrections import corrected
-from langchain_adareason.policy.features.embedding import LocalEmbeddings, NoEmbeddings, embedder_name
+from langchain_adareason.policy.decision import UNTOUCHED, Decision
+from langchain_adareason.policy.features.embedding import (
+    LocalEmbeddings,
+    NoEmbeddings,
+    default_embeddings,
+    embedder_name,
+)
 from langchain_adareason.policy.features.pool import directions
 from langchain_adareason.policy.features.question_rule import text_to_embed
-from langchain_adareason.policy.reader import UNTOUCHED, Decision, Learned
-from langchain_adareason.policy.tuned import Tuned, TunedSite
+from langchain_adareason.policy.site import SitePolicy
 from langchain_adareason.prompting.sites import Asked
-from langchain_adareason.prompting.template import followed_by, quoted
-from langchain_adareason.tasks.forms import choice_form
 from langchain_adareason.tasks.privacy import Redact
 from langchain_adareason.tasks.splits import Examples, as_examples
 
 _REMEMBERED_EMBEDDINGS = 512
 _Embedded = dict[str, Sequence[float]]
+_Found = list[tuple[Asked, SitePolicy | None, str]]
+"""Each request, with its site and any text to embed for it."""
 
 
 class Policy:
-    """Chooses an action for each question. Get one from `tune`, `train_policy`, `Policy.load` or `Policy.fixed`."""
+    """Chooses how to ask each question. Get one from a run, `Policy.load` or `Policy.fixed`."""
 
     def __init__(
-        self,
-        space: ActionSpace,
-        learned: Learned | Tuned | None = None,
-        *,
-        embeddings: Embeddings | None = None,
-        model: str | None = None,
+        self, sites: Iterable[SitePolicy], about: About | None = None, embeddings: Embeddings | None = None
     ) -> None:
-        """Without `learned`, or without a selector in it, the policy always takes the space's baseline."""
-        self.space = space
-        self.learned = learned
-        self.model = model
-        """The model that it was trained with."""
-        self._embeddings = embeddings
+        """`sites` has every prompt of the program, those that stay untouched too, so that none is taken for another."""
+        self._sites, self.about = tuple(sites), about or About()
+        tradeoff, name = self.about.tradeoff, self.about.embedder
+        self.sites = (
+            self._sites if not tradeoff or tradeoff.pays else tuple(s.without_recipe() for s in self._sites)
+        )
+        if name and embeddings and embedder_name(embeddings) != name:
+            raise UsageError(
+                f"This policy was trained with the embedder {name}, not {embedder_name(embeddings)}."
+            )
+        if name and self.about.embedder_is_local:
+            embeddings = embeddings or LocalEmbeddings(name)
+        self._embeddings = NoEmbeddings() if name == NoEmbeddings.model_name else embeddings
         # An agent asks about one question on every turn. Each use of this is atomic, so it needs no lock,
         # which could be neither pickled nor forked.
         self._recent: OrderedDict[str, Sequence[float]] = OrderedDict()
-        if learned and embeddings and (name := embedder_name(embeddings)) != learned.embedder:
-            raise UsageError(f"This policy was trained with the embedder {learned.embedder}, not {name}.")
-        if learned and learned.is_local and embeddings is None:
-            self._embeddings = LocalEmbeddings(learned.embedder)
-        elif learned and learned.embedder == NoEmbeddings.model_name:
-            self._embeddings = NoEmbeddings()
+        self._warned: set[str] = set()
 
     @classmethod
     def fixed(cls, instruction: str = "", **settings: Any) -> Self:
         """Always append `instruction` and apply `settings`, such as `temperature`. Loads no embedder."""
         if settings.get("worked_examples"):
             raise UsageError("A fixed policy has no examples to show. Train one on ActionSpace.extended().")
-        given = {name: value for name, value in settings.items() if value is not None}
-        preset = {"template": followed_by(quoted(instruction)), **given}
         try:
-            return cls(ActionSpace(presets={"fixed": preset}, baseline="fixed"))
+            return cls.always(fixed_space(instruction, **settings))
         except ValidationError as error:
             raise UsageError(first_problem(error)) from error
 
     @classmethod
+    def always(cls, space: ActionSpace) -> Self:
+        """Always take the baseline of `space`."""
+        return cls([SitePolicy(chooser=Chooser(space))])
+
+    @classmethod
     def load(cls, path: str | Path | Mapping[str, str], *, embeddings: Embeddings | None = None) -> Self:
-        """Open a saved policy, or the `policy` that the tuning graph returns.
+        """Open a saved policy, or the `policy` that a graph returns.
 
         Pass `embeddings` if it was trained with an embedder of your own.
         """
         if isinstance(path, Mapping):
             with stored.opening("the policy", "this mapping"):
-                space, learned, model = storage.decode(lambda name: base64.b64decode(path[name]))
+                sites, about = encoding.decode(lambda name: base64.b64decode(path[name]))
         else:
             folder = storage.folder_of(Path(path))
             with stored.opening("the policy", folder):
-                space, learned, model = storage.load(folder)
-        return cls(space, learned, embeddings=embeddings, model=model)
+                sites, about = storage.load(folder)
+        return cls(sites, about, embeddings)
 
     def files(self) -> dict[str, bytes]:
-        return storage.encode(self.space, self.learned, self.model)
+        return encoding.encode(self._sites, self.about)
 
     def packed(self) -> dict[str, str]:
         """Its files in base64, for where only JSON goes."""
@@ -101,108 +109,126 @@ class Policy:
         """Write JSON and safetensors into the folder `path`. An earlier save stays whole until this one is."""
         storage.save(Path(path), self.files())
 
-    def without_choice(self, space: ActionSpace | None = None) -> "Policy":
-        """A policy that always takes the baseline of `space`, by default this one's."""
-        space = space or self.space
-        if isinstance(self.learned, Tuned):
-            return Policy(space, self.learned.untouched(), embeddings=self._embeddings, model=self.model)
-        learned = self.learned and replace(
-            self.learned, selector=None, reader=self.learned.reader.serving([space.baseline_action])
+    def but(self, sites: Iterable[SitePolicy] | None = None, **about: object) -> "Policy":
+        """A copy with other sites, or other fields of `about`."""
+        return Policy(
+            self._sites if sites is None else sites, self.about.model_copy(update=about), self._embeddings
         )
-        is_needed = space.baseline_action.needs_reader
-        return Policy(space, learned if is_needed else None, embeddings=self._embeddings, model=self.model)
 
     def with_cost_weight(self, cost_weight: float, prices: Prices | None = None) -> "Policy":
         """This policy with another trade of accuracy against cost. Makes no call.
 
+        What it has no forecast of cost for, such as a fixed action, stays as it is.
+
         Args:
-            cost_weight: The accuracy, from 0 to 1, to give up for saving the cost of one typical episode.
-            prices: Measure cost in dollars at these prices. By default as in training.
+            cost_weight: The accuracy, from 0 to 1, to give up for saving the cost of one typical call.
+            prices: Measure cost in dollars at these prices. By default as in the run.
         """
         check_cost_weight(cost_weight)
-        if isinstance(self.learned, Tuned):
-            raise UsageError("A tuned policy has no cost weight to turn. Give `cost_weight` to `tune`.")
-        if self.learned is None or not isinstance(self.learned.selector, RewardModelSelector):
-            raise UsageError("Only a policy from the default learner has a cost weight to turn.")
-        selector = self.learned.selector
-        turned = replace(selector, cost_weight=cost_weight, prices=prices or selector.prices)
-        return Policy(
-            self.space, replace(self.learned, selector=turned), embeddings=self._embeddings, model=self.model
-        )
+
+        def turned(site: SitePolicy) -> SitePolicy:
+            if not (site.chooser and isinstance(selector := site.chooser.selector, RewardModelSelector)):
+                return site
+            selector = replace(selector, cost_weight=cost_weight, prices=prices or selector.prices)
+            return replace(site, chooser=replace(site.chooser, selector=selector))
+
+        # One model's prices say nothing of a route's other models.
+        weighing = {"cost_weight": cost_weight, "prices": None if _models_of(self._sites) else prices}
+        tradeoff = self.about.tradeoff and self.about.tradeoff.model_copy(update=weighing)
+        return self.but(map(turned, self._sites), tradeoff=tradeoff)
 
     def with_examples(self, examples: Examples, *, redact: Redact | None = None) -> "Policy":
-        """A tuned policy with corrections, which it shows before questions like theirs. Calls no model.
+        """This policy with corrections, which it shows before questions like theirs. Calls no model.
 
-        The verdict does not cover them. `redact` is as in `tune`, and by default what that was given.
+        The verdict does not cover them. `redact` is as in `tune`, and by default what the run was given.
         """
-        if not isinstance(self.learned, Tuned):
-            raise UsageError(
-                "Only a policy from `tune`, after a run that scored some examples, knows how to show them "
-                "in your program's own form."
+        if redact is None and self.about.redaction == "function":
+            raise UsageError("This policy was tuned with a `redact` function. Give `with_examples` the same.")
+        given, policy = as_examples(examples), self
+        if self.about.embedder is None:
+            embeddings = self._embeddings or default_embeddings(each.text for each in given)
+            policy = Policy(
+                self._sites, About.of(self.about.model, embeddings, redact is not False), embeddings
             )
-        tuned = corrected(self.learned, as_examples(examples), partial(directions, self.embeddings), redact)
-        return Policy(self.space, tuned, embeddings=self._embeddings, model=self.model)
+        redact = self.about.redaction != "none" if redact is None else redact
+        return policy.but(corrected(policy._sites, given, partial(directions, policy.embeddings), redact))
 
     def choose(self, message: str, *, site: str | None = None) -> Decision:
         """The decision for a last human message. `choose(text).prompt(text)` is what would be sent in its place.
 
         Args:
             message: The message, as the program's prompt would put it.
-            site: For a tuned policy with several prompts, the name of the one that sends it. By default the
+            site: Where the policy knows several prompts, the name of the one that sends it. By default the
                 one whose wording it has, or else the one that gives the answer.
         """
-        if isinstance(self.learned, Tuned):
-            return self.choose_at(self.learned.sender_of(message, site), message)
-        if site is not None:
-            raise UsageError("Only a tuned policy has sites. This one treats every prompt alike.")
-        return self.decide([Asked(message)])[0]
+        return self.choose_at(matching.sender_of(self.sites, message, site), message)
 
-    def choose_at(self, site: TunedSite, message: str) -> Decision:
-        """The decision of one site of a tuned policy, whatever the message looks like."""
-        tuned, asked = cast("Tuned", self.learned), site.layout.asked(message)
-        question = tuned.to_embed(asked, site)
-        [vector] = [[]] if question is None else self.embeddings.embed_documents([text_to_embed(question)])
-        return tuned.decide_at(site, asked, vector)
+    def choose_at(self, site: SitePolicy, message: str) -> Decision:
+        """The decision of one site, whatever the message looks like."""
+        text = _to_embed(site, asked := site.layout.asked(message))
+        return self._decide_at(site, asked, self.embeddings.embed_documents([text])[0] if text else ())
 
     def decide(self, asked: Sequence[Asked]) -> list[Decision]:
         """The decisions for a batch, which is embedded at once. Where that fails, all go out untouched."""
-        texts, known, new = self._look_up(asked)
+        found, known, new = self._look_up(asked)
         try:
             vectors = self.embeddings.embed_documents(new) if new else []
         except Exception as error:  # noqa: BLE001
             return _untouched_after(error) * len(asked)
-        return self._decide(asked, texts, known, dict(zip(new, vectors, strict=True)))
+        return self._decide(found, known, dict(zip(new, vectors, strict=True)))
 
     async def adecide(self, asked: Sequence[Asked]) -> list[Decision]:
-        texts, known, new = self._look_up(asked)
+        found, known, new = self._look_up(asked)
         try:
             vectors = await self.embeddings.aembed_documents(new) if new else []
         except Exception as error:  # noqa: BLE001
             return _untouched_after(error) * len(asked)
-        return self._decide(asked, texts, known, dict(zip(new, vectors, strict=True)))
+        return self._decide(found, known, dict(zip(new, vectors, strict=True)))
 
     @property
     def embeddings(self) -> Embeddings:
         """The embedder. Raises if the policy needs one that it was not given."""
         if self._embeddings is None:
-            name = self.learned.embedder if self.learned else "none"
             raise UsageError(
-                f"This policy needs its embedder, {name}: use Policy.load(path, embeddings=...)."
+                f"This policy needs its embedder, {self.about.embedder}: use Policy.load(path, embeddings=...)."
             )
         return self._embeddings
 
     @property
-    def models(self) -> set[str]:
-        """The names that serving it needs in `models=`."""
-        return self.learned.models if isinstance(self.learned, Tuned) else set()
+    def needs_embeddings(self) -> bool:
+        return any(each.vector_sizes for each in self.sites)
 
     @property
+    def is_edited(self) -> bool:
+        """Whether anything but an action changes a request."""
+        return any(each.is_edited for each in self.sites)
+
+    @property
+    def chooser(self) -> Chooser | None:
+        """The one that its sites share."""
+        return next((each.chooser for each in self.sites), None)
+
+    @cached_property
+    def models(self) -> set[str]:
+        """The names that serving it needs in `models=`."""
+        return _models_of(self.sites)
+
+    @cached_property
+    def edits_digest(self) -> str:
+        """Names its recipes, examples and routes in a journal, and so is part of that format."""
+        return digest([each.identity for each in self.sites if each.is_edited])
+
+    @cached_property
     def fingerprint(self) -> str:
-        """Differs between policies that may choose differently."""
-        return digest([self.space, self.learned.fingerprint if self.learned else None])
+        """Differs between policies that may choose differently. Stored evaluations know a policy by it."""
+        if (chooser := self.chooser) is None:
+            return digest([fixed_space(), self.edits_digest])
+        selector = chooser.selector and chooser.selector.fingerprint
+        return digest([chooser.space, selector, *[self.edits_digest] * self.is_edited])
 
     def __repr__(self) -> str:
-        return f"Policy({self.learned.embedder if self.learned else self.space.baseline_action.name!r})"
+        name = self.about.embedder or self.choose("").action.name
+        return f"Policy({name!r})"
 
     def __deepcopy__(self, memo: Any) -> Self:
         return self
@@ -211,25 +237,44 @@ class Policy:
         # The questions that it has served stay in this process.
         return {**vars(self), "_recent": OrderedDict()}
 
-    def _look_up(self, asked: Sequence[Asked]) -> tuple[list[str | None], _Embedded, list[str]]:
-        """The text to embed for each request, if any, the embeddings at hand, and the texts still to embed."""
-        questions = [self.learned.to_embed(each) if self.learned else None for each in asked]
-        texts = [None if question is None else text_to_embed(question) for question in questions]
-        known = {text: found for text in texts if text and (found := self._recent.get(text)) is not None}
-        return texts, known, [text for text in dict.fromkeys(texts) if text and text not in known]
+    def _look_up(self, asked: Sequence[Asked]) -> tuple[_Found, _Embedded, list[str]]:
+        """The requests with their sites, the embeddings at hand, and the texts still to embed."""
+        found = [(each, site := matching.find(self.sites, each), _to_embed(site, each)) for each in asked]
+        texts = dict.fromkeys(text for _, _, text in found if text)
+        known = {text: vector for text in texts if (vector := self._recent.get(text)) is not None}
+        return found, known, [text for text in texts if text not in known]
 
-    def _decide(
-        self, asked: Sequence[Asked], texts: list[str | None], known: _Embedded, fresh: _Embedded
-    ) -> list[Decision]:
-        baseline = self.space.baseline_action
-        if self.learned is None or not asked:
-            questions = (each.question or each.message for each in asked)
-            return [Decision(baseline, choice_form(q) if baseline.needs_form else None) for q in questions]
+    def _decide(self, found: _Found, known: _Embedded, fresh: _Embedded) -> list[Decision]:
         self._recent.update(fresh)
         while len(self._recent) > _REMEMBERED_EMBEDDINGS:
             self._recent.popitem(last=False)
         known |= fresh
-        return self.learned.decide(asked, [known[text] if text else () for text in texts], baseline)
+        return [
+            self._decide_at(site, asked, known.get(text, ())) if site else self._pass_over(asked)
+            for asked, site, text in found
+        ]
+
+    def _decide_at(self, site: SitePolicy, asked: Asked, embedding: Sequence[float]) -> Decision:
+        if sizes := site.vector_sizes - {len(embedding)}:
+            raise UsageError(
+                f"This policy was trained with the embedder {self.about.embedder}, whose vectors have "
+                f"{sizes.pop()} numbers, not {len(embedding)}."
+            )
+        return site.decide(asked, embedding)
+
+    def _pass_over(self, asked: Asked) -> Decision:
+        if (text := matching.why_not_found(self.sites, asked)) and text not in self._warned:
+            self._warned.add(text)
+            warnings.warn(text, stacklevel=1)
+        return UNTOUCHED
+
+
+def _to_embed(site: SitePolicy | None, asked: Asked) -> str:
+    return text_to_embed(site.layout.question(asked)) if site and site.vector_sizes else ""
+
+
+def _models_of(sites: Sequence[SitePolicy]) -> set[str]:
+    return {name for each in sites if each.router for name in each.router.models}
 
 
 def _untouched_after(error: Exception) -> list[Decision]:
@@ -240,9 +285,3 @@ def _untouched_after(error: Exception) -> list[Decision]:
         "The embedder failed, so a request goes out untouched: %s", describe(error)
     )
     return [UNTOUCHED]
-
-
-def check_cost_weight(cost_weight: float) -> None:
-    """Raise unless it is a weight."""
-    if not isinstance(cost_weight, SupportsFloat) or not 0 <= cost_weight < float("inf"):
-        raise UsageError(f"`cost_weight` must be a number from 0 up, not {cost_weight!r}.")

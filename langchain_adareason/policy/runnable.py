@@ -9,17 +9,18 @@ from langchain_core.language_models import LanguageModelInput
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import get_config_list
-from pydantic import field_validator, model_validator
+from pydantic import SkipValidation, field_validator, model_validator
 
 from langchain_adareason.models.call import Call, Plan
 from langchain_adareason.models.introspect import model_label
+from langchain_adareason.models.leaf import unstreamed
 from langchain_adareason.models.messages import last_human_index, question_text
 from langchain_adareason.models.request import Request
-from langchain_adareason.models.structure import AnyRunnable
+from langchain_adareason.models.structure import AnyRunnable, map_models
 from langchain_adareason.models.switchboard import Switchboard
+from langchain_adareason.models.wrapper import require_chat_model
+from langchain_adareason.policy.decision import UNTOUCHED, Decision
 from langchain_adareason.policy.policy import Policy
-from langchain_adareason.policy.reader import UNTOUCHED, Decision
-from langchain_adareason.policy.tuned import Tuned
 from langchain_adareason.prompting.apply import apply
 from langchain_adareason.prompting.conversation import questions_of
 from langchain_adareason.prompting.routing import require_models
@@ -44,6 +45,8 @@ class AdaReasoner(Switchboard):
     """
 
     policy: Policy
+    verifier: SkipValidation[AnyRunnable | None] = None
+    """The model that rates replies, where the policy picks among several. By default `model`."""
 
     @field_validator("policy", mode="before")
     @classmethod
@@ -56,6 +59,7 @@ class AdaReasoner(Switchboard):
     def _check_policy(self) -> Self:
         require_models(self.policy.models, self.models)
         check_policy(self.policy, self.model)
+        self.verifier = unbound_verifier(self.verifier or self.model)
         return self
 
     @property
@@ -64,11 +68,11 @@ class AdaReasoner(Switchboard):
 
     def _plan(self, request: Request) -> Call | Plan[AIMessage]:
         decided = request.config.get("configurable", {}).pop(_DECIDED, None)
-        return carry_out(request, decided or self.policy.decide(questions_of(request)))
+        return carry_out(request, decided or self.policy.decide(questions_of(request)), self.verifier)
 
     async def _aplan(self, request: Request) -> Call | Plan[AIMessage]:
         decided = request.config.get("configurable", {}).pop(_DECIDED, None)
-        return carry_out(request, decided or await self.policy.adecide(questions_of(request)))
+        return carry_out(request, decided or await self.policy.adecide(questions_of(request)), self.verifier)
 
     def batch(
         self, inputs: list[LanguageModelInput], config: _Configs = None, **kwargs: Any
@@ -98,34 +102,43 @@ class AdaReasoner(Switchboard):
         return configs, asked
 
 
-def carry_out(request: Request, decisions: Sequence[Decision]) -> Call | Plan[AIMessage]:
+def carry_out(
+    request: Request, decisions: Sequence[Decision], verifier: AnyRunnable | None = None
+) -> Call | Plan[AIMessage]:
     """The calls for the decisions on `questions_of`. Where no one asked anything, the request goes out untouched."""
     *earlier, decision = decisions
     if last_human_index(request.messages) is None:
         decision = UNTOUCHED
     action, edit = decision.action, decision.edit
     before, after = around(edit.question, question_text(request.messages))
+    for examples in decision.examples_as_text:
+        before = before.replace(examples, "", 1)
     note = {
         "action": action.name,
         "choices": dict(action.cell),
-        "instruction": (before.removeprefix(decision.worked_examples) + after).strip(),
+        "instruction": (before + after).strip(),
         "settings": dict(action.settings),
         "unfamiliar": decision.unfamiliar,
     }
-    if decision.site:
+    if decision.site or decision.shown:
         note |= {"site": decision.site, "examples": list(decision.shown)}
-    return apply(edit, request, {"adareason": note}, earlier=[each.edit for each in earlier])
+    return apply(edit, request, {"adareason": note}, verifier, [each.edit for each in earlier])
+
+
+def unbound_verifier(model: AnyRunnable) -> AnyRunnable:
+    """To be kept from the start, since `bind_tools` and `with_structured_output` change a wrapper's `model`."""
+    require_chat_model(model, "verifier")
+    return map_models(model, unstreamed)
 
 
 def check_policy(policy: Policy, model: AnyRunnable) -> None:
     """Raise if the policy lacks its embedder, and warn if it was trained for another model."""
-    if policy.learned and policy.learned.needs_embeddings:
+    if policy.needs_embeddings:
         _ = policy.embeddings
-    if policy.model and policy.model != (label := model_label(model)):
-        is_tuned = isinstance(policy.learned, Tuned)
-        advice = "tune it again" if is_tuned else "train_policy(..., start_from=policy) adapts it"
+    if (trained_with := policy.about.model) and trained_with != (label := model_label(model)):
+        advice = "train_policy(..., start_from=policy) adapts it" if policy.chooser else "tune it again"
         warnings.warn(
-            f"This policy was trained with {policy.model} and is used with {label}. Its verdict does not "
+            f"This policy was trained with {trained_with} and is used with {label}. Its verdict does not "
             f"carry over; {advice}.",
             stacklevel=2,
         )

@@ -8,6 +8,7 @@ from typing import Any
 from langchain_core.messages import AIMessage
 
 from langchain_adareason.models.call import Call, Plan, with_total_usage
+from langchain_adareason.models.descriptions import DESCRIPTIONS
 from langchain_adareason.models.leaf import annotated
 from langchain_adareason.models.messages import last_human_index, question_text, reply_text
 from langchain_adareason.models.request import Request
@@ -37,7 +38,8 @@ def apply(
     if edit.needs_question and last_human_index(request.messages) is None:
         edit = Edit()
     messages, record = edited(edit, request, earlier)
-    call = replace(request.call(messages, edit.settings, notes=notes), record=record)
+    settings = edit.settings | ({DESCRIPTIONS: edit.descriptions} if edit.descriptions else {})
+    call = replace(request.call(messages, settings, notes=notes), record=record)
     if edit.route:
         return follow(edit.route, call, request)
     procedure = edit.procedure

@@ -7,6 +7,7 @@ from typing import Any
 from langchain_core.messages import BaseMessage, SystemMessage
 from pydantic import Field
 
+from langchain_adareason.models.descriptions import Description
 from langchain_adareason.models.messages import (
     cached_length,
     is_human,
@@ -18,7 +19,7 @@ from langchain_adareason.models.messages import (
 from langchain_adareason.prompting.judging import Judge
 from langchain_adareason.prompting.route import Route
 from langchain_adareason.prompting.shown import Shown, Value, examples_as_text
-from langchain_adareason.prompting.template import BARE, around
+from langchain_adareason.prompting.template import BARE, around, nested
 from langchain_adareason.prompting.vote import Strategy
 from langchain_adareason.tasks.forms import AnswerForm, choice_form, read_any
 
@@ -71,6 +72,7 @@ class Edit(Value):
     """A template for the last human message, with `{question}` as its only placeholder."""
     settings: dict[str, Any] = Field(default_factory=dict)
     """Portable model arguments."""
+    descriptions: tuple[Description, ...] = ()
     procedure: Procedure | None = None
     route: Route | None = None
     """Another model, or a cascade. It takes the place of any procedure."""
@@ -82,6 +84,23 @@ class Edit(Value):
         """The part that stands before a whole conversation."""
         fixed = self.examples[: len(self.examples) - self.varying]
         return Edit(system=self.system, examples=fixed, is_english=self.is_english or not self.system)
+
+    def then(self, later: "Edit") -> "Edit":
+        """Both edits as one. Where they set the same thing, the `later` one wins."""
+        if later == _NOTHING:
+            return self
+        return self.model_copy(
+            update={
+                "system": self.system + later.system,
+                "examples": later.examples + self.examples,  # Those that vary stay last.
+                "question": nested(later.question, self.question),
+                "settings": self.settings | later.settings,
+                "descriptions": self.descriptions + later.descriptions,
+                "procedure": later.procedure or self.procedure,
+                "route": later.route or self.route,
+                "needs_question": self.needs_question or later.needs_question,
+            }
+        )
 
     def rewrite(self, messages: Sequence[BaseMessage]) -> list[BaseMessage]:
         """The messages that are sent in place of these."""
@@ -117,6 +136,9 @@ class Edit(Value):
         else:
             before = examples_as_text(new, is_english=self.is_english) + before
         return [*earlier, *surround_question([asked], before, after, place)]
+
+
+_NOTHING = Edit()
 
 
 def _as_turns(examples: Sequence[Shown], first: int) -> list[BaseMessage]:

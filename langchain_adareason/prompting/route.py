@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.messages import AIMessage
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from langchain_adareason.models.budget import ROUTED
 from langchain_adareason.models.logprobs import least_probability
 from langchain_adareason.models.messages import reply_text, was_cut_off
+from langchain_adareason.prompting.shown import Value
 from langchain_adareason.tasks.forms import AnswerForm, choice_form, read_any
 from langchain_adareason.tasks.reading.objects import leaves, normal_object, whole_object
 
@@ -19,11 +20,7 @@ _LONGEST_VALUE = 12
 """In words. A longer field is prose, on which two replies would never agree."""
 
 
-class _Value(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-
-class Arm(_Value):
+class Arm(Value):
     """One way to get a reply. With nothing set, it is the user's own model."""
 
     model: str = ""
@@ -56,7 +53,7 @@ class Opinion:
     probability: float | None = None
 
 
-class Stage(_Value):
+class Stage(Value):
     """A test that cheap replies may pass. The first arm's reply is the one kept."""
 
     arms: tuple[Arm, ...] = Field(min_length=1)
@@ -76,7 +73,7 @@ class Stage(_Value):
         return f"{first} if {' and '.join(tests) or 'its answer is readable'}"
 
 
-class AnswerReader(_Value):
+class AnswerReader(Value):
     """How to find the answer in a reply, with neither the user's parser nor a reference."""
 
     form: AnswerForm | None = None
@@ -102,7 +99,7 @@ class AnswerReader(_Value):
         return normal_object(kept), [str(value) for value in kept.values()]
 
 
-class Route(_Value):
+class Route(Value):
     """Stages are tried in turn, and `last` answers if none passes. No arm is asked twice."""
 
     stages: tuple[Stage, ...] = ()

@@ -48,6 +48,13 @@ def around(template: str, question: str) -> tuple[str, str]:
     return sides[0], sides[1]
 
 
+def nested(outer: str, inner: str) -> str:
+    """`outer`, with the template `inner` in the place of its question."""
+    return "".join(
+        _doubled(literal) + (inner if name else "") for literal, name, _, _ in Formatter().parse(outer)
+    )
+
+
 def followed_by(template: str) -> str:
     """The question, and then any `template` as a paragraph of its own."""
     return f"{BARE}\n\n{template}" if template else BARE

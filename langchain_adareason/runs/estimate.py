@@ -1,14 +1,14 @@
 """What a run would cost, and what it could settle, before any model is called."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Self
 
 from langchain_core.runnables import Runnable
 from pydantic import BaseModel, ConfigDict, Field
 
 from langchain_adareason.errors import printable
 from langchain_adareason.models.budget import Budget, Spend
-from langchain_adareason.models.introspect import model_identity
+from langchain_adareason.models.introspect import reply_limit
 from langchain_adareason.models.prices import ASSUMED_OUTPUT_TOKENS, Tokens, price_list
 from langchain_adareason.models.structure import AnyRunnable, priced_model
 from langchain_adareason.plural import counted
@@ -98,9 +98,7 @@ class Estimate(BaseModel):
 
 def typical_call(model: AnyRunnable, input_tokens: float, budget: Budget, role: str = "program") -> Spend:
     """The assumed cost of one call."""
-    identity: dict[str, Any] = model_identity(model)
-    limit = identity.get("max_tokens") or identity.get("num_predict") or 0
-    output_tokens = limit if 0 < limit < ASSUMED_OUTPUT_TOKENS else ASSUMED_OUTPUT_TOKENS
+    output_tokens = min(reply_limit(model) or ASSUMED_OUTPUT_TOKENS, ASSUMED_OUTPUT_TOKENS)
     return Spend.of_tokens(Tokens(round(input_tokens), output_tokens), priced_model(model), budget, role)
 
 

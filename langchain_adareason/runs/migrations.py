@@ -39,7 +39,7 @@ def upgrade_folder(journal: Journal, run_dir: str | Path | None) -> None:
 
 
 def upgrade_graph_run(journal: Journal, run_id: str, thread: str) -> None:
-    """Bring a run of the adv-CoT graph to today's format, under the id that its checkpoints hold."""
+    """Bring a graph's run to today's format, under the id that its checkpoints hold."""
     run = journal.section(run_id)
     old = run.get("identity") or {}
     check_format(old, FORMAT)

@@ -140,7 +140,7 @@ def _walked(
 
 def _column_names(header: Any) -> list[str]:
     cells = header if isinstance(header, list) else []
-    names = [each.get("name") if isinstance(each, dict) else each for each in cells]
+    names: list[Any] = [each.get("name") if isinstance(each, dict) else each for each in cells]
     return names if all(isinstance(each, str) for each in names) else []
 
 

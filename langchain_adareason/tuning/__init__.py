@@ -1,1 +1,1 @@
-"""`tune`: adv-CoT writes the changes, and AdaReasoner chooses among them."""
+"""`tune`: the graph's default preset."""

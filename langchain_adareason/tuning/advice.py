@@ -1,17 +1,21 @@
 """What to try next, after a run that has no gain to hand back."""
 
-from langchain_adareason.runs.verdict import Comparison
-from langchain_adareason.tuning.search import GAIN_GIVEN_UP, Search
+from collections.abc import Sequence
 
-NEARLY_PERFECT = 0.9
+from langchain_adareason.evidence.trials import TrialLog
+from langchain_adareason.policy.layout import Layout
+from langchain_adareason.tuning.diagnosis import NEARLY_PERFECT
+from langchain_adareason.tuning.plan import TuningPlan
+from langchain_adareason.tuning.report import GAIN_GIVEN_UP, TuningReport
+
 _PRICE = "its price, which `cost_weight` (--cost-weight) sets."
 
 
-def advice(search: Search, report: Comparison, *, has_suspects: bool) -> list[str]:
+def advice(report: TuningReport, setup: TuningPlan, log: TrialLog, layouts: Sequence[Layout]) -> list[str]:
     """The one thing that stood in the way, where that is known, or else each that may have."""
     if report.before is None or report.gain is None:
-        return [_without_a_verdict(search)]
-    if report.verdict == "improved" and search.setup.routes.max_loss is not None:
+        return [_without_a_verdict(log)]
+    if report.verdict == "improved" and setup.routes.max_loss is not None:
         return ["The gain raises the bill, which `max_loss` (--max-loss) asks to cut. `run.learned` has it."]
     if report.verdict in {"improved", "cheaper"}:
         return [f"The gain is not worth {_PRICE} `run.learned` has it."]
@@ -19,10 +23,9 @@ def advice(search: Search, report: Comparison, *, has_suspects: bool) -> list[st
         return [
             "Little was wrong to begin with. Add the cases that fail in production, or try a cheaper model."
         ]
-    setup, layouts = search.setup, [site.layout for site in search.sites]
     hints = {
         f"A gain was given up for {_PRICE}": any(
-            each.is_kept and each.gain < -GAIN_GIVEN_UP and each.added_tokens < 0 for each in search.changes
+            each.is_kept and each.gain < -GAIN_GIVEN_UP and each.added_tokens < 0 for each in report.changes
         ),
         "No reference passed as a reply through your parser and reward: check that they can score a right answer.": (
             not any(each.form or each.site.is_bound for each in layouts)
@@ -30,7 +33,7 @@ def advice(search: Search, report: Comparison, *, has_suspects: bool) -> list[st
         "The gain may be real: more examples, with four calls for each, would tell.": (
             report.gain.value > 0 and report.examples_to_decide
         ),
-        "Check the references that look wrong.": has_suspects,
+        "Check the references that look wrong.": report.suspects,
         "A stronger model as `proposer=` (--proposer) writes better rules.": (
             "prompt" in setup.change and not setup.options.get("proposer")
         ),
@@ -42,8 +45,8 @@ def advice(search: Search, report: Comparison, *, has_suspects: bool) -> list[st
     return [hint for hint, applies in hints.items() if applies]
 
 
-def _without_a_verdict(search: Search) -> str:
-    played = [episode for episodes in search.log.episodes.values() for episode in episodes]
+def _without_a_verdict(log: TrialLog) -> str:
+    played = [episode for episodes in log.episodes.values() for episode in episodes]
     if played and not any(each.exchanges or each.outcome.status == "failed" for each in played):
         return (
             "Your `program` never called the model that it was given. Build the chain around that argument."

@@ -1,19 +1,24 @@
-"""The tuning graph's input, context and state. The first two are also its forms in Studio."""
+"""The input and the context of `tune`'s graph, which are also its forms in Studio."""
 
+from collections.abc import Mapping
 from typing import Any, Literal
 
+from langchain_core.messages import SystemMessage
+from langchain_core.prompts import ChatPromptTemplate, MessagesPlaceholder
 from pydantic import BaseModel, Field
-from typing_extensions import TypedDict
 
 from langchain_adareason.errors import UsageError
 from langchain_adareason.graph.folder import Folder
 from langchain_adareason.graph.forms import RewardName, RunForm
-from langchain_adareason.tasks.example import Example
+from langchain_adareason.graph.run import PolicySearch, Run
+from langchain_adareason.models.names import named_model
+from langchain_adareason.tasks.example import Example, Unlabelled
 from langchain_adareason.tasks.files import load_examples
+from langchain_adareason.tasks.rewards.judge import JudgeReward
 from langchain_adareason.tasks.splits import as_unlabelled
-from langchain_adareason.tuning.setup import Changeable
+from langchain_adareason.tuning.plan import CHANGEABLE, TuningOptions
 
-Node = Literal["confirm", "search", "verdict", "review", "deliver", "__end__"]
+Changeable = Literal[CHANGEABLE]  # type: ignore[valid-type]
 
 
 class TuningInput(RunForm):
@@ -50,9 +55,11 @@ class TuningInput(RunForm):
         default_factory=list, description="Questions without answers. With these, the examples may be empty."
     )
     unlabelled_file: str | None = Field(default=None, description="Or a file of them, in the graph's folder.")
-    confirm: bool = Field(default=False, description="Pause before the first call, to approve the estimate.")
     review: bool = Field(
         default=False, description="Pause after the verdict, to accept or reject the policy."
+    )
+    review_changes: bool = Field(
+        default=False, description="Pause before each change is kept, to accept, edit or reject it."
     )
     save_to: str | None = Field(
         default=None, description="Also save the policy and its report in this folder, in the graph's own."
@@ -62,12 +69,42 @@ class TuningInput(RunForm):
     def needs_examples(self) -> bool:
         return not (self.unlabelled or self.unlabelled_file)
 
-    def questions(self, folder: Folder) -> list[Example]:
-        """The unlabelled ones."""
+    @property
+    def reviews_result(self) -> bool:
+        return self.review
+
+    def recorded(self, folder: Folder) -> dict[str, Any]:
         if self.unlabelled and self.unlabelled_file:
             raise UsageError("Give `unlabelled` or `unlabelled_file`, not both.")
         file = self.unlabelled_file
-        return as_unlabelled(load_examples(folder.path(file), answer=[]) if file else self.unlabelled)
+        questions = as_unlabelled(load_examples(folder.path(file), answer=[]) if file else self.unlabelled)
+        return {
+            "form": self.model_copy(update={"unlabelled": []}),
+            "unlabelled": [q.model_dump() for q in questions],
+        }
+
+    def arguments(self, given: dict[str, Any], record: Mapping[str, Any]) -> dict[str, Any]:
+        given |= {role: named_model(given[role]) for role in ("model", "proposer") if given[role]}
+        given["models"] = {alias: named_model(each) for alias, each in (given["models"] or {}).items()}
+        if self.system and given["program"]:
+            raise UsageError("This graph has a program of its own, so leave `system` empty.")
+        if self.system:
+            rows = [*record["training"], *record["held_out"], *record["unlabelled"]]
+            is_chat = any(each.history or each.has_media for each in map(Example.model_validate, rows))
+            turns: Any = MessagesPlaceholder("messages") if is_chat else ("human", "{question}")
+            given["program"] = ChatPromptTemplate([SystemMessage(self.system), turns]).pipe
+        given |= {
+            name: value
+            for name, value in self
+            if name in TuningOptions.__optional_keys__ and value is not None
+        }
+        if self.reward == "judge":
+            given["reward"] = JudgeReward(given["proposer"] or given["model"])
+        return given | {"unlabelled": [Unlabelled(**row) for row in record["unlabelled"]]}
+
+    def prepare(self, run: Run[Any]) -> None:
+        if isinstance(run, PolicySearch):
+            run.reviews_changes = self.review_changes
 
 
 class TuningModels(BaseModel):
@@ -78,28 +115,3 @@ class TuningModels(BaseModel):
     models: dict[str, str] | None = Field(
         default=None, description='Others that may answer, by names of yours: {"mini": "openai:gpt-4o-mini"}.'
     )
-
-
-class Progress(TypedDict):
-    """Where a run stands. All else is in its journal."""
-
-    run_id: str
-    stages: int
-    next: Node
-    review: bool
-    save_to: str | None
-
-
-class Output(TypedDict, total=False):
-    """What a run returns."""
-
-    finished: bool
-    policy: dict[str, str] | None
-    """For `Policy.load`. None if a person rejected the estimate or the policy."""
-    report: dict[str, Any]
-
-
-class State(Output, total=False):
-    """Plain JSON."""
-
-    progress: Progress

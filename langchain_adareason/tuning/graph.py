@@ -1,26 +1,23 @@
 """`tune` as a LangGraph, which can be stopped, resumed, and paused for a person's approval."""
 
 from collections.abc import Callable, Mapping
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from langchain_core.embeddings import Embeddings
-from langchain_core.runnables import RunnableLambda
-from langgraph.graph import END, START, StateGraph
 from langgraph.store.base import BaseStore
 from langgraph.types import Checkpointer
 
+from langchain_adareason.graph.build import build_graph
 from langchain_adareason.graph.folder import Folder
-from langchain_adareason.graph.threads import Graph, GraphRuns, next_node
-from langchain_adareason.models.async_caller import run_for_async_caller
+from langchain_adareason.graph.sources import FromInput
+from langchain_adareason.graph.threads import Graph, GraphRuns
 from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.runs.inputs import Inputs, ProgramFactory
 from langchain_adareason.tasks.rewards.prepare import RewardLike
-from langchain_adareason.tuning.form import Output, State, TuningInput, TuningModels
-from langchain_adareason.tuning.nodes import Nodes
-
-_State = TuningInput.added_to(State)
+from langchain_adareason.tuning.form import TuningInput, TuningModels
+from langchain_adareason.tuning.preset import TuningSetup
+from langchain_adareason.tuning.search import Search
 
 
 def create_tuning_graph(
@@ -57,6 +54,7 @@ def create_tuning_graph(
         folder: Refuse any path outside this one. Give it wherever others can call the graph.
     """
     options = {
+        "model": model,
         "proposer": proposer,
         "models": models,
         "program": program,
@@ -67,28 +65,7 @@ def create_tuning_graph(
         "tool_results": tool_results,
         "redact": redact,
     }
-    nodes = Nodes(model, options, Folder(folder), GraphRuns(checkpointer))
-    context = TuningModels if isinstance(model, str) else None
-    graph: Any = StateGraph(_State, context, input_schema=TuningInput, output_schema=Output)
-    graph.add_node("prepare", _stoppable(nodes.prepare), input_schema=_State)
-    for node in (nodes.confirm, nodes.search, nodes.verdict, nodes.review, nodes.deliver):
-        graph.add_node(node.__name__, _stoppable(node), input_schema=State)
-
-    graph.add_edge(START, "prepare")
-    graph.add_conditional_edges("prepare", next_node, ["confirm", "search", "verdict"])
-    graph.add_conditional_edges("confirm", next_node, ["search", END])
-    graph.add_conditional_edges("search", next_node, ["search", "verdict"])
-    graph.add_conditional_edges("verdict", next_node, ["review", "deliver"])
-    graph.add_conditional_edges("review", next_node, ["deliver", END])
-    graph.add_edge("deliver", END)
-    compiled: Graph = graph.compile(checkpointer=checkpointer, store=store, name="tune")
-    return compiled
-
-
-def _stoppable(node: Callable[[Any], State]) -> RunnableLambda[Any, State]:
-    """A stage may take a quarter of the budget. A plain node would go on spending it once cancelled."""
-
-    async def for_async_caller(state: Any) -> State:
-        return await run_for_async_caller(partial(node, state))
-
-    return RunnableLambda(node, for_async_caller)
+    source = FromInput(
+        TuningSetup, TuningInput, TuningModels, options, Folder(folder), GraphRuns(checkpointer)
+    )
+    return build_graph("tune", source, Search.edges, checkpointer, store)

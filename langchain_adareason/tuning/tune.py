@@ -3,16 +3,15 @@
 from functools import partial
 from typing import Unpack
 
-from langchain_adareason.graph.result import PolicyRun, save_result
+from langchain_adareason.graph.learn import learn
+from langchain_adareason.graph.result import PolicyRun
 from langchain_adareason.models.async_caller import run_for_async_caller
 from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.runs.estimate import Estimate
-from langchain_adareason.runs.session import open_folder
 from langchain_adareason.tasks.splits import Examples
-from langchain_adareason.tuning.estimate import estimate_run
+from langchain_adareason.tuning.plan import TuningOptions
+from langchain_adareason.tuning.preset import TuningSetup
 from langchain_adareason.tuning.report import TuningReport
-from langchain_adareason.tuning.run import Run
-from langchain_adareason.tuning.setup import TuningOptions, TuningSetup
 
 
 def tune(model: AnyRunnable, examples: Examples, **options: Unpack[TuningOptions]) -> PolicyRun[TuningReport]:
@@ -37,10 +36,7 @@ def tune(model: AnyRunnable, examples: Examples, **options: Unpack[TuningOptions
         chain = program(AdaReasoner(model=model, policy=run.policy))
         ```
     """
-    setup, run_dir = TuningSetup.of(model, examples, options), options.get("run_dir")
-    with open_folder(run_dir) as journal:
-        run = Run.find(setup, journal).result()
-        save_result(run, run_dir)
+    run: PolicyRun[TuningReport] = learn("tune", TuningSetup.of(model, examples, options))
     return run
 
 
@@ -53,4 +49,4 @@ async def atune(
 
 def estimate_tuning(model: AnyRunnable, examples: Examples, **options: Unpack[TuningOptions]) -> Estimate:
     """The most that `tune` would spend with these arguments, and what it could settle. Calls no model."""
-    return estimate_run(TuningSetup.of(model, examples, options))
+    return TuningSetup.of(model, examples, options).estimate()

@@ -30,7 +30,7 @@ def program(llm):
 @pytest.fixture(autouse=True)
 def _shop(adareason, server, monkeypatch):
     monkeypatch.syspath_prepend(Path.cwd())
-    monkeypatch.setattr("langchain_adareason.tuning.setup.default_embeddings", lambda _: WordEmbeddings())
+    monkeypatch.setattr("langchain_adareason.graph.setup.default_embeddings", lambda *_: WordEmbeddings())
     server.respond = respond
     Path("shop_agent.py").write_text(AGENT)
 

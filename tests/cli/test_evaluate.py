@@ -207,7 +207,7 @@ def test_the_best_action_that_was_saved_is_served_as_it_was_evaluated(command, s
     server.requests.clear()
     assert command("--method first/best_action --out second")[0] == 0
     assert sorted(json.dumps(body) for body in server.requests) == evaluated
-    assert Policy.load("first/best_action").space.size == 1
+    assert Policy.load("first/best_action").chooser.space.size == 1
 
 
 def test_adding_the_first_method_that_learns_pays_for_no_other_again(command, server):

@@ -9,7 +9,9 @@ from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, Tool
 
 from langchain_adareason import AdaReasoner, AdaReasonerMiddleware, Policy
 from langchain_adareason.policy import middleware, runnable
-from langchain_adareason.policy.tuned import Layout, Recipe, Tuned, TunedSite
+from langchain_adareason.policy.layout import Layout
+from langchain_adareason.policy.recipe import Recipe
+from langchain_adareason.policy.site import SitePolicy
 from langchain_adareason.prompting.edit import Rule
 from tests.support.providers import WAYS, ProviderServer, Sum, add, ask
 from tests.support.server import tool_call
@@ -54,8 +56,8 @@ def test_a_server_that_reads_only_max_tokens_gets_it(server, name, limit):
 @pytest.mark.filterwarnings("ignore:`cached_content` is set")
 @pytest.mark.parametrize("system", [[], [SystemMessage("It is in the cache.")]])
 def test_rules_reach_gemini_beside_cached_content(server, system):
-    site = TunedSite(Layout(site={}), Recipe(rules=[Rule(text="Be brief.")]))
-    policy = Policy(Policy.fixed().space, Tuned((site,), "no embedder", is_local=False))
+    site = SitePolicy(Layout(site={}), Recipe(rules=[Rule(text="Be brief.")]))
+    policy = Policy([site])
     model = server.model("gemini", cached_content="cachedContents/mine")
     for body in served(server, model, policy, [*system, HumanMessage("Hi")]):
         assert "Be brief." in json.dumps(body["contents"])

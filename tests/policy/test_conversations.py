@@ -163,7 +163,7 @@ async def test_a_record_that_a_client_edited_changes_nothing(server, policy, for
 
 async def test_a_reply_names_the_examples_that_it_was_shown_and_holds_none_of_their_text(server, policy):
     history = await talk([AdaReasoner(model=server.model("openai"), policy=policy)] * 3)
-    [site] = policy.learned.sites
+    [site] = policy.sites
     replies = json.dumps(messages_to_dict(history[2::2]))
     assert not [each for each in site.pool.examples if each.question in replies]
     assert not [rule for rule in site.recipe.rules if rule.text in replies]

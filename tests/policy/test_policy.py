@@ -41,7 +41,7 @@ def test_a_loaded_policy_sends_what_the_saved_one_did(tmp_path, options):
 
 def test_the_default_embedder_is_real_and_loads_by_its_name(tmp_path):
     trained(embeddings=None).save(tmp_path)
-    assert json.loads((tmp_path / "policy.json").read_text())["learned"]["embedder"].endswith(
+    assert json.loads((tmp_path / "policy.json").read_text())["about"]["embedder"].endswith(
         "all-MiniLM-L6-v2"
     )
     assert [opposite_needs(prompt) for prompt in prompts(Policy.load(tmp_path))].count(0.9) >= 18
@@ -119,7 +119,7 @@ def test_a_space_file_keeps_text_as_text_and_sends_other_axes_as_arguments(tmp_p
     (tmp_path / "space.json").write_text(json.dumps(fields), encoding="utf-8-sig")
     space = ActionSpace.load(tmp_path / "space.json")
     action = space.action({"style": "use {x}", "max_tokens": "64"})
-    assert (Policy(space_of(action)).choose("Q").prompt("Q"), action.settings) == (
+    assert (Policy.always(space_of(action)).choose("Q").prompt("Q"), action.settings) == (
         "{json} use {x}: Q",
         {"max_tokens": 64},
     )

@@ -12,8 +12,10 @@ from langchain_core.messages import AIMessage, AIMessageChunk, HumanMessage, Sys
 
 from langchain_adareason import AdaReasoner, AdaReasonerMiddleware, Budget, Example, Policy, Prices, evaluate
 from langchain_adareason.errors import UsageError
+from langchain_adareason.policy.layout import Layout
+from langchain_adareason.policy.recipe import Recipe
 from langchain_adareason.policy.router import Router
-from langchain_adareason.policy.tuned import Layout, Recipe, Tuned, TunedSite
+from langchain_adareason.policy.site import SitePolicy
 from langchain_adareason.prompting.edit import Rule
 from langchain_adareason.prompting.route import Arm, Route, Stage
 from tests.support.providers import WAYS, ProviderServer, Sum, add, ask, settings_in
@@ -26,9 +28,9 @@ CALL = {"name": "add", "args": {"a": 2, "b": 2}, "id": "call_1"}
 
 def routing(route, recipe=Recipe()):
     sites = [
-        TunedSite(Layout(site={"is_bound": each}), recipe, router=Router((route,))) for each in (False, True)
+        SitePolicy(Layout(site={"is_bound": each}), recipe, router=Router((route,))) for each in (False, True)
     ]
-    return Policy(Policy.fixed().space, Tuned(tuple(sites), "no embedder", is_local=False))
+    return Policy(sites)
 
 
 @pytest.fixture
@@ -312,7 +314,7 @@ def test_a_routed_model_of_unknown_price_is_billed_as_the_users_own(server):
 
 
 def test_routes_that_no_longer_match_their_weights_are_refused(tmp_path):
-    site = TunedSite(Layout(site={}), router=Router((AGREE,), np.zeros((2, 4), np.float32)))
-    Policy(Policy.fixed().space, Tuned((site,), "no embedder", is_local=False)).save(tmp_path)
+    site = SitePolicy(Layout(site={}), router=Router((AGREE,), np.zeros((2, 4), np.float32)))
+    Policy([site]).save(tmp_path)
     with pytest.raises(UsageError, match="routes no longer match"):
         Policy.load(tmp_path)

@@ -5,6 +5,7 @@ import re
 import threading
 import time
 import warnings
+from dataclasses import replace
 from statistics import fmean
 
 import pytest
@@ -400,5 +401,7 @@ def test_another_redact_makes_another_training(tmp_path):
 
 def test_a_policy_that_can_show_no_examples_stores_none(tmp_path):
     space = ActionSpace(template="{question} Give {answer_form}.", axes={"worked_examples": [0, 2]})
-    with_worked_examples(space=space).policy.without_choice().save(tmp_path)
+    [site] = (policy := with_worked_examples(space=space).learned).sites
+    assert site.chooser.examples.examples
+    policy.but([replace(site, chooser=site.chooser.choosing_by(None))]).save(tmp_path)
     assert "It is from" not in (tmp_path / "policy.json").read_text()

@@ -5,16 +5,16 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from langchain_adareason import Example
-from langchain_adareason.papers.adareasoner.report import PolicyReport
+from langchain_adareason.graph.report import PolicyReport
 from langchain_adareason.papers.adv_cot.prompts import Demonstration, Proposal
 from langchain_adareason.papers.adv_cot.report import PromptReport
 from langchain_adareason.results import Spend
 from langchain_adareason.runs.evaluation import Evaluation, Row
 from langchain_adareason.runs.outcome import Outcome
 from langchain_adareason.runs.verdict import Pair
+from langchain_adareason.tuning.acceptance import Change
 from langchain_adareason.tuning.diagnosis import Confusion, Suspect
 from langchain_adareason.tuning.report import SiteReport, TuningReport
-from langchain_adareason.tuning.search import Change
 
 HOSTILE = (
     """'"></title></svg></style><script>ran=1</script><img src=http://127.0.0.1/ onerror=ran=1>{{7*7}}"""

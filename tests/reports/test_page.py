@@ -5,8 +5,7 @@ import pytest
 
 from langchain_adareason import Budget, Example, Prices, evaluate
 from langchain_adareason.errors import UsageError
-from langchain_adareason.graph.report import Report
-from langchain_adareason.papers.adareasoner.report import PolicyReport
+from langchain_adareason.graph.report import PolicyReport, Report
 from langchain_adareason.papers.adv_cot.prompts import Demonstration
 from langchain_adareason.papers.adv_cot.report import PromptReport
 from langchain_adareason.results import Spend

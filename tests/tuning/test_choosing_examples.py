@@ -59,7 +59,7 @@ def test_a_model_that_overrules_its_examples_is_told_what_they_suggest(hinting, 
 
 
 def test_the_report_says_how_many_questions_get_a_hint(hinting):
-    [site] = hinting.policy.learned.sites
+    [site] = hinting.policy.sites
     hints = [hinted_in(request_for(hinting.policy, each.question)) for each in site.pool.examples]
     share = sum(map(bool, hints)) / len(hints)
     assert 0.25 < share < 1
@@ -69,7 +69,7 @@ def test_the_report_says_how_many_questions_get_a_hint(hinting):
 
 
 def test_no_hint_contradicts_the_questions_own_example(hinting):
-    [site] = hinting.policy.learned.sites
+    [site] = hinting.policy.sites
     for each in site.pool.examples:
         assert hinted_in(request_for(hinting.policy, each.question)) in {"", each.label}
 

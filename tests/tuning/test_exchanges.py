@@ -46,7 +46,7 @@ from tests.support.world import WordEmbeddings
 
 
 def stored_in(policy):
-    [site] = Policy.load(policy.packed(), embeddings=WordEmbeddings()).learned.sites
+    [site] = Policy.load(policy.packed(), embeddings=WordEmbeddings()).sites
     return [each.shown.messages(0) for each in site.pool.examples]
 
 

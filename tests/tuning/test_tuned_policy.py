@@ -51,7 +51,7 @@ def test_a_saved_policy_sends_the_same(policy, tmp_path):
 def test_a_file_edited_by_hand_is_refused_where_it_no_longer_holds(policy, edit, message, tmp_path):
     policy.save(tmp_path)
     manifest = json.loads((tmp_path / "policy.json").read_text())
-    edit(manifest["tuned"])
+    edit(manifest)
     (tmp_path / "policy.json").write_text(json.dumps(manifest))
     with pytest.raises(UsageError, match=message):
         Policy.load(tmp_path, embeddings=WordEmbeddings())

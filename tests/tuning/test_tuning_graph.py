@@ -173,7 +173,7 @@ def test_a_rejection_ends_the_run_with_nothing_handed_back_or_saved(pause, invok
 def test_an_untouched_call_is_not_put_up_for_review(invoke):
     result = invoke(desk(alone=1, helped=1), {**INPUT, "review": True})
     assert result["finished"]
-    assert Policy.load(result["policy"], embeddings=WordEmbeddings()).learned.is_untouched
+    assert not Policy.load(result["policy"], embeddings=WordEmbeddings()).is_edited
 
 
 def test_a_thread_goes_on_only_with_its_own_model_and_program(invoke):

@@ -5,8 +5,9 @@ import re
 import pytest
 
 from langchain_adareason import Budget, Policy, Prices
+from langchain_adareason.changes import examples as few_shot
+from langchain_adareason.changes import priors
 from langchain_adareason.errors import RunStoppedError
-from langchain_adareason.tuning import mending, moves
 from tests.support.helpdesk import desk, is_proposer, question_in, shown_in, tickets, tuned, usual_queue
 from tests.support.world import FunctionModel, WordEmbeddings
 
@@ -47,8 +48,8 @@ def test_a_change_is_handed_back_only_if_it_likely_earns_its_price(mended, cost_
     model = right_when(lambda number, messages: len(shown_in(messages)) > 4 and number < 100 + mended)
     options = {"test_examples": tickets(20, 100), "cost_weight": cost_weight, "budget": Budget(calls=90)}
     run = tuned(model, tickets(16), change="examples", embeddings=BLIND, **options)
-    assert not run.learned.learned.is_untouched
-    assert (run.report.verdict, run.policy.learned.is_untouched) == (verdict, is_withheld)
+    assert run.learned.is_edited
+    assert (run.report.verdict, not run.policy.is_edited) == (verdict, is_withheld)
 
 
 def test_examples_that_harmed_and_were_dropped_do_not_count_against_a_rule():
@@ -70,7 +71,7 @@ def test_an_unlucky_start_gets_no_second_chance():
     usual, harms = desk(alone=1, helped=1).reply, iter([True] * 3)
     examples = [each for number, each in enumerate(tickets(120, 0, {"tandem": "hire"})) if number % 6 != 3]
     run = tuned(FunctionModel(reply=reply), examples, max_concurrency=1)
-    recipe = run.learned.learned.sites[0].recipe
+    recipe = run.learned.sites[0].recipe
     assert (recipe.count, bool(recipe.rules), len(run.report.pairs)) == (0, True, 100)
 
 
@@ -89,7 +90,7 @@ def test_unreadable_replies_stop_the_run():
 
 def test_a_large_measured_gain_is_not_dropped_for_a_smaller_price():
     runs = [tuned(desk(seed=seed), tickets(40), change="examples", cost_weight=0.06) for seed in range(4)]
-    assert all(run.learned.learned.sites[0].recipe.count for run in runs)
+    assert all(run.learned.sites[0].recipe.count for run in runs)
 
 
 def test_the_gain_of_examples_that_were_dropped_is_not_put_down_to_a_rule():
@@ -101,7 +102,7 @@ def test_the_gain_of_examples_that_were_dropped_is_not_put_down_to_a_rule():
 
     model = right_when(is_right).reply
     run = tuned(FunctionModel(reply=reply), cost_weight=0.3, embeddings=BLIND)
-    recipe = run.learned.learned.sites[0].recipe
+    recipe = run.learned.sites[0].recipe
     assert (recipe.count, bool(recipe.rules)) == (0, True)
     assert run.report.gain.value < 0.8
     assert len(run.report.pairs) == 70
@@ -132,8 +133,8 @@ def test_a_release_that_would_choose_otherwise_keeps_the_rounds_of_a_stopped_run
         tuned(model, **options)
     assert Policy.load(tmp_path).fingerprint == stop.value.best.fingerprint
 
-    monkeypatch.setitem(moves._FIRST_COUNTS, "answer", 6)  # noqa: SLF001
-    monkeypatch.setattr(mending, "_TRIED_ELSEWHERE", 7)
+    monkeypatch.setitem(few_shot._FIRST_COUNTS, "answer", 6)  # noqa: SLF001
+    monkeypatch.setattr(priors, "WRITTEN_ELSEWHERE", priors.WRITTEN_ELSEWHERE._replace(right_to_try=7))
     report = tuned(model, **options).report
     assert len(report.pairs) == 100
     assert report.changes[0].description.startswith("8 nearest")
@@ -144,7 +145,7 @@ def test_a_user_who_wants_a_smaller_bill_never_gets_a_larger_one():
     prices = {"prices": Prices(input=9, output=9), "prices_by_model": {"mini": Prices(input=1, output=1)}}
     options = {"models": {"mini": desk(alone=0.1, helped=0.2, seed=1)}, "budget": Budget(calls=500, **prices)}
     run = tuned(desk(alone=0.6), tickets(40), max_loss=0.02, **options)
-    assert (run.report.verdict, run.policy.learned.is_untouched) == ("improved", True)
+    assert (run.report.verdict, not run.policy.is_edited) == ("improved", True)
     assert "raises the bill" in str(run.report)
 
     report = tuned(desk(alone=0.6), tickets(40), **options).report

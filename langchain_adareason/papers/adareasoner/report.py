@@ -2,42 +2,26 @@
 
 from collections import Counter, defaultdict
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
-from pydantic import Field
 
-from langchain_adareason.graph.report import Report
+from langchain_adareason.graph.report import PolicyReport
+from langchain_adareason.graph.setup import Setup
 from langchain_adareason.papers.adareasoner.schedule import Schedule
 from langchain_adareason.policy.actions.selectors import RewardModelSelector, Selector
 from langchain_adareason.policy.features.questions import KINDS, Questions
 from langchain_adareason.runs.verdict import Pair
-from langchain_adareason.runs.views import plots
 from langchain_adareason.runs.views.plots import FrontierPoint
 
 _COST_WEIGHTS = (0.0, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.5, 1.0, 3.0)
 _CURVE_POINTS = 10
 
 
-class PolicyReport(Report):
-    """The verdict, with what the policy chooses and what it could trade."""
-
-    frontier: list[FrontierPoint] = Field(default_factory=list)
-    choices: dict[str, dict[str, int]] = Field(default_factory=dict)
-    """How many training questions get each action, by task or else by kind of answer."""
-    learning_curve: list[tuple[int, float]] = Field(default_factory=list)
-    """Episodes so far, and the mean score of the latest stretch of them, exploration included."""
-
-    def _page(self) -> tuple[str, dict[str, Any]]:
-        curve = plots.learning_curve(self.learning_curve, self.before.accuracy.value if self.before else None)
-        return "policy", {"cost": plots.report_cost(self, self.frontier), "curve": curve}
-
-
-def policy_report(schedule: Schedule, selector: Selector) -> PolicyReport:
+def policy_report(setup: Setup, schedule: Schedule, selector: Selector) -> PolicyReport:
     """Judge the schedule's checks, and describe the final selector."""
     session, survey = schedule.waves.session, schedule.waves.survey
-    task, baseline = session.task, survey.space.baseline_action
-    questions = survey.reading.questions[: len(task.training)]
+    task, baseline = session.task, survey.chooser.space.baseline_action
+    questions = survey.questions[: len(task.training)]
     selections = selector.select(questions)
     choices: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for example, kind, selection in zip(task.training, questions.kinds, selections, strict=True):
@@ -52,15 +36,14 @@ def policy_report(schedule: Schedule, selector: Selector) -> PolicyReport:
         notes.append("No action showed itself better, so the policy keeps to the baseline.")
         if any(checked):
             notes.append("The figures are of earlier policies of this run, which tried other actions.")
-    served_actions = selector.actions if isinstance(selector, RewardModelSelector) else None
-    if (survey.reader.serving(served_actions) if served_actions else survey.reader).worked_examples:
+    if survey.chooser.choosing_by(selector).examples.examples:
         notes.append("This policy shows worked examples, so it stores training questions and their answers.")
     # Early policies often keep to the baseline, which dilutes a loss. The margin shrinks to match.
     dilution = min(1.0, float(np.mean(checked) / served)) if checks and served and not task.held_out else 1.0
     report = PolicyReport.on(
+        setup,
         session,
         [Pair.on(task.examples[check.question], check.before, check.after) for check in checks],
-        session.gate.spend,
         notes,
         margin=task.options["margin"] * dilution,
         method="held_out" if task.held_out else "prequential",
@@ -71,6 +54,9 @@ def policy_report(schedule: Schedule, selector: Selector) -> PolicyReport:
     if keeps_baseline and report.verdict in {"improved", "cheaper"}:
         # That was earned by earlier policies, and the one returned changes nothing.
         report.verdict = "no_evidence"
+    report.is_withheld |= bool(schedule.stopped)
+    if report.is_withheld and report.verdict not in {"worse", "not_measured"}:
+        report.notes.append("What was learned did not earn its cost, so the baseline is handed back.")
     return report
 
 

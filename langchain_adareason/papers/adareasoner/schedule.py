@@ -1,9 +1,9 @@
 """Sharing a budget between learning and the verdict, in waves that do not depend on concurrency."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from langchain_adareason.errors import BudgetExceededError
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.papers.adareasoner.estimate import planned_checks
 from langchain_adareason.papers.adareasoner.learners.base import Learner, Suggestion
@@ -49,71 +49,57 @@ class Schedule:
     _played: Spend = field(default_factory=Spend)
     _available: list[int] = field(default_factory=list)
     _unseen: list[int] = field(default_factory=list)
+    _spare: list[int] = field(default_factory=list)
+    _size = _wanted = _reserved = 0
 
-    def run(self) -> None:
+    def __post_init__(self) -> None:
         task = self.waves.session.task
-        held_out = self.checkable if task.held_out else []
-        try:
-            self._learn(len(task.training), len(held_out))
+        self._held_out = self.checkable if task.held_out else []
+        most = planned_checks(10**9, len(task.training), None)
+        self._unseen = [] if self._held_out else self.checkable[::-1][:most][::-1]
+        others = sorted(set(range(len(task.training))) - set(self._unseen))
+        self._available, self._spare = others[:_WAVE_UNIT], others[_WAVE_UNIT:]
+
+    def plan(self) -> Wave | None:
+        """The next wave. None when the budget is spent, or the learner has nothing left to try and all is checked."""
+        if not self.results:
+            return self._wave(min(_WAVE_UNIT, max(1, self._affordable() // 4)), 0, 0.0)
+        if not self._size:
+            self._divide_budget()
+        if (room := self._affordable() - self._reserved) <= 0:
             # A run that another release planned may have gone further than this one would.
-            while not self.stopped and self._play(Wave([], [])):
-                pass
-        except BudgetExceededError:
-            # Which trials of the last wave finished depends on timing, so none of them is used.
-            return
-        if not self.stopped and len(held_out) >= FEWEST_PAIRS:
-            self._check_held_out(held_out)
+            return self.waves.next(Wave([], []))
+        count = min(self._size, room if self._is_predictable() else max(1, room // 2))
+        progress = (len(self.results) + count) / (len(self.results) + room)
+        due = math.ceil(self._wanted * min(1, (progress - _CHECKS_START) / (_CHECKS_END - _CHECKS_START)))
+        checks = max(0, min(due - len(self.checks), count // 2))
+        return self._wave(count, checks, progress) or self._wave(count, count // 2, progress)
 
-    def _learn(self, training: int, held_out: int) -> None:
-        unseen = [] if held_out else self.checkable[::-1][: planned_checks(10**9, training, None)][::-1]
-        others = sorted(set(range(training)) - set(unseen))
-        self._available, spare, self._unseen = others[:_WAVE_UNIT], others[_WAVE_UNIT:], unseen
-        self._wave(min(_WAVE_UNIT, max(1, self._affordable() // 4)), 0, 0.0)
-        # Now that the cost of a trial is known, the rest can be planned.
-        trials = len(self.results) + self._affordable()
-        wanted = planned_checks(trials, training, held_out or len(self._unseen))
-        reserved, wanted = (2 * wanted, 0) if held_out else (0, wanted)
-        spare, self._unseen = spare + self._unseen[wanted:], self._unseen[:wanted]
-        self._available += spare[: max(_WAVE_UNIT, trials // _TRIALS_PER_QUESTION - wanted)]
-        size = _WAVE_UNIT * math.ceil(trials / (_WAVE_UNIT * _MOST_WAVES))
-        while not self.stopped and (room := self._affordable() - reserved) > 0:
-            count = min(size, room if self._is_predictable() else max(1, room // 2))
-            progress = (len(self.results) + count) / (len(self.results) + room)
-            due = math.ceil(wanted * min(1, (progress - _CHECKS_START) / (_CHECKS_END - _CHECKS_START)))
-            checks = max(0, min(due - len(self.checks), count // 2))
-            # When the learner has nothing left to try, the run ends under budget once all is checked.
-            if not (self._wave(count, checks, progress) or self._wave(count, count // 2, progress)):
-                return
-
-    def _wave(self, count: int, checks: int, progress: float) -> bool:
-        checking = []
-        for old, new in self._sides(self._unseen[:checks]):
-            checking += [old] if new.action.fingerprint == old.action.fingerprint else [old, new]
-        return self._play(Wave(checking, self.learner.ask(count - len(checking), self._available, progress)))
-
-    def _play(self, planned: Wave) -> bool:
-        wave, outcomes = self.waves.play(planned)
-        if not outcomes:
-            return False
+    def record(self, wave: Wave, outcomes: Sequence[Outcome]) -> None:
+        """Take in a wave's scores, and pair those of its checks."""
         results = list(zip([*wave.checking, *wave.learning], outcomes, strict=True))
-        checked = results[: len(wave.checking)]
         self.results += results
         self._played = sum((outcome.spend + outcome.grading for outcome in outcomes), self._played)
         checks: dict[int, Check] = {}
-        for each, outcome in checked:
+        for each, outcome in results[: len(wave.checking)]:
             before = checks[each.question].before if each.question in checks else outcome
             checks[each.question] = Check(each.question, each.action, before, outcome)
         self.checks += checks.values()
-        self.learner.tell(results[len(checked) :], checked)
         seen = dict.fromkeys(each.question for each, _ in results)
         self._available = list(dict.fromkeys([*self._available, *seen]))
         self._unseen = [question for question in self._unseen if question not in seen]
-        patience = max(2 * _WAVE_UNIT, self.waves.survey.space.breadth)
+        patience = max(2 * _WAVE_UNIT, self.waves.survey.chooser.space.breadth)
         self.stopped = hopeless([outcome for _, outcome in self.results], at_least=patience)
-        return True
 
-    def _check_held_out(self, held_out: list[int]) -> None:
-        sides = self._sides(held_out)
+    def teach(self, wave: Wave) -> None:
+        """Tell the learner of the wave that was last recorded."""
+        results = self.results[-len(wave.checking) - len(wave.learning) :]
+        self.learner.tell(results[len(wave.checking) :], results[: len(wave.checking)])
+
+    def check_held_out(self) -> None:
+        if self.stopped or len(self._held_out) < FEWEST_PAIRS:
+            return
+        sides = self._sides(self._held_out)
         trials = [(self.waves.trial(old), self.waves.trial(new)) for old, new in sides]
         pairs = self.waves.session.compare(trials, self.waves.survey.spend + self._played)
         self.checks += [
@@ -121,12 +107,32 @@ class Schedule:
             for (_, new), pair in zip(sides, pairs, strict=False)
         ]
 
+    def _divide_budget(self) -> None:
+        """Once the first wave has shown what a trial costs."""
+        trials, training = len(self.results) + self._affordable(), len(self.waves.session.task.training)
+        wanted = planned_checks(trials, training, len(self._held_out or self._unseen))
+        self._reserved, self._wanted = (2 * wanted, 0) if self._held_out else (0, wanted)
+        spare, self._unseen = self._spare + self._unseen[self._wanted :], self._unseen[: self._wanted]
+        self._available += spare[: max(_WAVE_UNIT, trials // _TRIALS_PER_QUESTION - self._wanted)]
+        self._size = _WAVE_UNIT * math.ceil(trials / (_WAVE_UNIT * _MOST_WAVES))
+
+    def _wave(self, count: int, checks: int, progress: float) -> Wave | None:
+        checking = []
+        for old, new in self._sides(self._unseen[:checks]):
+            checking += [old] if new.action.fingerprint == old.action.fingerprint else [old, new]
+        return self.waves.next(
+            Wave(checking, self.learner.ask(count - len(checking), self._available, progress))
+        )
+
     def _sides(self, questions: list[int]) -> list[tuple[Suggestion, Suggestion]]:
         """The baseline, and what the policy now chooses."""
         survey = self.waves.survey
-        selections = self.learner.selector().select(survey.reading.questions[questions]) if questions else []
+        selections = self.learner.selector().select(survey.questions[questions]) if questions else []
         return [
-            (Suggestion(question, survey.space.baseline_action), Suggestion(question, selection.action))
+            (
+                Suggestion(question, survey.chooser.space.baseline_action),
+                Suggestion(question, selection.action),
+            )
             for question, selection in zip(questions, selections, strict=True)
         ]
 

@@ -1,33 +1,41 @@
 """Reading every training question as the user's program will send it, before any trial."""
 
 import base64
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
 from pydantic import BaseModel
 
+from langchain_adareason.graph.embedder import Retried
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.models.messages import question_text
-from langchain_adareason.papers.adareasoner.estimate import estimate_run, trial_cost
-from langchain_adareason.papers.adareasoner.setup import TrainingSetup
+from langchain_adareason.papers.adareasoner.estimate import trial_cost
+from langchain_adareason.papers.adareasoner.plan import TrainingPlan
+from langchain_adareason.policy.actions.chooser import Chooser
 from langchain_adareason.policy.actions.space import ActionSpace
 from langchain_adareason.policy.features.form_guesser import FormGuesser
+from langchain_adareason.policy.features.pool import Pool
 from langchain_adareason.policy.features.question_rule import QuestionRule, text_to_embed
-from langchain_adareason.policy.features.worked_examples import WorkedExamples
-from langchain_adareason.policy.reader import Reader, Reading
+from langchain_adareason.policy.features.questions import Questions
+from langchain_adareason.policy.features.worked_examples import worked_pool
+from langchain_adareason.policy.layout import ANY_PROMPT
+from langchain_adareason.policy.matching import find
+from langchain_adareason.policy.site import SitePolicy
+from langchain_adareason.prompting.sites import Asked
 from langchain_adareason.runs.preview import Preview
 from langchain_adareason.runs.session import Session
-from langchain_adareason.tasks.forms import infer_forms
+from langchain_adareason.tasks.forms import AnswerForm, infer_forms
 
 
 @dataclass(frozen=True, slots=True)
 class SurveyedQuestions:
     """The training questions, and then the held-out ones, as a policy sees them."""
 
-    space: ActionSpace
-    reader: Reader
-    reading: Reading
+    chooser: Chooser
+    rule: QuestionRule
+    messages: list[str]
+    forms: list[AnswerForm | None]
+    questions: Questions
     trial_cost: Spend
     """What a trial is taken to cost until one has been seen."""
     spend: Spend
@@ -45,9 +53,9 @@ class _Embedded(BaseModel):
     spend: Spend
 
 
-def survey(setup: TrainingSetup, session: Session) -> SurveyedQuestions:
+def survey(setup: TrainingPlan, session: Session) -> SurveyedQuestions:
     """Read the questions, or take them from the journal."""
-    if not (setup.calls_ahead or session.results()):
+    if not (setup.preview.calls_ahead or session.results()):
         session.journal.put("survey", None)  # No trial vouches that the program is still the same.
     record = session.journal.fact("survey", _Embedded, lambda: _record(setup, session))
     # A later release may word a built-in space differently.
@@ -59,30 +67,35 @@ def survey(setup: TrainingSetup, session: Session) -> SurveyedQuestions:
     )
     training = session.task.training
     known = embeddings[: len(training)]
-    redact = session.task.options.get("redact", True)
-    shown = WorkedExamples.of(training, known, redact=redact) if space.offers("worked_examples") else None
-    reader = Reader(record.rule, FormGuesser.fit(known, infer_forms(training)), shown)
-    reading = reader.read(record.messages, record.questions, embeddings)
-    return SurveyedQuestions(space, reader, reading, record.episode_cost, record.spend)
+    shown = worked_pool(training, known, setup.redact) if space.offers("worked_examples") else Pool()
+    chooser = Chooser(space, FormGuesser.fit(known, infer_forms(training)), shown)
+    forms, questions = chooser.read(record.questions, embeddings)
+    return SurveyedQuestions(
+        chooser, record.rule, record.messages, forms, questions, record.episode_cost, record.spend
+    )
 
 
-def _record(setup: TrainingSetup, session: Session) -> _Embedded:
+def any_prompt(rule: QuestionRule) -> SitePolicy:
+    """For a policy that treats every prompt alike, and finds the question by this rule."""
+    return SitePolicy(ANY_PROMPT.model_copy(update={"rule": rule}))
+
+
+def _record(setup: TrainingPlan, session: Session) -> _Embedded:
     examples = session.task.examples
     requests = list(session.first_requests(examples).values())
-    preview = Preview.seen(requests)
-    for warning in estimate_run(setup, preview).warnings:
-        warnings.warn(warning, stacklevel=6)
     messages = [question_text(request.messages) for request in requests]
     rule = QuestionRule.fit(messages, [example.text for example in examples])
+    sites = setup.base.sites if setup.base else ()
     questions = [
-        r.named_question or rule.question(message) for r, message in zip(requests, messages, strict=True)
+        (find(sites, each) or any_prompt(rule)).layout.question(each) for each in map(Asked.of, requests)
     ]
-    vectors = setup.embeddings.embed_documents([text_to_embed(question) for question in questions])
+    embeddings = Retried(setup.embeddings, session.gate)
+    vectors = embeddings.embed_documents([text_to_embed(question) for question in questions])
     return _Embedded(
         messages=messages,
         questions=questions,
         rule=rule,
         embeddings=base64.b64encode(np.array(vectors, "<f4").tobytes()).decode(),
-        episode_cost=trial_cost(setup, preview),
-        spend=session.gate.spend if setup.calls_ahead else Spend(),
+        episode_cost=trial_cost(setup, Preview.seen(requests)),
+        spend=session.gate.spend if setup.preview.calls_ahead else Spend(),
     )

@@ -7,7 +7,7 @@ from langchain_adareason.models.messages import fenced
 from langchain_adareason.papers.adv_cot import checks, wording
 from langchain_adareason.papers.adv_cot.checks import MalformedError
 from langchain_adareason.papers.adv_cot.prompts import Demonstration, Prompt, Proposal
-from langchain_adareason.papers.adv_cot.state import Candidate
+from langchain_adareason.papers.adv_cot.state import PromptCandidate
 from langchain_adareason.papers.adv_cot.workspace import Workspace
 from langchain_adareason.prompting.judging import verdict_offset
 from langchain_adareason.stored import whole_characters
@@ -31,7 +31,7 @@ class Draft:
         )
         self._reply = ""
 
-    def candidate(self) -> Candidate | None:
+    def candidate(self) -> PromptCandidate | None:
         """None where there is nothing to try. A reply that gives no candidate is recorded with the reason."""
         work, progress = self._work, self._work.progress
         try:
@@ -45,14 +45,14 @@ class Draft:
         progress.attempts = work.settings.candidates if is_seeding else progress.attempts + 1
         return candidate
 
-    def _changed(self, text: str, **change: Any) -> Candidate:
+    def _changed(self, text: str, **change: Any) -> PromptCandidate:
         """The incumbent with this change, which is `text` in the history."""
         prompt = self._incumbent.model_copy(update=change)
         if prompt == self._incumbent or any(p.text == text for p in self._work.progress.prompts.history):
             raise MalformedError("it is not new")
-        return Candidate(proposal=self._proposal(text=text), prompt=prompt)
+        return PromptCandidate(proposal=self._proposal(text=text), prompt=prompt)
 
-    def _instruction(self) -> Candidate:
+    def _instruction(self) -> PromptCandidate:
         run, is_generator = self._work.run, self._side == "generator"
         original: str = getattr(self._work.baseline, self._side).instruction
         frozen = run.frozen if is_generator else []
@@ -73,7 +73,7 @@ class Draft:
         text = run.screened(text)
         return self._changed(text, instruction=text)
 
-    def _demonstrations(self) -> Candidate | None:
+    def _demonstrations(self) -> PromptCandidate | None:
         shown = list(self._incumbent.demonstrations)
         if shown:
             progress = self._work.progress

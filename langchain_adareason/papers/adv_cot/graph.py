@@ -1,29 +1,63 @@
-"""adv-CoT as a LangGraph. The edges are the arrows of the paper's Figure 2."""
+"""adv-CoT as a graph of its own, whose edges are the arrows of the paper's Figure 2."""
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from langgraph.graph import END, START, StateGraph
 from langgraph.store.base import BaseStore
 from langgraph.types import Checkpointer
+from pydantic import Field
 
+from langchain_adareason.errors import UsageError
+from langchain_adareason.graph.build import build_graph
 from langchain_adareason.graph.folder import Folder
-from langchain_adareason.graph.threads import Graph, next_node
+from langchain_adareason.graph.forms import RewardName, RunForm
+from langchain_adareason.graph.run import Run
+from langchain_adareason.graph.sources import FromInput
+from langchain_adareason.graph.threads import Graph, GraphRuns
+from langchain_adareason.models.names import named_model
 from langchain_adareason.models.structure import AnyRunnable
-from langchain_adareason.papers.adv_cot.nodes import discriminator, generator, modifier, proposer
+from langchain_adareason.papers.adv_cot.preset import Game, PromptSetup
 from langchain_adareason.papers.adv_cot.prompts import Prompts
-from langchain_adareason.papers.adv_cot.review import review
-from langchain_adareason.papers.adv_cot.settings import GraphInput, ModelNames, OptimizationOptions
-from langchain_adareason.papers.adv_cot.state import Output, State
-from langchain_adareason.papers.adv_cot.steps import Steps
+from langchain_adareason.papers.adv_cot.settings import ModelNames, PromptSettings
 from langchain_adareason.runs.inputs import Inputs, ProgramFactory
+from langchain_adareason.tasks.rewards.judge import JudgeReward
 from langchain_adareason.tasks.rewards.prepare import RewardLike
 
-RECURSION_LIMIT = 100_000
-"""Rounds and the budget end a run. Pass this in the config when the graph is called inside a Runnable."""
 
-_State = GraphInput.added_to(State)
+class GraphInput(PromptSettings, RunForm):
+    """Optimise a prompt on labelled examples."""
+
+    save_to: str | None = Field(
+        default=None, description="Also save the prompts as this JSON file, in the graph's folder."
+    )
+    reward: RewardName | None = Field(
+        default=None,
+        description="How answers are graded. By default by rule; judge uses the discriminator's model.",
+    )
+
+    def arguments(self, given: dict[str, Any], record: Mapping[str, Any]) -> dict[str, Any]:  # noqa: ARG002
+        if self.reward == "judge":
+            given["reward"] = JudgeReward(named_model(given["discriminator"] or given["model"]))
+        elif self.reward:
+            given["reward"] = self.reward
+        return given | {name: getattr(self, name) for name in PromptSettings.model_fields}
+
+    def destination(self, folder: Folder) -> Path | None:
+        """A server's folder also holds its code and its settings, which no caller may replace."""
+        path, name = super().destination(folder), self.save_to
+        if path and folder.root is not None:
+            if path.suffix != ".json":
+                raise UsageError(f"`save_to` must end in .json, unlike {name!r:.200}.")
+            try:
+                if path.exists():
+                    Prompts.load(path)
+            except UsageError:
+                raise UsageError(f"{name!r:.200} holds something other than prompts, so it stays.") from None
+        return path
+
+    def save(self, run: Run[Any], result: Any, path: Path) -> None:  # noqa: ARG002
+        result.prompts.save(path)
 
 
 def create_adv_cot_graph(
@@ -61,39 +95,18 @@ def create_adv_cot_graph(
         stop_when: Asked after each candidate. True ends the rounds.
         folder: Refuse any path outside this one. Give it wherever others can call the graph.
     """
-    options = OptimizationOptions(
-        discriminator=discriminator,
-        proposer=proposer,
-        modifier=modifier,
-        program=program,
-        inputs=inputs,
-        reward=reward,
-        allow_tools=allow_tools,
-        tool_results=tool_results,
-        redact=redact,
-        stop_when=stop_when,
-    )
-    return build_graph(Steps(model, options, checkpointer, folder=Folder(folder)), store)
-
-
-def build_graph(steps: Steps, store: BaseStore | None) -> Graph:
-    """Wire the nodes. They are sync, so that servers run them in threads, where they may block."""
-    context = ModelNames if isinstance(steps.model, str) else None
-    graph: Any = StateGraph(_State, context, input_schema=GraphInput, output_schema=Output)
-    graph.add_node("prepare", steps.prepare, input_schema=_State)
-    for node in (generator, discriminator, proposer, modifier, review):
-        graph.add_node(node.__name__, steps.learning(node))
-    graph.add_node("verifier", steps.verifier)
-
-    graph.add_edge(START, "prepare")
-    graph.add_edge("prepare", "generator")
-    graph.add_conditional_edges("generator", next_node, ["discriminator", "generator"])
-    graph.add_conditional_edges(
-        "discriminator", next_node, ["proposer", "modifier", "generator", "review", "verifier"]
-    )
-    graph.add_edge("proposer", "modifier")
-    graph.add_conditional_edges("modifier", next_node, ["generator", "discriminator"])
-    graph.add_edge("review", "discriminator")
-    graph.add_edge("verifier", END)
-    compiled: Graph = graph.compile(checkpointer=steps.checkpointer, store=store, name="adv-CoT")
-    return compiled
+    options = {
+        "model": model,
+        "discriminator": discriminator,
+        "proposer": proposer,
+        "modifier": modifier,
+        "program": program,
+        "inputs": inputs,
+        "reward": reward,
+        "allow_tools": allow_tools,
+        "tool_results": tool_results,
+        "redact": redact,
+        "stop_when": stop_when,
+    }
+    source = FromInput(PromptSetup, GraphInput, ModelNames, options, Folder(folder), GraphRuns(checkpointer))
+    return build_graph("adv-CoT", source, Game.edges, checkpointer, store)

@@ -2,13 +2,13 @@
 
 import contextlib
 
+from langchain_adareason.graph.state import Node
 from langchain_adareason.models.messages import fenced
 from langchain_adareason.papers.adv_cot import wording
 from langchain_adareason.papers.adv_cot.checks import MalformedError, whole_text
 from langchain_adareason.papers.adv_cot.drafts import Draft
 from langchain_adareason.papers.adv_cot.loss import adversarial_loss
 from langchain_adareason.papers.adv_cot.report import PromptReport, prompt_report
-from langchain_adareason.papers.adv_cot.state import Node
 from langchain_adareason.papers.adv_cot.study import study_verifier
 from langchain_adareason.papers.adv_cot.workspace import Workspace, ratings
 from langchain_adareason.runs.health import hopeless

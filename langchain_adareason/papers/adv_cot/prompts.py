@@ -6,15 +6,18 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from langchain_core.prompts import ChatPromptTemplate
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from langchain_adareason import stored
 from langchain_adareason.errors import UsageError
 from langchain_adareason.papers.adv_cot import wording
 from langchain_adareason.papers.adv_cot.wording import Part, Side
+from langchain_adareason.policy.policy import Policy
+from langchain_adareason.policy.recipe import Recipe
+from langchain_adareason.policy.site import SitePolicy
 from langchain_adareason.prompting.edit import Edit, Procedure
 from langchain_adareason.prompting.judging import Judge
-from langchain_adareason.prompting.shown import Shown
+from langchain_adareason.prompting.shown import Shown, Value
 from langchain_adareason.prompting.template import QUESTION, filled, followed_by, placeholders, quoted
 from langchain_adareason.prompting.vote import Strategy
 from langchain_adareason.tasks.forms import AnswerForm
@@ -22,11 +25,7 @@ from langchain_adareason.tasks.forms import AnswerForm
 FORMAT = 1
 
 
-class _Data(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
-
-class Demonstration(_Data):
+class Demonstration(Value):
     """A worked example. The discriminator's also have its reasoned decision."""
 
     input: str
@@ -36,14 +35,14 @@ class Demonstration(_Data):
     """The training example that it came from, by its place in the run."""
 
 
-class Prompt(_Data):
+class Prompt(Value):
     """An instruction with demonstrations."""
 
     instruction: str = ""
     demonstrations: list[Demonstration] = Field(default_factory=list)
 
 
-class Proposal(_Data):
+class Proposal(Value):
     """One attempt to change a prompt."""
 
     round: int
@@ -59,7 +58,7 @@ class Proposal(_Data):
     reason: str = ""
 
 
-class Prompts(_Data):
+class Prompts(Value):
     """The result of `optimize_prompt`, for `AdvCoT` or, through `to_chat_prompt`, for any chain."""
 
     format: Literal[1] = 1
@@ -116,6 +115,10 @@ class Prompts(_Data):
             settings={} if temperature is None else {"temperature": temperature},
             procedure=None if is_single else self.procedure,
         )
+
+    def to_policy(self, **variables: Any) -> Policy:
+        """A policy that does this to every request, with these values for the instruction's placeholders."""
+        return Policy([SitePolicy(recipe=Recipe(edit=self.edit(variables)))])
 
     def to_chat_prompt(self) -> ChatPromptTemplate:
         """A plain template over `question` and `variables` that sends just what one path of `AdvCoT` does."""

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from pydantic import Field, computed_field
+from pydantic import Field
 
 from langchain_adareason.graph.report import Report
 from langchain_adareason.papers.adv_cot.loss import adversarial_loss
@@ -34,14 +34,6 @@ class PromptReport(Report):
     """Those that the generator ended with. It starts with none."""
     history: list[Proposal] = Field(default_factory=list, repr=False)
 
-    @computed_field  # type: ignore[prop-decorator]
-    @property
-    def is_withheld(self) -> bool:
-        """Whether the run hands back its first prompt, since a race keeps some changes by luck."""
-        saving = self.dollar_saving or self.token_saving
-        is_futile = bool(self.gain and saving and self.gain.value <= 0 and saving.value < 0)
-        return self.verdict == "worse" or is_futile
-
     def _page(self) -> tuple[str, dict[str, Any]]:
         losses = plots.losses(self.losses, guessing=adversarial_loss([0.5], [0.5]))
         return "prompt", {"cost": plots.report_cost(self), "losses": losses}
@@ -68,13 +60,15 @@ def prompt_report(work: Workspace, study: VerifierStudy | None, pairs: Sequence[
         )
     if len(pairs) < planned and not progress.is_hopeless:
         notes.append(f"The budget covered {len(pairs)} of the {planned} examples for the verdict.")
-    if prompts.generator == work.baseline.generator and prompts.strategy == "single":
+    is_changed = prompts.generator != work.baseline.generator or prompts.strategy != "single"
+    if not is_changed:
         notes.append("No change to the prompt was kept, so the result is the prompt that you started with.")
     report = PromptReport.on(
+        work.run,
         work.session,
         pairs,
-        progress.spend,
         notes,
+        spend=progress.spend,
         proposals=len(prompts.history),
         valid_proposals=sum(proposal.status != "malformed" for proposal in prompts.history),
         kept_proposals=sum(proposal.status == "kept" for proposal in prompts.history),
@@ -87,6 +81,7 @@ def prompt_report(work: Workspace, study: VerifierStudy | None, pairs: Sequence[
         demonstrations=prompts.generator.demonstrations,
         history=prompts.history,
     )
+    report.is_withheld &= is_changed
     if report.is_withheld:
         report.notes.append(
             "What was learned did not hold up on these examples, so the result is the prompt that you started with."

@@ -5,10 +5,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from langchain_adareason.graph.state import Node
 from langchain_adareason.graph.threads import ask_person
 from langchain_adareason.papers.adv_cot.checks import MalformedError, check_placeholders
 from langchain_adareason.papers.adv_cot.prompts import Prompt
-from langchain_adareason.papers.adv_cot.state import Candidate, Node
+from langchain_adareason.papers.adv_cot.state import PromptCandidate
 from langchain_adareason.papers.adv_cot.workspace import Workspace
 
 _HOW = 'Resume with "accept", "reject", or an edit: {"instruction": "..."} or {"demonstrations": [...]}.'
@@ -29,7 +30,7 @@ def review(work: Workspace) -> Node:
     return "discriminator"
 
 
-def _apply(work: Workspace, candidate: Candidate, answer: Any) -> str | None:
+def _apply(work: Workspace, candidate: PromptCandidate, answer: Any) -> str | None:
     """Carry out the person's answer, or say what is wrong with it."""
     reason = candidate.proposal.reason
     if answer == "accept":

@@ -2,7 +2,7 @@
 
 from typing import Any, Self
 
-from langchain_core.language_models import BaseChatModel, LanguageModelInput
+from langchain_core.language_models import LanguageModelInput
 from langchain_core.messages import AIMessage
 from langchain_core.runnables import Runnable
 from pydantic import Field, SkipValidation, model_validator
@@ -10,9 +10,9 @@ from pydantic import Field, SkipValidation, model_validator
 from langchain_adareason.digest import digest
 from langchain_adareason.models.call import Call, Plan
 from langchain_adareason.models.request import Request
-from langchain_adareason.models.structure import AnyRunnable, map_models
-from langchain_adareason.models.wrapper import ChatModelWrapper, require_chat_model
+from langchain_adareason.models.wrapper import ChatModelWrapper
 from langchain_adareason.papers.adv_cot.prompts import Prompts
+from langchain_adareason.policy.runnable import unbound_verifier
 from langchain_adareason.prompting.apply import apply
 from langchain_adareason.prompting.vote import Strategy
 from langchain_adareason.runs.program import current_trial
@@ -40,9 +40,7 @@ class AdvCoT(ChatModelWrapper):
 
     @model_validator(mode="after")
     def _keep_verifier_unbound(self) -> Self:
-        # Fixed now, since `bind_tools` and `with_structured_output` change `model`.
-        require_chat_model(self.verifier or self.model)
-        self.verifier = _unstreamed(self.verifier or self.model)
+        self.verifier = unbound_verifier(self.verifier or self.model)
         return self
 
     @property
@@ -70,13 +68,3 @@ class AdvCoT(ChatModelWrapper):
         edit = prompts.edit({**of_example, **self.variables, **of_call})
         note = {"strategy": strategy} if edit.procedure else {"strategy": "single", "paths": 1}
         return apply(edit, request, {"adv_cot": note}, self.verifier)
-
-
-def _unstreamed(verifier: AnyRunnable) -> AnyRunnable:
-    """A streaming graph would stream the verifier too, and some clients then lose the log-probabilities."""
-
-    def whole(model: Any) -> Any:
-        is_chat_model = isinstance(model, BaseChatModel)
-        return model.model_copy(update={"disable_streaming": True}) if is_chat_model else model
-
-    return map_models(verifier, whole)

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, model_validator
 
-from langchain_adareason.graph.forms import RewardName, RunForm, RunSettings
+from langchain_adareason.graph.forms import RunSettings
 from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.papers.adv_cot.prompts import Prompts
 from langchain_adareason.runs.options import JudgedOptions
@@ -95,18 +95,6 @@ class PromptSettings(RunSettings):
         if self.max_length and len(self.instruction or "") > self.max_length:
             raise ValueError(f"the instruction is already longer than max_length={self.max_length}")
         return self
-
-
-class GraphInput(PromptSettings, RunForm):
-    """Optimise a prompt on labelled examples."""
-
-    save_to: str | None = Field(
-        default=None, description="Also save the prompts as this JSON file, in the graph's folder."
-    )
-    reward: RewardName | None = Field(
-        default=None,
-        description="How answers are graded. By default by rule; judge uses the discriminator's model.",
-    )
 
 
 class ModelNames(BaseModel):

@@ -1,22 +1,22 @@
-"""The graph's state: plain JSON, with ids, prompts and scores. Examples and replies are in the journal."""
+"""What a checkpoint holds of a run: ids, prompts and scores. Examples and replies are in the journal."""
 
-from typing import Any, Literal, Self
+from collections.abc import Mapping
+from typing import Any, Literal, Self, get_args
 
 from pydantic import BaseModel, Field, PrivateAttr
-from typing_extensions import TypedDict
 
 from langchain_adareason.digest import digest
+from langchain_adareason.graph.state import Node
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.papers.adv_cot.prompts import Prompt, Prompts, Proposal
 from langchain_adareason.papers.adv_cot.wording import Part, Side
 from langchain_adareason.runs.journal import Journal
 
-Node = Literal["generator", "discriminator", "proposer", "modifier", "review", "verifier"]
 Turn = tuple[Side, Part]
 _GROWING = ("history", "losses", "real_ratings", "fake_ratings")
 
 
-class Candidate(BaseModel):
+class PromptCandidate(BaseModel):
     """A proposal under trial."""
 
     proposal: Proposal
@@ -50,7 +50,7 @@ class Progress(BaseModel):
     """What is left to do in this round. The first is under way."""
     attempts: int = 0
     feedback: str | None = None
-    candidate: Candidate | None = None
+    candidate: PromptCandidate | None = None
     losses: list[float | None] = Field(default_factory=list)
     """J at the start of each round."""
     real_ratings: list[float] = Field(default_factory=list)
@@ -68,12 +68,19 @@ class Progress(BaseModel):
     _in_past: dict[str, int] = PrivateAttr(default_factory=dict)
 
     @classmethod
-    def restored(cls, state: dict[str, Any], journal: Journal) -> Self:
+    def restored(cls, state: Mapping[str, Any], journal: Journal) -> Self:
         additions = [{**state, "history": state["prompts"]["history"]}]
         while past := additions[-1].get("past"):
             additions.append(journal.section("past").get(past))
         lists = {name: [item for each in reversed(additions) for item in each[name]] for name in _GROWING}
-        progress = cls(**{**state, **lists, "prompts": {**state["prompts"], "history": lists["history"]}})
+        progress = cls(
+            **{
+                **state,
+                **lists,
+                "next": state["next"] if state["next"] in get_args(Node) else "generator",
+                "prompts": {**state["prompts"], "history": lists["history"]},
+            }
+        )
         progress._in_past = {name: len(lists[name]) - len(additions[0][name]) for name in _GROWING}
         return progress
 
@@ -97,18 +104,3 @@ class Progress(BaseModel):
         if self.candidate is None:
             return self.prompts
         return self.prompts.model_copy(update={self.candidate.proposal.side: self.candidate.prompt})
-
-
-class Output(TypedDict, total=False):
-    """What a finished run returns."""
-
-    finished: bool
-    prompts: dict[str, Any]
-    """For `AdvCoT(prompts=...)`."""
-    report: dict[str, Any]
-
-
-class State(Output, total=False):
-    """Run settings are copied in, because a graph's context is not checkpointed."""
-
-    progress: dict[str, Any]

@@ -11,10 +11,10 @@ from langchain_core.messages import AIMessage, HumanMessage
 from langchain_adareason.digest import digest
 from langchain_adareason.models.budget import Budget
 from langchain_adareason.models.call import Call, Plan
+from langchain_adareason.papers.adv_cot.plan import PromptPlan
 from langchain_adareason.papers.adv_cot.prompts import Demonstration, Prompts, Proposal
-from langchain_adareason.papers.adv_cot.run import PromptSetup
 from langchain_adareason.papers.adv_cot.settings import Role
-from langchain_adareason.papers.adv_cot.state import Candidate, Progress
+from langchain_adareason.papers.adv_cot.state import Progress, PromptCandidate
 from langchain_adareason.prompting.judging import Judgement
 from langchain_adareason.runs.session import Session
 from langchain_adareason.tasks.rewards.base import RIGHT
@@ -44,7 +44,7 @@ class Workspace:
 
     def __init__(
         self,
-        run: PromptSetup,
+        run: PromptPlan,
         session: Session,
         progress: Progress,
         announce: Callable[[dict[str, object]], None],
@@ -148,7 +148,7 @@ class Workspace:
         self.progress.prompts = prompts.model_copy(update={"history": [*prompts.history, proposal]})
         self.announce({"proposal": proposal.model_dump()})
 
-    def settle(self, candidate: Candidate, status: Literal["kept", "dropped"], reason: str) -> None:
+    def settle(self, candidate: PromptCandidate, status: Literal["kept", "dropped"], reason: str) -> None:
         """Keep or drop the candidate. The first one to be kept ends its turn."""
         progress = self.progress
         if status == "kept":

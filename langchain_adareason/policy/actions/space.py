@@ -2,7 +2,6 @@
 
 import json
 import math
-import re
 from collections.abc import Collection, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -11,11 +10,11 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 
 from langchain_adareason import stored
-from langchain_adareason.models.introspect import not_applied
-from langchain_adareason.models.structure import AnyRunnable, bare_model, configured, model_name
+from langchain_adareason.models.introspect import effort_levels, not_applied
+from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.policy.actions import wording
 from langchain_adareason.policy.actions.action import ANSWER_FORM, PROCEDURES, Action
-from langchain_adareason.prompting.template import QUESTION, filled, placeholders
+from langchain_adareason.prompting.template import QUESTION, filled, followed_by, placeholders, quoted
 
 UNTOUCHED = "untouched"
 """The name of the user's own call, which is the baseline unless a space names another."""
@@ -204,16 +203,17 @@ def space_of(action: Action) -> ActionSpace:
     )
 
 
+def fixed_space(instruction: str = "", **settings: Any) -> ActionSpace:
+    """A space whose one action appends `instruction` and applies `settings`."""
+    given = {name: value for name, value in settings.items() if value is not None}
+    return ActionSpace(
+        presets={"fixed": {"template": followed_by(quoted(instruction)), **given}}, baseline="fixed"
+    )
+
+
 def _effort_axis(model: AnyRunnable | None) -> dict[str, list[str]]:
-    if model is None:
-        return {}
-    bare = bare_model(configured(model))
-    levels = (getattr(bare, "profile", None) or {}).get("reasoning_effort_levels")
-    # These OpenAI models have no profile.
-    if not levels and re.match(r"(openai/)?(o3|o4|gpt-5|gpt-oss)(?!.*(chat|pro|research))", model_name(bare)):
-        levels = ["low", "medium", "high"]
-    offered = [level for level in ("none", "low", "medium", "high") if level in (levels or ())]
-    return {"reasoning_effort": offered} if len(offered) > 1 else {}
+    levels = effort_levels(model) if model else []
+    return {"reasoning_effort": levels} if levels else {}
 
 
 def _check_template(what: str, template: Any, axes: Collection[str]) -> None:

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from langchain_adareason.tasks.example import Example
 
-RIGHT = 0.5
+RIGHT = 0.9
 """The least score of a right answer."""
 
 

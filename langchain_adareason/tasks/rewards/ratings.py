@@ -9,9 +9,9 @@ from pydantic import BaseModel
 from langchain_adareason.models.messages import system_text
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.reading.numbers import parse_number
-from langchain_adareason.tasks.rewards.base import RIGHT
 from langchain_adareason.tasks.rewards.comparison import members, spaced
 
+_MOST_WHEN_WRONG = 0.5
 _USUAL_TOP, _HIGHEST = 5, 10
 _QUALITY = (
     r"quality|relevanc[ey]|coherence|fluency|accuracy|clarity|consistency|satisfaction|similarity|safety"
@@ -53,7 +53,9 @@ class Scale(NamedTuple):
         number, reference = parse_number(str(given)), parse_number(str(wanted))
         if number is None or reference is None:
             return 0.0
-        return RIGHT * max(0.0, 1 - float(abs(number.value - reference.value)) / (self.high - self.low))
+        return _MOST_WHEN_WRONG * max(
+            0.0, 1 - float(abs(number.value - reference.value)) / (self.high - self.low)
+        )
 
 
 def is_rating(name: str, output: Any = None) -> bool:

@@ -6,17 +6,18 @@ from typing import NamedTuple
 
 from langchain_adareason.models.introspect import not_applied
 from langchain_adareason.models.structure import AnyRunnable, priced_model
+from langchain_adareason.policy.policy import Policy
 from langchain_adareason.policy.router import Router
-from langchain_adareason.policy.tuned import Tuned, TunedSite
+from langchain_adareason.policy.site import SitePolicy
 from langchain_adareason.prompting.route import AnswerReader, Arm, Route, Stage
 from langchain_adareason.runs.estimate import typical_call
 from langchain_adareason.runs.task import Task
 from langchain_adareason.tasks.forms import infer_forms
 from langchain_adareason.tasks.rewards.fields import reference_object
+from langchain_adareason.tuning.plan import TuningPlan
 from langchain_adareason.tuning.routes.cascades import Cascade
 from langchain_adareason.tuning.routes.choice import Choice
 from langchain_adareason.tuning.routes.report import PriceSource
-from langchain_adareason.tuning.setup import TuningSetup
 
 ENOUGH_QUESTIONS, MOST_QUESTIONS = 80, 2000
 """Candidates are dropped until the budget can put the first number to each of the rest."""
@@ -36,12 +37,12 @@ OWN = Option()
 """The user's call, untouched."""
 
 
-def model_of(setup: TuningSetup, arm: Arm) -> AnyRunnable:
+def model_of(setup: TuningPlan, arm: Arm) -> AnyRunnable:
     """The chat model that an arm calls."""
     return setup.routes.models[arm.model] if arm.model else setup.model
 
 
-def price_source(setup: TuningSetup, name: str) -> PriceSource:
+def price_source(setup: TuningPlan, name: str) -> PriceSource:
     """Of the model with this name in `models`, or of the user's own."""
     arm, budget = Arm(model=name), setup.task.budget
     model = model_of(setup, arm)
@@ -50,7 +51,7 @@ def price_source(setup: TuningSetup, name: str) -> PriceSource:
     return "listed" if typical_call(model, 1, budget, arm.role).listed_calls else "unknown"
 
 
-def plain_candidates(setup: TuningSetup) -> list[Option]:
+def plain_candidates(setup: TuningPlan) -> list[Option]:
     """Each model as it is, and with its thinking switched in each way that it is not known to refuse."""
     found = [OWN.but(model=name) for name in ("", *sorted(setup.routes.models))]
     switched = [
@@ -80,14 +81,14 @@ def reading_of(task: Task, *, is_labelled: bool) -> AnswerReader:
 class Builder:
     """Puts routes into a tuned program."""
 
-    edited: Tuned
+    edited: Policy
     """What an arm that is not plain is sent."""
     reading: AnswerReader
 
-    def alone(self, candidate: Option) -> Tuned:
+    def alone(self, candidate: Option) -> Policy:
         return self.following(Choice((Cascade(),)), [candidate])
 
-    def following(self, choice: Choice, columns: Sequence[Option]) -> Tuned:
+    def following(self, choice: Choice, columns: Sequence[Option]) -> Policy:
         """`columns` are the candidates that the choice's arms stand for."""
         used = [columns[arm] for arm in choice.arms]
         is_edited, only = not all(each.arm.is_plain for each in used), used[0].site
@@ -104,12 +105,12 @@ class Builder:
         )
         router = Router(routes, choice.weights)
         sites = (
-            replace(site if is_edited else TunedSite(site.layout), router=router)
+            replace(site if is_edited else SitePolicy(site.layout), router=router)
             if only in {None, index}
-            else TunedSite(site.layout)
+            else SitePolicy(site.layout)
             for index, site in enumerate(self.edited.sites)
         )
-        return replace(self.edited, sites=tuple(sites))
+        return self.edited.but(sites)
 
     def name(self, choice: Choice, columns: Sequence[Option]) -> str:
         """In words."""

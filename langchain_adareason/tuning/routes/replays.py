@@ -1,4 +1,4 @@
-"""Routes played again on an screening's replies, at no call."""
+"""Routes played again on a screening's replies, at no call."""
 
 import numpy as np
 

@@ -5,15 +5,17 @@ from functools import cache
 
 import numpy as np
 
-from langchain_adareason.evidence.trials import UNTOUCHED, Episode, total
+from langchain_adareason.evidence.trials import UNTOUCHED, Episode, TrialLog, total
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.models.gate import DEFAULT_CONCURRENCY
 from langchain_adareason.models.introspect import not_applied
+from langchain_adareason.policy.policy import Policy
 from langchain_adareason.policy.router import features
 from langchain_adareason.prompting.route import Opinion
 from langchain_adareason.runs.outcome import Outcome
 from langchain_adareason.runs.verdict import FEWEST_PAIRS
 from langchain_adareason.tasks.example import Unlabelled
+from langchain_adareason.tuning.plan import TuningPlan
 from langchain_adareason.tuning.routes.candidates import (
     ENOUGH_QUESTIONS,
     MOST_QUESTIONS,
@@ -28,7 +30,6 @@ from langchain_adareason.tuning.routes.candidates import (
 from langchain_adareason.tuning.routes.cascades import UNREADABLE, Cascade, Floats, ReplyTable
 from langchain_adareason.tuning.routes.forecast import LossForecast
 from langchain_adareason.tuning.routes.report import PriceSource
-from langchain_adareason.tuning.search import Search
 
 _PROBES = 3
 """Fewer than the failures that stop a run, so that a candidate which always fails is merely dropped."""
@@ -44,10 +45,9 @@ _TRIALS_A_TEST = 3
 class Screening:
     """Rows are those of the log, and columns are `candidates`, of which the first is the user's call."""
 
-    def __init__(self, search: Search) -> None:
-        self._setup, self.log, self._sites = search.setup, search.log, search.sites
-        reading = reading_of(search.session.task, is_labelled=bool(self._setup.routes.labelled))
-        self.builder = Builder(search.bank.tuned(search.recipes), reading)
+    def __init__(self, setup: TuningPlan, log: TrialLog, opening: Policy) -> None:
+        self._setup, self.log, self._sites = setup, log, opening.sites
+        self.builder = Builder(opening, reading_of(setup.task, is_labelled=bool(setup.routes.labelled)))
         self.candidates = plain_candidates(self._setup)
         self.notes: list[str] = []
         self.chose: set[int] = set()
@@ -202,7 +202,7 @@ class Screening:
     def _variants(self) -> list[Option]:
         """With the tuned prompt, at one site alone, and a second opinion where no other model can give one."""
         others, found = self.candidates[1:], []
-        if not self.builder.edited.is_untouched:
+        if self.builder.edited.is_edited:
             found += [each.but(is_plain=False) for each in self.candidates]
         if len(self._sites) > 1:
             found += [each._replace(site=site) for site in range(len(self._sites)) for each in others]

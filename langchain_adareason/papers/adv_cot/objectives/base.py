@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from langchain_adareason.papers.adv_cot.drafts import Draft
 from langchain_adareason.papers.adv_cot.loss import adversarial_loss
 from langchain_adareason.papers.adv_cot.prompts import Demonstration, Prompts
-from langchain_adareason.papers.adv_cot.state import Candidate, Turn
+from langchain_adareason.papers.adv_cot.state import PromptCandidate, Turn
 from langchain_adareason.papers.adv_cot.workspace import Case, Workspace, ratings
 from langchain_adareason.prompting.judging import Judgement
 from langchain_adareason.prompting.vote import Strategy
@@ -89,10 +89,10 @@ class Objective(ABC):
         """Another demonstration in place of `old`."""
 
     @abstractmethod
-    def try_out(self, work: Workspace, candidate: Candidate) -> bool:
+    def try_out(self, work: Workspace, candidate: PromptCandidate) -> bool:
         """Have the generator answer under its candidate. True if it has more to answer."""
 
-    def assess(self, work: Workspace, candidate: Candidate) -> Assessment:
+    def assess(self, work: Workspace, candidate: PromptCandidate) -> Assessment:
         """The discriminator's candidate must raise J, and the generator's lower it."""
         if candidate.proposal.side == "generator":
             return self.screen(work, candidate, work.progress.batch)
@@ -108,7 +108,7 @@ class Objective(ABC):
         sides = (work.progress.prompts, work.progress.with_candidate())
         return self._by_loss(candidate, cases, *(work.judge(prompts, cases) for prompts in sides))
 
-    def screen(self, work: Workspace, candidate: Candidate, examples: Sequence[int]) -> Assessment:
+    def screen(self, work: Workspace, candidate: PromptCandidate, examples: Sequence[int]) -> Assessment:
         """Both generators' answers to the same questions, each taken as fake, beside the same real answers."""
         progress = work.progress
         real = [case for case in self.cases(work) if case.is_real]
@@ -127,7 +127,7 @@ class Objective(ABC):
 
     def _by_loss(
         self,
-        candidate: Candidate,
+        candidate: PromptCandidate,
         cases: Sequence[Case],
         before: Sequence[Judgement | None],
         after: Sequence[Judgement | None],

@@ -8,7 +8,7 @@ from langchain_adareason.papers.adv_cot.drafts import Draft
 from langchain_adareason.papers.adv_cot.loss import beats_chance
 from langchain_adareason.papers.adv_cot.objectives.base import MOST_HARD_CASES, Assessment, Objective
 from langchain_adareason.papers.adv_cot.prompts import Demonstration, Prompt, Prompts
-from langchain_adareason.papers.adv_cot.state import Candidate, Turn
+from langchain_adareason.papers.adv_cot.state import PromptCandidate, Turn
 from langchain_adareason.papers.adv_cot.workspace import Case, Workspace
 from langchain_adareason.prompting.quoting import Quotes, texts_of
 from langchain_adareason.prompting.vote import Strategy
@@ -72,7 +72,7 @@ class Default(Objective):
     def rewrite(self, draft: Draft, old: Demonstration) -> Demonstration:
         return draft.new_reasoning(old)
 
-    def try_out(self, work: Workspace, candidate: Candidate) -> bool:
+    def try_out(self, work: Workspace, candidate: PromptCandidate) -> bool:
         progress = work.progress
         if candidate.stage == "scoring" and beats_chance(progress.real_ratings, progress.fake_ratings):
             work.answers(progress.with_candidate(), self._screening_examples(work))
@@ -80,7 +80,7 @@ class Default(Objective):
         race.run_stage(work, candidate)
         return candidate.stage == "racing"
 
-    def assess(self, work: Workspace, candidate: Candidate) -> Assessment:
+    def assess(self, work: Workspace, candidate: PromptCandidate) -> Assessment:
         if candidate.proposal.side == "discriminator":
             return super().assess(work, candidate)
         if candidate.stage == "raced":

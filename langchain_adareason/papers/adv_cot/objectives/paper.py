@@ -6,7 +6,7 @@ from langchain_adareason.papers.adv_cot import wording
 from langchain_adareason.papers.adv_cot.drafts import Draft
 from langchain_adareason.papers.adv_cot.objectives.base import Objective
 from langchain_adareason.papers.adv_cot.prompts import Demonstration, Prompt, Prompts
-from langchain_adareason.papers.adv_cot.state import Candidate, Turn
+from langchain_adareason.papers.adv_cot.state import PromptCandidate, Turn
 from langchain_adareason.papers.adv_cot.wording import Side
 from langchain_adareason.papers.adv_cot.workspace import Case, Workspace
 
@@ -61,7 +61,7 @@ class Paper(Objective):
     def rewrite(self, draft: Draft, old: Demonstration) -> Demonstration:
         return draft.new_example(old)
 
-    def try_out(self, work: Workspace, candidate: Candidate) -> bool:  # noqa: ARG002
+    def try_out(self, work: Workspace, candidate: PromptCandidate) -> bool:  # noqa: ARG002
         work.answers(work.progress.with_candidate(), work.progress.batch)
         return False
 

@@ -5,7 +5,8 @@ import re
 import pytest
 from langchain_core.messages import AIMessage
 
-from langchain_adareason.changes.writing import Failure, ask_for_rules, read_rules
+from langchain_adareason.changes.proposer import Failure, ask_about
+from langchain_adareason.changes.reading import read_rules
 from langchain_adareason.prompting.edit import Rule
 from tests.support.helpdesk import SYSTEM, desk, propose, tickets, tuned
 from tests.support.world import FunctionModel
@@ -107,16 +108,15 @@ def test_cue_words_labels_and_the_users_own_values_are_allowed(rule):
 def test_the_proposer_sees_the_schema_and_the_history_with_stand_ins():
     address = "buyer.17@corp.example"
     failure = Failure("Use that, not help@shop.example", "none", "", address, "", history=f"human: {address}")
-    [call] = next(ask_for_rules(desk(), INSTRUCTIONS, [failure], schema="send(to: str)"))
+    [call] = next(ask_about(desk(), "Mend it.", INSTRUCTIONS, [failure], {"Tools": "send(to: str)"}))
     text = call.messages[-1].text
     assert address not in text
     assert re.search(
         r"human: (\S+@\S+)\nInput: Use that, not help@shop.example\n.*\nRight answer: \1\n", text
     )
     assert "send(to: str)" in text
-    assert "Replaces:" not in text
-    [call] = next(ask_for_rules(desk(), INSTRUCTIONS, [failure], held=[PLAIN], redact=False))
-    assert all(each in call.messages[-1].text for each in ("Replaces:", PLAIN, address))
+    [call] = next(ask_about(desk(), "Mend it.", INSTRUCTIONS, [failure], {}, redact=False))
+    assert address in call.messages[-1].text
 
 
 def test_tune_tries_no_rule_that_leaks_or_removes_a_sentence():

@@ -8,28 +8,32 @@ from langchain_core.embeddings import Embeddings
 
 from langchain_adareason.digest import digest
 from langchain_adareason.errors import UsageError, check_keywords
-from langchain_adareason.models.introspect import model_identity, model_label
+from langchain_adareason.graph.setup import Setup, checked_embeddings
+from langchain_adareason.models.introspect import model_label
 from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.papers.adareasoner.learners.base import Learner
 from langchain_adareason.papers.adareasoner.learners.bayesian import BayesianLearner
 from langchain_adareason.papers.adareasoner.learners.reinforce import Reinforce, ReinforceLearner
+from langchain_adareason.policy.about import check_cost_weight
 from langchain_adareason.policy.actions.selectors import NetworkSelector, RewardModelSelector, Selector
 from langchain_adareason.policy.actions.space import ActionSpace
-from langchain_adareason.policy.features.embedding import BERT, MINILM, default_embeddings, embedder_name
+from langchain_adareason.policy.features.embedding import BERT, MINILM, embedder_name
 from langchain_adareason.policy.features.questions import Questions
-from langchain_adareason.policy.policy import Policy, check_cost_weight
-from langchain_adareason.policy.tuned import Tuned
+from langchain_adareason.policy.policy import Policy
+from langchain_adareason.prompting.edit import Edit
+from langchain_adareason.prompting.template import BARE
+from langchain_adareason.runs.journal import Journal
 from langchain_adareason.runs.options import JudgedOptions
 from langchain_adareason.runs.preview import Preview
 from langchain_adareason.runs.program import Program, Trial
 from langchain_adareason.runs.task import Task
 from langchain_adareason.tasks.splits import Examples
 
-DEFAULT_COST_WEIGHT = 0.1
 Space = ActionSpace | Literal["default", "extended", "paper"] | None
 
 _PROBING_SHARE = 0.2
 _WEIGHT_OF_ANOTHER_MODELS_TRIAL = 0.2
+_COST_WEIGHT_OF_EARLIER_FORMATS = 0.1
 
 
 class TrainingOptions(JudgedOptions, total=False):
@@ -40,74 +44,89 @@ class TrainingOptions(JudgedOptions, total=False):
     learner: Literal["bayesian", "reinforce"] | Reinforce
     embeddings: Embeddings | None
     """By default all-MiniLM-L6-v2, or BERT for "reinforce", or a multilingual one for other languages."""
-    cost_weight: float
-    """The accuracy, from 0 to 1, to give up for saving the cost of one typical trial."""
+    cost_weight: float | None
+    """The accuracy, from 0 to 1, to give up for saving the cost of one typical trial. By default none."""
     measure: bool
     """False spends the whole budget on learning, and gives no verdict."""
     visible_reasoning: bool
     """False keeps a built-in space from asking for reasoning in the reply."""
     start_from: Policy | None
-    """Go on from this policy's trials, also with another model."""
+    """Go on from this policy, also with another model. Its examples, rules and corrections stay."""
 
 
-@dataclass(frozen=True, slots=True)
-class TrainingSetup:
-    """A training run's arguments, checked and with their defaults filled in."""
+@dataclass(frozen=True, kw_only=True)
+class TrainingPlan(Setup):
+    """A training's space and learner, and what it starts from."""
 
-    model: AnyRunnable
-    options: TrainingOptions
-    task: Task
     space: ActionSpace
     reinforce: Reinforce | None
-    embeddings: Embeddings
     earlier: Selector | None
-    calls_ahead: bool
-    """Whether the program calls another model before the one in training."""
+    base: Policy | None
+    """The examples, rules and corrections that every action is added to."""
 
     @classmethod
     def of(cls, model: AnyRunnable, examples: Examples, given: TrainingOptions) -> Self:
-        """Check everything that can be checked without a call."""
         check_keywords(given, TrainingOptions)
-        options: TrainingOptions = {"cost_weight": DEFAULT_COST_WEIGHT, "measure": True, **given}
-        check_cost_weight(options["cost_weight"])
+        options: TrainingOptions = {"measure": True, **given}
+        check_cost_weight(options.get("cost_weight") or 0)
         program = Program.around(model, options.get("program"), options.get("inputs"))
-        reinforce = _reinforce(options.get("learner", "bayesian"))
+        reinforce, start = _reinforce(options.get("learner", "bayesian")), options.get("start_from")
+        if start is not None and not isinstance(start, Policy):
+            raise UsageError(
+                f"`start_from` must be a Policy, such as Policy.load(folder), not {start!r:.60}."
+            )
+        if start and start.models:
+            raise UsageError(
+                "`start_from` sends questions to other models, and `train_policy` trains with one."
+            )
         earlier = _earlier(options, reinforce)
         space, task = _space(model, options, reinforce), Task.prepare(program, examples, options)
-        embeddings = _embeddings(options, reinforce, task)
-        calls_ahead = Preview.of(task, 1).calls_ahead
+        embeddings, preview = _embeddings(options, reinforce, task), Preview.of(task)
         if task.budget.calls:
-            task = _within(task, task.budget.calls, probing_costs=calls_ahead)
-        return cls(model, options, task, space, reinforce, embeddings, earlier, calls_ahead)
+            task = _within(task, task.budget.calls, probing_costs=preview.calls_ahead)
+        return cls(
+            model=model,
+            options=options,
+            task=task,
+            preview=preview,
+            embeddings=embeddings,
+            space=space,
+            reinforce=reinforce,
+            earlier=earlier,
+            base=start and _base_of(start),
+        )
 
     @property
     def identities(self) -> list[dict[str, Any]]:
-        """What the run is: by the examples and the space that it uses, and as the caller stated them.
-
-        `with_embedder` adds the embedder.
-        """
-        used = {
-            "optimiser": "train_policy",
-            "model": model_identity(self.model),
-            "seed": self.task.options["seed"],
-            **self.task.identity,
-            "budget": self.task.budget_identity,
-            "space": digest(self.space),
-            "learner": asdict(self.reinforce) if self.reinforce else "bayesian",
-            "cost_weight": self.options["cost_weight"],
-            "measure": self.options["measure"],
-            "start_from": self.earlier.fingerprint if self.earlier else None,
-        }
+        """By the examples and the space that it uses, and as the caller stated them."""
+        used = self.identity(
+            "train_policy",
+            space=digest(self.space),
+            learner=asdict(self.reinforce) if self.reinforce else "bayesian",
+            cost_weight=self.options.get("cost_weight"),
+            measure=self.options["measure"],
+            start_from=self.earlier.fingerprint if self.earlier else None,
+            **({"base": self.base.edits_digest} if self.base else {}),
+        )
         named = [self.options.get(name) for name in ("space", "visible_reasoning")]
-        return [
-            used,
-            {**used, **self.task.stated_identity, "space": [*named, not self.options.get("program")]},
-        ]
+        stated = {**used, **self.task.stated_identity, "space": [*named, not self.options.get("program")]}
+        return [used, stated]
+
+    def as_in(self, journal: Journal, thread: str) -> tuple[Self, list[dict[str, Any]]]:
+        """A run that began under the default cost weight of earlier formats goes on with it."""
+        if self.options.get("cost_weight") is None:
+            older = replace(self, options={**self.options, "cost_weight": _COST_WEIGHT_OF_EARLIER_FORMATS})
+            older, identities = older.as_in(journal, thread)
+            if any(
+                not journal.section(run).get("weight was stated") for run in journal.runs(thread, identities)
+            ):
+                return replace(older, options={**older.options, "is_inherited": True}), identities
+        return super().as_in(journal, thread)
 
     @property
     def baseline_trials(self) -> list[Trial]:
         action = self.space.baseline_action
-        examples = [] if action.needs_reader else self.task.examples
+        examples = [] if action.needs_reader or self.base else self.task.examples
         return [Trial(self.task.program, example, action.edit(), action.fingerprint) for example in examples]
 
     def learner(self, space: ActionSpace, questions: Questions) -> Learner:
@@ -116,9 +135,9 @@ class TrainingSetup:
             network = earlier if isinstance(earlier, NetworkSelector) else None
             return ReinforceLearner(space, questions, self.reinforce, seed=seed, earlier=network)
         history = earlier.history if isinstance(earlier, RewardModelSelector) else None
-        if history and start and start.model != model_label(self.model):
+        if history and start and start.about.model != model_label(self.model):
             history = history.discounted(_WEIGHT_OF_ANOTHER_MODELS_TRIAL)
-        weight, prices = self.options["cost_weight"], self.task.budget.prices
+        weight, prices = self.options.get("cost_weight") or 0.0, self.task.budget.prices
         return BayesianLearner(
             space, questions, seed=seed, cost_weight=weight, prices=prices, earlier=history
         )
@@ -145,17 +164,23 @@ def _within(task: Task, calls: int, *, probing_costs: bool) -> Task:
 
 
 def _embeddings(options: TrainingOptions, reinforce: Reinforce | None, task: Task) -> Embeddings:
-    start, texts = options.get("start_from"), (example.text for example in task.examples)
-    embeddings = options.get("embeddings") or (
-        start.embeddings if start else default_embeddings(texts, BERT if reinforce else MINILM)
-    )
-    if not hasattr(embeddings, "embed_documents"):
-        raise UsageError(f"`embeddings` must be a LangChain Embeddings, not {type(embeddings).__name__}.")
-    if start and start.learned and start.learned.embedder != embedder_name(embeddings):
-        raise UsageError(
-            f"`start_from` was trained with the embedder {start.learned.embedder}; use that one."
-        )
+    start, given = options.get("start_from"), options.get("embeddings")
+    if start is None or not start.needs_embeddings:
+        return checked_embeddings(given, task.examples, BERT if reinforce else MINILM)
+    embeddings = checked_embeddings(given or start.embeddings, ())
+    if start.about.embedder != embedder_name(embeddings):
+        raise UsageError(f"`start_from` was trained with the embedder {start.about.embedder}; use that one.")
     return embeddings
+
+
+def _base_of(start: Policy) -> Policy | None:
+    """All of a policy that training does not learn anew. A single action counts as part of the recipe."""
+    chooser = start.chooser
+    fixed = chooser.space.baseline_action.edit() if chooser and chooser.space.size == 1 else Edit()
+    edit = {} if (fixed.question, fixed.settings, fixed.procedure) == (BARE, {}, None) else dict(fixed)
+    sites = (replace(each, recipe=each.recipe.with_edit(**edit), chooser=None) for each in start.sites)
+    base = start.but(sites, tradeoff=None)
+    return base if base.is_edited else None
 
 
 def _reinforce(learner: Any) -> Reinforce | None:
@@ -167,22 +192,20 @@ def _reinforce(learner: Any) -> Reinforce | None:
 
 
 def _earlier(options: TrainingOptions, reinforce: Reinforce | None) -> Selector | None:
-    if (start := options.get("start_from")) is None:
+    chooser = start.chooser if (start := options.get("start_from")) else None
+    if chooser is None or chooser.selector is None:
         return None
-    if isinstance(start.learned, Tuned):
-        raise UsageError("`start_from` takes a policy from `train_policy`, and this one is from `tune`.")
-    if start.learned is None or start.learned.selector is None:
-        raise UsageError("`start_from` must be a trained policy; this one always takes one action.")
-    if isinstance(start.learned.selector, NetworkSelector) != bool(reinforce):
+    if isinstance(chooser.selector, NetworkSelector) != bool(reinforce):
         raise UsageError("`start_from` was trained by the other learner. Pass the same `learner`.")
-    if isinstance(space := options.get("space"), ActionSpace) and space.template != start.space.template:
+    if isinstance(space := options.get("space"), ActionSpace) and space.template != chooser.space.template:
         raise UsageError("`start_from` brings its own action space, so leave `space` out.")
-    return start.learned.selector
+    return chooser.selector
 
 
 def _space(model: AnyRunnable, options: TrainingOptions, reinforce: Reinforce | None) -> ActionSpace:
-    if start := options.get("start_from"):
-        return start.space
+    chooser = start.chooser if (start := options.get("start_from")) else None
+    if chooser and (chooser.selector or (chooser.space.size > 1 and not options.get("space"))):
+        return chooser.space
     space: Any = options.get("space") or ("paper" if reinforce and not options.get("program") else "default")
     fitting = {"default": ActionSpace.default, "extended": ActionSpace.extended}
     space = next((name for name, build in fitting.items() if space == build()), space)

@@ -1,27 +1,24 @@
-"""What stays fixed through a run: its settings, examples and split."""
+"""What stays fixed through a run of adv-CoT: its first prompts, and its split of examples and budget."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from langchain_adareason.digest import digest
 from langchain_adareason.errors import UsageError
+from langchain_adareason.graph.setup import Setup
 from langchain_adareason.models.budget import Budget, Spend
 from langchain_adareason.models.introspect import model_identity
 from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.papers.adv_cot import wording
 from langchain_adareason.papers.adv_cot.checks import placeholders
 from langchain_adareason.papers.adv_cot.prompts import Prompt, Prompts
-from langchain_adareason.papers.adv_cot.settings import OptimizationOptions, PromptSettings, Role
+from langchain_adareason.papers.adv_cot.settings import PromptSettings, Role
 from langchain_adareason.papers.adv_cot.wording import Part
 from langchain_adareason.prompting.template import NAME_IN_BRACES
 from langchain_adareason.prompting.vote import Strategy
 from langchain_adareason.runs.estimate import PROMPT_TOKENS, Estimate, typical_call
-from langchain_adareason.runs.journal import Journal
-from langchain_adareason.runs.preview import Preview
 from langchain_adareason.runs.program import Trial
-from langchain_adareason.runs.session import Session
-from langchain_adareason.runs.task import Task
 from langchain_adareason.runs.verdict import FEWEST_PAIRS
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.forms import infer_forms
@@ -39,22 +36,15 @@ _ROOM_TO_GROW = 600
 _Texts = TypeVar("_Texts")
 
 
-@dataclass(frozen=True)
-class PromptSetup:
-    """One run. Examples are known by their place in `examples`."""
+@dataclass(frozen=True, kw_only=True)
+class PromptPlan(Setup):
+    """Examples are known by their place in `examples`."""
+
+    embeds = False
 
     models: dict[Role, AnyRunnable]
-    options: OptimizationOptions
     settings: PromptSettings
     objective: "Objective"
-    task: Task
-
-    def opened(self, journal: Journal, thread: str = "run") -> tuple[Self, Session]:
-        """The run with its examples in the order that the journal has, and its session."""
-        _ = self.estimate  # It stops a program whose tools may not be run.
-        identities = [self.identity, self.identity | self.task.stated_identity]
-        session = Session.find(self.task, journal, identities, self.baseline_trials, thread)
-        return replace(self, task=session.task), session
 
     @property
     def budget(self) -> Budget:
@@ -152,33 +142,27 @@ class PromptSetup:
 
     def redacted(self, texts: _Texts) -> _Texts:
         """Those of one example, as they may be stored and shown."""
-        return redacted(texts, self.options.get("redact", True), keep=self.kept)
+        return redacted(texts, self.redact, keep=self.kept)
 
     def screened(self, written: str) -> str:
         """What the proposer or the modifier wrote. It is no example's text, which a user's function expects."""
-        return written if callable(self.options.get("redact")) else self.redacted(written)
+        return written if callable(self.redact) else self.redacted(written)
 
     @property
     def max_length(self) -> int:
         return self.settings.max_length or len(self.baseline.instruction) + _ROOM_TO_GROW
 
-    @cached_property
-    def identity(self) -> dict[str, Any]:
-        """What must stay the same for the run to be resumed."""
-        models = {f"{role}'s model": model_identity(model) for role, model in self.models.items()}
-        return {
-            "optimiser": "optimize_prompt",
-            "model": models.pop("generator's model"),
-            **models,
-            **self.task.identity,
-            "budget": self.task.budget_identity,
-            **self.settings.model_dump(exclude={"budget", "max_concurrency", "review"}),
+    @property
+    def identities(self) -> list[dict[str, Any]]:
+        models = {
+            f"{role}'s model": model_identity(m) for role, m in self.models.items() if role != "generator"
         }
+        settings = self.settings.model_dump(exclude={"budget", "max_concurrency", "review"})
+        identity = self.identity("optimize_prompt", **models, **settings)
+        return [identity, identity | self.task.stated_identity]
 
-    @cached_property
     def estimate(self) -> Estimate:
-        tokens = Preview.of(self.task).input_tokens + PROMPT_TOKENS
-        each = typical_call(self.models["generator"], tokens, self.budget)
+        each = typical_call(self.model, self.preview.input_tokens + PROMPT_TOKENS, self.budget)
         budgets = (self.budget, self.budget_before_verdict(), self.budget_for_learning())
         calls, before_verdict, learning = (budget.affordable(Spend(), each) for budget in budgets)
         # A round's batch, its judgements, and one candidate tried to the end.

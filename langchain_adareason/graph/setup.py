@@ -1,0 +1,131 @@
+"""What follows from a preset's arguments, before any call."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from langchain_core.embeddings import Embeddings
+
+from langchain_adareason.errors import UsageError
+from langchain_adareason.graph.embedder import with_embedder
+from langchain_adareason.graph.threads import resumed_session
+from langchain_adareason.models.budget import Spend
+from langchain_adareason.models.introspect import model_identity, model_label
+from langchain_adareason.models.structure import AnyRunnable
+from langchain_adareason.policy.about import About
+from langchain_adareason.policy.features.embedding import MINILM, NoEmbeddings, default_embeddings
+from langchain_adareason.runs.estimate import Estimate
+from langchain_adareason.runs.journal import Journal
+from langchain_adareason.runs.preview import Preview
+from langchain_adareason.runs.program import Trial
+from langchain_adareason.runs.session import Session
+from langchain_adareason.runs.task import Task
+from langchain_adareason.tasks.example import Example
+from langchain_adareason.tasks.privacy import Redact
+from langchain_adareason.tasks.splits import Examples
+
+if TYPE_CHECKING:
+    from langchain_adareason.graph.run import Run
+
+_PRICE_OF_DOUBLING = 0.015
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setup(ABC):
+    """A preset's arguments, checked and with their defaults filled in."""
+
+    luck: ClassVar[float] = 0.5
+    """The most that luck may explain of a gain that is handed back. At a half, being ahead is enough."""
+    embeds: ClassVar[bool] = True
+
+    model: AnyRunnable
+    options: Mapping[str, Any]
+    task: Task
+    preview: Preview
+    embeddings: Embeddings = NoEmbeddings()  # noqa: RUF009
+
+    @classmethod
+    @abstractmethod
+    def of(cls, model: Any, examples: Examples, options: Any) -> Self:
+        """Check everything that can be checked without a call."""
+
+    @property
+    @abstractmethod
+    def identities(self) -> list[dict[str, Any]]:
+        """Ways to say what the run is. A journal knows it again by any of them."""
+
+    @abstractmethod
+    def estimate(self) -> Estimate:
+        """What the run would cost."""
+
+    @abstractmethod
+    def begin(self, session: Session) -> "Run[Any]":
+        """The run, before its first step."""
+
+    @property
+    def baseline_trials(self) -> Sequence[Trial]:
+        """Those by which to check a run that did not record its edits."""
+        return ()
+
+    @property
+    def proposer(self) -> AnyRunnable:
+        return self.options.get("proposer") or self.model
+
+    @property
+    def redact(self) -> Redact:
+        redact: Redact = self.options.get("redact", True)
+        return redact
+
+    @cached_property
+    def about(self) -> About:
+        """For the policies that the run makes."""
+        return About.of(model_label(self.model), self.embeddings, self.redact)
+
+    def identity(self, name: str, **own: Any) -> dict[str, Any]:
+        """What names any preset's run, with its `own` settings."""
+        task = self.task
+        shared = {
+            "model": model_identity(self.model),
+            "seed": task.options["seed"],
+            "budget": task.budget_identity,
+        }
+        return {"optimiser": name, **shared, **task.identity, **own}
+
+    def price(self, cost: Spend, untouched: Spend) -> float:
+        """The accuracy that a call of this `cost` must earn over the `untouched` one.
+
+        By default, doubling the bill must earn a point and a half, and a saving buys no loss.
+        """
+        ratio, weight = cost.share_of(untouched), self.options.get("cost_weight")
+        return _PRICE_OF_DOUBLING * math.log2(max(1, ratio)) if weight is None else weight * (ratio - 1)
+
+    def open(self, journal: Journal, thread: str = "run") -> "Run[Any]":
+        """An earlier run of these arguments whose trials still hold, or else a new one."""
+        setup, identities = self.as_in(journal, thread)
+        return setup.on(Session.find(self.task, journal, identities, self.baseline_trials, thread))
+
+    def resume(self, journal: Journal, run_id: str) -> "Run[Any]":
+        """The run that another process began."""
+        setup, identities = self.as_in(journal, journal.section(run_id).get("thread"))
+        return setup.on(resumed_session(self.task, journal, run_id, identities[0], self.baseline_trials))
+
+    def as_in(self, journal: Journal, thread: str) -> tuple[Self, list[dict[str, Any]]]:
+        """With the defaults that an earlier run in `journal` had, and its identities there."""
+        if not self.embeds:
+            return self, self.identities
+        identities, embeddings = with_embedder(self.identities, self.embeddings, self.task, journal, thread)
+        return replace(self, embeddings=embeddings), identities
+
+    def on(self, session: Session) -> "Run[Any]":
+        """The run of a session, in which the examples keep the order that they first had."""
+        return replace(self, task=session.task).begin(session)
+
+
+def checked_embeddings(given: Any, examples: Iterable[Example], english: str = MINILM) -> Embeddings:
+    """The option `embeddings`, or the built-in embedder that can read these examples."""
+    if given is not None and not hasattr(given, "embed_documents"):
+        raise UsageError(f"`embeddings` must be a LangChain Embeddings, not {type(given).__name__}.")
+    return given or default_embeddings((example.text for example in examples), english)

@@ -1,0 +1,155 @@
+"""From what a search found to its report, and to the policy that it hands back."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from langchain_core.messages import SystemMessage
+
+from langchain_adareason.evidence.bank import ExampleBank
+from langchain_adareason.models.budget import Spend
+from langchain_adareason.plural import counted
+from langchain_adareason.policy.about import Tradeoff
+from langchain_adareason.policy.description import beyond_messages
+from langchain_adareason.policy.policy import Policy
+from langchain_adareason.policy.site import SitePolicy
+from langchain_adareason.prompting.shown import Shown
+from langchain_adareason.runs.statistics import ALPHA, SEARCH_ALPHA
+from langchain_adareason.runs.verdict import FEWEST_PAIRS, Pair
+from langchain_adareason.runs.views.changes import transcript
+from langchain_adareason.tuning.acceptance import Change
+from langchain_adareason.tuning.advice import advice
+from langchain_adareason.tuning.diagnosis import find_confusions, find_suspects
+from langchain_adareason.tuning.plan import TuningPlan
+from langchain_adareason.tuning.report import SiteReport, TuningReport
+from langchain_adareason.tuning.routes.findings import RouteFindings
+from langchain_adareason.tuning.scores import Scores
+
+
+@dataclass(frozen=True, kw_only=True)
+class Findings:
+    """What a search ends with."""
+
+    plan: TuningPlan
+    scores: Scores
+    banks: Sequence[ExampleBank]
+    policy: Policy
+    judged: list[Pair]
+    """Those of the pairs that the verdict rests on."""
+    changes: list[Change]
+    method: str
+    stopped: str | None
+    rejected_proposals: int
+    routes: RouteFindings | None = None
+
+
+def conclusion(found: Findings) -> tuple[TuningReport, Policy]:
+    """The report, and what was learned."""
+    policy, routes, log, incumbent = found.policy, found.routes, found.scores.log, found.scores.incumbent
+    is_routed = bool(routes and routes.has_last_word)
+    report = TuningReport.on(
+        found.plan,
+        log.session,
+        [] if found.stopped else found.judged,
+        _notes_on_search(found),
+        sites=[_site_report(bank, site) for site, bank in zip(policy.sites, found.banks, strict=False)],
+        alpha=ALPHA if is_routed else SEARCH_ALPHA,
+        method=found.method,
+        changes=found.changes,
+        confusions=find_confusions(log, incumbent),
+        suspects=find_suspects(log, incumbent, found.banks) if len(incumbent) >= FEWEST_PAIRS else [],
+        routing=routes and routes.report,
+        frontier=routes.frontier if routes else [],
+    )
+    is_dearer = found.plan.routes.max_loss is not None and report.share_of_bill > 1
+    is_worth_it = not report.is_withheld or (routes and routes.is_within_loss(report))
+    report.is_withheld = not policy.is_edited or is_dearer or not is_worth_it
+    if report.routing and not (report.routing.route or report.is_withheld):
+        report.routing.bill_after = report.routing.bill_before * report.share_of_bill
+    if not policy.is_edited and report.verdict in {"improved", "cheaper"}:
+        report.verdict = "no_evidence"
+        report.notes.append("The figures are of changes that were later dropped.")
+    if is_routed:
+        report.examples_to_decide = None  # Its own report says how many would certify the loss.
+    report.notes += [] if report.is_withheld else _notes_on(policy)
+    if withheld := len({row for bank in found.banks for row in bank.withheld}):
+        report.notes.append(
+            f"{counted(withheld, 'example', 'is', 'are')} never shown, for a picture, a file or a private answer "
+            "that no stand-in can replace. `redact=False` shows them as they are."
+        )
+    report.advice = routes.advice(is_withheld=report.is_withheld) if routes else []
+    if not (
+        is_routed or found.stopped or (report.verdict in {"improved", "cheaper"} and not report.is_withheld)
+    ):
+        report.advice += advice(report, found.plan, log, [bank.site.layout for bank in found.banks])
+    return report, exported(policy, found.plan).but(tradeoff=_tradeoff(report) if policy.is_edited else None)
+
+
+def exported(policy: Policy, plan: TuningPlan) -> Policy:
+    """As it may be saved. One that was never scored knows no prompt, and leaves all untouched."""
+    if not policy.sites:
+        return Policy.fixed().but(model=plan.about.model)
+    return policy.but(each.exported() for each in policy.sites)
+
+
+def _tradeoff(report: TuningReport) -> Tradeoff | None:
+    if report.gain is None:
+        return None
+    pairs = [pair for pair in report.pairs if pair.is_scored]
+    before, after = (sum((getattr(p, side).spend for p in pairs), Spend()) for side in ("before", "after"))
+    return Tradeoff(gain=report.gain.value, before=before, after=after)
+
+
+def _notes_on_search(found: Findings) -> list[str]:
+    notes, pairs, tests = (
+        [found.stopped] if found.stopped else [],
+        found.scores.pairs,
+        found.plan.task.held_out,
+    )
+    if found.method == "held_out" and len(pairs) < len(tests):
+        notes.append(f"The budget covered {len(pairs)} of the {len(tests)} test examples.")
+    if left_out := len(pairs) - len(found.judged):
+        notes.append(
+            f"The verdict leaves out {left_out} examples, scored under a change that was then dropped."
+        )
+    if rejected := found.rejected_proposals:
+        notes.append(
+            f"The provider rejected {rejected} of the proposer's calls, which therefore wrote no rule. "
+            "Check the proposer's settings, and that four of your examples fit in its context."
+        )
+    return notes
+
+
+def _notes_on(policy: Policy) -> list[str]:
+    """What the user should know of a policy that is handed back."""
+    notes = []
+    if stored := len({each.origin for site in policy.sites for each in site.pool.examples}):
+        notes.append(
+            f"The policy stores the text of {stored} of your examples, and sends some with each question."
+            + " Keys, addresses and account numbers in them have stand-ins; names do not."
+            * (policy.about.redaction == "default")
+        )
+    if shares := [site.recipe.hinter.share(site.pool) for site in policy.sites if site.recipe.hinter]:
+        notes.append(
+            "A hint names the label on which a question's nearest examples agree. "
+            f"About {max(shares):.0%} of questions like yours get one."
+        )
+    if any(site.scope is not None for site in policy.sites):
+        notes.append("Questions like those that the change harmed go out untouched.")
+    return notes
+
+
+def _site_report(bank: ExampleBank, site: SitePolicy) -> SiteReport:
+    sample, plain = bank.site.sample, SitePolicy(site.layout, site.recipe, site.pool)
+    *turns, _ = Shown(question=sample.message, history=sample.history).messages(0)
+    messages = [*[SystemMessage(sample.system)] * bool(sample.system), *turns]
+    direction = bank.log.embed([site.layout.question(sample)] * bool(plain.vector_sizes)).ravel()
+    edit = plain.decide(sample, direction).edit
+    beyond = beyond_messages(edit)
+    return SiteReport(
+        name=site.layout.site.name,
+        recipe=site.recipe.name,
+        rules=[rule.text for rule in site.recipe.rules],
+        beyond_messages=beyond,
+        before=transcript(messages),
+        after="\n".join([transcript(edit.rewrite(messages)), *(f"[call] {each}" for each in beyond)]),
+    )

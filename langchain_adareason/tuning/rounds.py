@@ -1,0 +1,64 @@
+"""Which examples each round of `tune` scores, and what the journal keeps of a round."""
+
+from itertools import pairwise
+
+from pydantic import BaseModel
+
+from langchain_adareason.models.budget import Spend
+from langchain_adareason.runs.task import Task
+from langchain_adareason.runs.verdict import FEWEST_PAIRS
+from langchain_adareason.tuning.acceptance import Change, Recipes
+
+_USUAL_PAIRS = 100
+_MOST_FOR_THE_VERDICT = 0.7
+_MANY_ROUNDS, _FEW_ROUNDS = (0, 0.3, 0.55, 0.8, 1), (0, 0.55, 1)
+_ENOUGH_FOR_MANY = 60
+
+
+class SearchState(BaseModel):
+    """Journaled at each round's end, so that a release which would have chosen otherwise goes on from there."""
+
+    recipes: Recipes = ()
+    changes: list[Change] = []
+    parts: list[tuple[int, int]] = []
+    """The rows of the rounds to come."""
+    tests: int = 0
+    """How many test examples to keep calls for."""
+    given_up: int = 0
+    """How many pairs were scored before a gain was last given up."""
+    spent: Spend = Spend()
+
+    @property
+    def rounds_to_come(self) -> int:
+        return len(self.parts) + bool(self.tests)
+
+    @property
+    def pairs_to_come(self) -> int:
+        return self.tests + sum(stop - start for start, stop in self.parts)
+
+    def plan(self, task: Task, done: int, trials: int) -> None:
+        """The rounds after the first `done` examples, where the whole budget covers so many `trials`."""
+        parts, self.tests = folds(task, trials)
+        # A sliver of a round is left to the next.
+        stops = [part.stop for part in parts[:-1] if part.stop >= done + FEWEST_PAIRS] + [parts[-1].stop]
+        self.parts = [(start, stop) for start, stop in pairwise([done, *stops]) if stop > start]
+
+
+def folds(task: Task, trials: int) -> tuple[list[range], int]:
+    """The training rows that each round scores, and the number of test examples to keep calls for.
+
+    Scoring takes half of the trials, and more where that would leave the verdict with few pairs.
+    """
+    tests = min(len(task.held_out), trials // 4)
+    trials -= 2 * tests
+    pairs = max(
+        trials // 4,
+        min(_USUAL_PAIRS, int(_MOST_FOR_THE_VERDICT * trials / 2)),
+        min(FEWEST_PAIRS, trials // 2),
+        1,
+    )
+    pairs = min(pairs, len(task.training))
+    shares = (
+        _MANY_ROUNDS if pairs >= _ENOUGH_FOR_MANY else _FEW_ROUNDS if pairs >= 2 * FEWEST_PAIRS else (0, 1)
+    )
+    return [range(round(start * pairs), round(end * pairs)) for start, end in pairwise(shares)], tests

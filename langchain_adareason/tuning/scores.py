@@ -1,0 +1,73 @@
+"""How the untouched call and the policy so far have done, and what the budget still allows."""
+
+from collections.abc import Sequence
+
+from langchain_adareason.evidence.trials import Episode, Episodes, TrialLog, total
+from langchain_adareason.graph.setup import Setup
+from langchain_adareason.models.budget import Spend
+from langchain_adareason.policy.policy import Policy
+from langchain_adareason.runs.statistics import paired_gain
+from langchain_adareason.runs.verdict import FEWEST_PAIRS, Pair
+
+_SURE_LOSS = 0.995
+
+
+class Scores:
+    """Rows are those of the `log`."""
+
+    def __init__(self, setup: Setup, log: TrialLog) -> None:
+        self.log = log
+        self.untouched: dict[int, Episode] = {}
+        self.incumbent: dict[int, Episode] = {}
+        """For each row, the latest episode of the policy so far, or of one that it grew from."""
+        self.pairs: list[Pair] = []
+        self._setup = setup
+
+    @property
+    def wrong_rows(self) -> list[int]:
+        return [row for row, each in self.incumbent.items() if not each.is_right]
+
+    def play(self, policy: Policy, rows: Sequence[int]) -> dict[int, Episode]:
+        return self.scored(self.log.play(policy, rows))
+
+    def scored(self, episodes: Episodes) -> dict[int, Episode]:
+        """Without those that a provider failed, on either side."""
+        return {
+            row: each
+            for row, each in episodes.items()
+            if "failed" not in {each.outcome.status, self.untouched[row].outcome.status}
+        }
+
+    def price(self, episodes: Episodes, factor: float = 1.0) -> float:
+        """The accuracy that these must earn for what they cost, times `factor`."""
+        cost = total(list(episodes.values())) * round(100 * factor)
+        return self._setup.price(cost, total([self.untouched[row] for row in episodes]) * 100)
+
+    def spare_trials(self, pairs_to_come: int) -> int:
+        """How many trials of the policy so far fit beside the pairs that the verdict still needs."""
+        rows = list(self.incumbent)
+        before, after = (
+            total([side[r] for r in rows], with_grading=True) for side in (self.untouched, self.incumbent)
+        )
+        reserve = (before + after) * pairs_to_come // len(rows)
+        return self._setup.task.budget.affordable(self.log.spent + reserve, after, len(rows))
+
+    def affordable_pairs(self, reserved: int = 0, *, sides: int = 1) -> int:
+        """How many more fit beside so many `reserved` ones. With two `sides`, they are counted as single trials."""
+        cost = sum((o.spend + o.grading for pair in self.pairs for o in (pair.before, pair.after)), Spend())
+        reserve = cost * reserved // len(self.pairs)
+        return self._setup.task.budget.affordable(self.log.spent + reserve, cost, sides * len(self.pairs))
+
+    def pairs_since(self, start: int) -> list[Pair]:
+        """Without those before `start`, of a change that was dropped, where they would flatter or slander the rest."""
+        dropped = [p.after.score - p.before.score for p in self.pairs[:start] if p.is_scored]
+        if len(dropped) < FEWEST_PAIRS:
+            return self.pairs
+        # A loss that may be luck stays, or an unlucky start would get a second chance.
+        gain = paired_gain(dropped)
+        return self.pairs if gain.value <= 0 and gain.p_value < _SURE_LOSS else self.pairs[start:]
+
+
+def differences(after: Episodes, before: Episodes) -> dict[int, float]:
+    """In score, on the rows of `after`."""
+    return {row: each.outcome.score - before[row].outcome.score for row, each in after.items()}
