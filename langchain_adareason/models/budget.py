@@ -11,7 +11,7 @@ from langchain_adareason.models.structure import AnyRunnable, priced_model
 from langchain_adareason.plural import counted
 
 ROUTED = "program:"
-"""Before a name in `models`, it is the role of a call that a route makes to that model."""
+"""This prefix and a name in `models` make the role of a call that a route sends to that model."""
 _MINIMUM_DEFAULT_RETRIES = 100
 
 
@@ -21,26 +21,26 @@ class Spend(BaseModel):
     model_config = ConfigDict(frozen=True)
 
     calls: int = 0
-    """Logical calls: one for each reply asked for, however often it had to be sent."""
+    """Each reply that was asked for counts once, however often its request had to be sent."""
     input_tokens: int = 0
-    """Includes `cached_tokens`, which were read from the provider's cache, and `cache_writes`."""
+    """These include `cached_tokens`, which were read from the provider's cache, and `cache_writes`."""
     output_tokens: int = 0
-    """Includes `reasoning_tokens`."""
+    """These include `reasoning_tokens`."""
     reasoning_tokens: int = 0
     cached_tokens: int = 0
     cache_writes: int = 0
     dollars: float = 0.0
-    """At the budget's prices, or else the listed ones. Zero for a model that has neither."""
+    """The budget's prices apply, or else the listed ones. A model that has neither costs zero."""
     listed_calls: int = 0
-    """Calls that were priced by genai-prices."""
+    """These calls were priced by genai-prices."""
     retries: int = 0
-    """Requests sent again after a provider's fault or a refused setting."""
+    """These requests were sent again after a provider's fault or a refused setting."""
     lost_calls: int = 0
-    """Calls that were in flight when an earlier process died."""
+    """These calls were in flight when an earlier process died."""
     estimated_calls: int = 0
-    """Calls whose provider reported no usage, so that their tokens are estimated from their length."""
+    """The provider reported no usage for these calls, so their tokens are estimated from their length."""
     reused_calls: int = 0
-    """Those of `calls` that another run in the same folder had paid for, so that they were not sent again."""
+    """Another run in the same folder had paid for these `calls`, so they were not sent again."""
 
     @property
     def tokens(self) -> int:
@@ -48,7 +48,7 @@ class Spend(BaseModel):
 
     @property
     def weighted_tokens(self) -> float:
-        """With those of a cache at their usual share of the price. It stands for the bill where there is no price."""
+        """Count cached tokens at their usual share of the price. This stands for the bill where there is none."""
         return self.tokens + (READ_SHARE - 1) * self.cached_tokens + (WRITE_SHARE - 1) * self.cache_writes
 
     @property
@@ -64,7 +64,7 @@ class Spend(BaseModel):
         return f"Spent {', '.join(parts)}."
 
     def share_of(self, other: "Spend") -> float:
-        """In dollars where `other` has a price, and else in weighted tokens."""
+        """Divide by `other`: in dollars where it has a price, and else in weighted tokens."""
         if other.dollars:
             return self.dollars / other.dollars
         return self.weighted_tokens / (other.weighted_tokens or 1)

@@ -16,7 +16,7 @@ _SETTINGS = {
     "max_completion_tokens": "max_tokens",
     "max_output_tokens": "max_tokens",
 }
-"""Arguments that mean the same everywhere, with their portable names."""
+"""These arguments mean the same everywhere, and map to their portable names."""
 _TAKEN_BY_ALL = {"stop", "tool_choice", "ls_structured_output_format"}
 _ALSO_TAKEN = {
     "BaseChatOpenAI": {"response_format"},
@@ -31,11 +31,11 @@ _OWN_REPLIES = {
     "ChatGoogleGenerativeAI": ("google_genai", {"thinking"}),
     "ChatOllama": ("ollama", set()),
 }
-"""By client: how its replies name their provider, and the blocks that they hold beside text."""
+"""Each client maps to the provider that its replies name, and to the blocks that they hold beside text."""
 
 
 def is_same_provider(one: Any, other: Any) -> bool:
-    """Of two clients. OpenAI's speaks to whichever provider is at its address."""
+    """Whether two clients reach one provider. OpenAI's speaks to whichever provider is at its address."""
     addresses = {getattr(each, "openai_api_base", None) for each in (one, other)}
     return type(one) is type(other) and len(addresses) == 1
 
@@ -43,7 +43,7 @@ def is_same_provider(one: Any, other: Any) -> bool:
 def arguments_for(
     client: Any, origin: Any, kwargs: Mapping[str, Any], *, to_bind: bool = False
 ) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Of arguments meant for `origin`: those that `client` takes as they are, and those that are portable settings."""
+    """Split arguments meant for `origin` into those that `client` takes as they are, and portable settings."""
     if is_same_provider(client, origin):
         return dict(kwargs), {}
     taken = _TAKEN_BY_ALL | _ALSO_TAKEN.get(client_name(client), set())
@@ -78,7 +78,7 @@ def _is_own(reply: AIMessage, client: Any, *, is_origin: bool) -> bool:
 
 
 def _bare_reply(reply: AIMessage) -> AIMessage:
-    """Its text and tool calls. Only the provider that wrote reasoning or a signature can read it."""
+    """Keep only the text and tool calls. Only the provider that wrote reasoning or a signature can read it."""
     return AIMessage(
         str(reply.text),
         name=reply.name,

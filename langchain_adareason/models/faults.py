@@ -77,7 +77,7 @@ def classify(error: BaseException) -> Fault:
 
 
 def _by_body(complaint: Complaint) -> Fault | None:
-    """Where the status misleads. A message counts only by its opening, since it may go on to quote the request."""
+    """Classify errors whose status misleads. Only a message's opening counts, as it may quote the request."""
     status, message = complaint.status, complaint.message
     if _ACCOUNT_CODES & {*complaint.codes} or message.startswith(_ACCOUNT_OPENINGS):
         return Fault.FATAL
@@ -122,14 +122,14 @@ def _found_no_reply(error: BaseException) -> bool:
 
 
 def _by_wording(error: BaseException) -> Fault:
-    """For a custom model's plain exceptions. An unknown error may be a bug, so nothing more is spent on it."""
+    """Classify a custom model's plain exception. An unknown one may be a bug, so nothing more is spent on it."""
     if "RateLimit" in type(error).__name__ or _TRANSIENT_WORDING.match(str(error)):
         return Fault.FATAL if "insufficient_quota" in str(error) else Fault.TRANSIENT
     return Fault.REJECTED if _TOO_LONG.search(str(error)) else Fault.FATAL
 
 
 class SettingRefusedError(UsageError):
-    """From the local model, so that a policy can ask again without the setting."""
+    """The local model raises this, so that a policy can ask again without the setting."""
 
 
 def is_bad_argument(error: BaseException) -> bool:
@@ -167,7 +167,7 @@ def sends_behind(error: BaseException, max_retries: int | None) -> int:
 
 
 def unparsed_reply(error: BaseException) -> AIMessage:
-    """As much of a reply that the client could not parse as tells what it cost."""
+    """Recover enough of a reply that the client could not parse to tell what it cost."""
     if usage := getattr(getattr(error, "completion", None), "usage", None):
         counts = {"input_tokens": usage.prompt_tokens or 0, "output_tokens": usage.completion_tokens or 0}
         return AIMessage("", usage_metadata={**counts, "total_tokens": usage.total_tokens or 0})

@@ -73,7 +73,7 @@ class StoredReply(BaseModel):
         return AIMessage(**self.reply) if self.reply else AIMessage("")
 
     def result(self) -> AIMessage:
-        """Raises as the client did."""
+        """Return the reply, or raise the parse error that the client raised."""
         if self.parse_error:
             raise OutputParserException(self.parse_error)
         return self.message

@@ -14,7 +14,7 @@ _MEDIA = {"image", "file", "audio", "video", "text-plain"}
 
 
 def approximate_tokens(messages: Iterable[BaseMessage]) -> int:
-    """Text by its length. Pictures and files are billed by what they show, and not by their bytes."""
+    """Estimate text by its length. Pictures and files are billed by what they show, and not by their bytes."""
     return sum(map(_message_tokens, messages))
 
 
@@ -27,7 +27,7 @@ def _message_tokens(message: BaseMessage) -> int:
 
 
 def _media_tokens(given: Any) -> int:
-    """Zero for any other block."""
+    """Estimate the tokens of a picture or file. Any other block counts zero."""
     return sum(map(_standard_tokens, HumanMessage([given]).content_blocks))
 
 

@@ -32,7 +32,7 @@ def share_of_first(
 
 
 def least_probability(reply: AIMessage, pieces: Sequence[str]) -> float | None:
-    """Of the tokens that spell the last mention of each piece or, where none is found, of all the tokens."""
+    """Return the least probability of a token in the last mention of each piece, or else in the whole reply."""
     if not (tokens := _tokens(reply)):
         return None
     text = "".join(token["token"] for token in tokens)

@@ -12,12 +12,12 @@ _CACHE_MARKS = {"cache_control", "cachePoint"}
 
 
 def is_human(message: BaseMessage) -> bool:
-    """By its class or by its role."""
+    """Whether a message is the user's, by its class or by its role."""
     return isinstance(message, HumanMessage) or getattr(message, "role", None) in {"user", "human"}
 
 
 def last_human_index(messages: Sequence[BaseMessage]) -> int | None:
-    """Where the question is. In an agent's later turns, tool results follow it."""
+    """Find the index of the question. In an agent's later turns, tool results follow it."""
     return next((index for index in reversed(range(len(messages))) if is_human(messages[index])), None)
 
 
@@ -38,7 +38,7 @@ def system_text(messages: Sequence[BaseMessage]) -> str:
 
 
 def media_of(message: BaseMessage) -> list[dict[str, Any]]:
-    """Its pictures and files, without their cache marks."""
+    """Return a message's pictures and files, without their cache marks."""
     blocks = (block for block in _blocks(message) if block.get("type", "text") != "text")
     return [{key: block[key] for key in block.keys() - _CACHE_MARKS} for block in blocks]
 

@@ -35,7 +35,7 @@ def load_model(name: str, *, max_tokens: int | None = None) -> BaseChatModel:
 
 
 cached_model = cache(load_model)
-"""For graphs, whose every step asks for its model again."""
+"""Graphs use this, since their every step asks for its model again."""
 
 
 def named_model(given: AnyRunnable | str) -> AnyRunnable:

@@ -13,10 +13,10 @@ from pydantic import BaseModel, ConfigDict, Field
 from langchain_adareason.models.length import approximate_tokens
 
 ASKED_KEY = "adareason_asked"
-"""In a run, the key of a reply's metadata for the model as its client named it."""
+"""In a run, a reply's metadata holds the model, as its client named it, under this key."""
 ASSUMED_OUTPUT_TOKENS, _ASSUMED_WITH_REASONING = 200, 2000
 READ_SHARE, WRITE_SHARE, _HOUR_SHARE = 0.1, 1.25, 2.0
-"""Of the input price, what Claude's cache costs. Most other caches are read for about as little."""
+"""Claude's cache costs these shares of the input price. Most other caches are read for about as little."""
 _SELF_HOSTED = {"ollama", "huggingface"}
 
 
@@ -34,13 +34,13 @@ class Tokens:
     cache_read: int = 0
     cache_creation: int = 0
     cache_creation_for_an_hour: int = 0
-    """Among `cache_creation`."""
+    """These are counted in `cache_creation` too."""
     reasoning: int = 0
     is_estimated: bool = False
 
     @classmethod
     def of(cls, messages: list[BaseMessage], reply: AIMessage) -> Self:
-        """As the provider counted them, or else by their length."""
+        """Take the provider's counts, or else estimate them from the length."""
         usage = reply.usage_metadata
         if not usage or not (usage["input_tokens"] or usage["output_tokens"]):
             return cls(approximate_tokens(messages), approximate_tokens([reply]), is_estimated=True)
@@ -60,7 +60,7 @@ def _count(details: Mapping[str, Any], ending: str) -> int:
 
 
 class Prices(BaseModel):
-    """Dollars per million tokens."""
+    """Prices are in dollars per million tokens."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
@@ -68,16 +68,16 @@ class Prices(BaseModel):
     output: float = Field(ge=0)
     cache_read: float | None = _optional_price()
     cache_creation: float | None = _optional_price()
-    """Of input that is read from the provider's cache, and written to it. By default the share of `input` that
-    is listed for the model."""
+    """These two price input that is read from the provider's cache, and written to it. Each defaults to the share of
+    `input` that is listed for the model."""
     reasoning: float | None = _optional_price()
-    """By default as `output`."""
+    """This defaults to the price of `output`."""
 
     def dollars(self, input_tokens: float, output_tokens: float) -> float:
         return (input_tokens * self.input + output_tokens * self.output) / 1e6
 
     def of(self, tokens: Tokens, model: "PricedModel | None" = None) -> float:
-        """In dollars, with each kind of token at its own price."""
+        """Return the cost in dollars, with each kind of token at its own price."""
         is_cached = tokens.cache_read or tokens.cache_creation
         read, write, hour = (
             self.input * s for s in (model.cache_shares() if model and is_cached else [1] * 3)
@@ -98,10 +98,10 @@ class PricedModel:
     """What is known of a model that bears on its price."""
 
     name: str = ""
-    """As its client asks for it."""
+    """The client asks for the model by this name."""
     provider: str | None = None
     served_as: str = ""
-    """As a reply names it, which may be dated, or the model behind an alias."""
+    """A reply names the model so. The name may be dated, or that of the model behind an alias."""
     tier: str | None = None
     reply_tokens: int = ASSUMED_OUTPUT_TOKENS
     """A cautious guess, until a reply has been seen."""
@@ -110,7 +110,7 @@ class PricedModel:
     def of_client(
         cls, traced: Mapping[str, Any], address: str | None = None, *, reasons: bool = False
     ) -> Self:
-        """From the `ls_` parameters that every chat model states."""
+        """Read the `ls_` parameters that every chat model states."""
         usual = _ASSUMED_WITH_REASONING if reasons else ASSUMED_OUTPUT_TOKENS
         return cls(
             traced.get("ls_model_name") or "",
@@ -137,7 +137,7 @@ class PricedModel:
         ]
 
     def listed_dollars(self, tokens: Tokens) -> float | None:
-        """By the list that comes with genai-prices, which is never fetched. None for a model that it lacks."""
+        """Price a call by the list that comes with genai-prices, never a fetched one. An unlisted model gets None."""
         if not self.names or self.provider in _SELF_HOSTED:
             return None
         from genai_prices import Usage, calc_price
@@ -163,7 +163,7 @@ class PricedModel:
         return None
 
     def cache_shares(self) -> list[float]:
-        """Of the input price: a read, a write, and a write for an hour. Where none is known, the whole price."""
+        """Return the shares of the input price for a read, a write, and a write for an hour. Unknown ones are 1."""
         plain = Tokens(1000, 0)
         if not (whole := self.listed_dollars(plain)):
             is_claude = self.provider == "anthropic" or "claude" in self.name

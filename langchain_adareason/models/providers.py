@@ -38,7 +38,7 @@ def register_provider(model_class: type[BaseChatModel], translator: Translator) 
 
 
 def client_name(model: Any) -> str:
-    """Of the nearest class that has a translator, or nothing."""
+    """Return the name of the nearest class that has a translator, or an empty string."""
     names = (
         name
         for kind in type(model).__mro__

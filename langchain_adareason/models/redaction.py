@@ -39,7 +39,7 @@ def scrub(error: BaseException) -> None:
 
 
 def _keys_near(error: BaseException) -> re.Pattern[str]:
-    """Those in the environment, and in each model and client that the error passed through.
+    """Match the keys in the environment, and in each model and client that the error passed through.
 
     A program may hold models that the library is never given, so the traceback is the one place to find them.
     """

@@ -30,7 +30,7 @@ class Refusal:
 
 
 Refusals = dict[Refusal, str]
-"""Each with its reason."""
+"""Each refusal maps to its reason."""
 
 _by_identity: dict[int, Refusals] = {}
 _by_recipe: dict[Hashable, Refusals] = {}
@@ -55,7 +55,7 @@ def refused_in(refusals: Refusals, settings: Mapping[str, Any], kwargs: Mapping[
 
 
 def blame(error: Exception, settings: Mapping[str, Any], kwargs: Mapping[str, Any]) -> Refusals:
-    """Those of `settings` that `error` objects to."""
+    """Find the settings that `error` objects to."""
     text, complaint = str(error).lower(), Complaint.of(error)
     if complaint.status == HTTPStatus.FORBIDDEN and "logprobs" in text:
         return {Refusal(name, frozenset()): describe(error) for name in settings if "logprobs" in name}

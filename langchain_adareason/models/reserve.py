@@ -14,7 +14,7 @@ from langchain_adareason.models.prices import PricedModel, Tokens
 _MARGIN = 4
 """Calls go side by side only while the cap would bear this many times their expected cost."""
 _PATIENCE = 120.0
-"""In seconds. A call that was cancelled may never report its end."""
+"""A call is awaited for this many seconds, since one that was cancelled may never report its end."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -105,7 +105,7 @@ class CallScope:
         return reply
 
     def end_any_rehearsal(self) -> None:
-        """Before a step that would be live."""
+        """End a rehearsal, if this is one, before a step that would be live."""
         if self.is_rehearsal:
             self.met_live_step = True
             raise SeenEnough
@@ -145,6 +145,6 @@ def request_digest(role: str, arguments: Mapping[str, Any], messages: list[BaseM
 
 
 def describing(parameters: Mapping[str, Any]) -> dict[str, Any]:
-    """Those of a model's parameters that can change its reply, unlike its address or how the reply travels."""
+    """Keep the parameters that can change a model's reply, unlike its address or how the reply travels."""
     idle = ("stream", "url", "endpoint", "timeout", "retries", "ls_integration")
     return {k: v for k, v in parameters.items() if v is not None and not any(word in k for word in idle)}

@@ -226,4 +226,4 @@ SWITCHES: dict[str, Callable[[Any, Mapping[str, Any], Mapping[str, Any]], Switch
     "ChatBedrockConverse": _bedrock,
     "ChatHuggingFace": lambda *_: _cannot("the Hugging Face client has no switch"),
 }
-"""By the client's class. Each takes the model, the settings and the caller's own keyword arguments."""
+"""Each client's class maps to a function of the model, the settings and the caller's own keyword arguments."""

@@ -50,7 +50,7 @@ class Turn(NamedTuple):
     answers: str = ""
     """The id or else the name of the call whose result this is."""
     is_trained: bool = True
-    """False where a fine-tuning file says not to learn from it."""
+    """This is false where a fine-tuning file says not to learn from the turn."""
 
 
 def turns_of(value: Any, depth: int = 0) -> list[Turn]:

@@ -16,7 +16,7 @@ Kind = Literal["key", "password", "email", "ip", "iban", "card", "phone", "accou
 
 
 class Found(NamedTuple):
-    """Where a private value stands."""
+    """The kind of a private value, and its span in the text."""
 
     kind: Kind
     start: int
@@ -248,7 +248,7 @@ def _is_ordinary(text: str, start: int) -> bool:
 
 
 def _beginnings(text: str) -> list[str]:
-    """Up to the end of each word, longest first."""
+    """Return the prefixes that end at the end of a word, longest first."""
     return [text[: word.end()] for word in re.finditer(r"\w+", text)][::-1]
 
 

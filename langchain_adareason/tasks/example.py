@@ -108,7 +108,7 @@ class Example(BaseModel):
     @field_validator("tool_calls", mode="before")
     @classmethod
     def _without_ids(cls, calls: Any) -> Any:
-        """So that a reply's own `tool_calls` can be given."""
+        """Drop ids, so that a reply's own `tool_calls` can be given."""
         if not isinstance(calls, list | tuple):
             return calls
         return [
@@ -150,7 +150,7 @@ class Example(BaseModel):
 
     @property
     def has_answer(self) -> bool:
-        """False where tool calls are the whole reference."""
+        """Whether there is an answer. Without one, the tool calls are the whole reference."""
         return self.answer != ""
 
     @property
@@ -190,6 +190,6 @@ class Unlabelled(Example):
 
 
 def calls_text(calls: list[ToolCall]) -> str:
-    """For people and proposers to read."""
+    """Format tool calls for people and proposers to read."""
     written = (f"{call['name']}({json.dumps(call['args'], ensure_ascii=False)})" for call in calls)
     return ", ".join(written) or "no tool call"

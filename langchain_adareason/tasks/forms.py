@@ -44,7 +44,7 @@ class AnswerForm(BaseModel):
 
     @property
     def description(self) -> str:
-        """Completes the sentence "The answer is ..."."""
+        """Return the words that complete the sentence "The answer is ..."."""
         return {
             "number": "a number",
             "choice": "the letter of one choice",

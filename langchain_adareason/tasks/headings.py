@@ -22,7 +22,7 @@ _LONGEST_HEADING = 200
 
 
 def headings(text: str, tells: Callable[[str], bool]) -> dict[int, str]:
-    """By where a cell's number starts, the name of its column, row or tag, if that `tells` what it is."""
+    """Map where each cell's number starts to the name of its column, row or tag, if that `tells` what it is."""
     found = {}
     cells = [(each[1], each.span(2)) for each in _ELEMENT.finditer(text)]
     for row, separator in _LAYOUTS:

@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 _READ = 1000
-"""Characters that are enough to tell."""
+"""This many characters are enough to tell the language."""
 _LIKELY = 0.5
 _TIMES_LIKELIER = 10_000
 """The identifier is too sure of itself, above all on lists of names and codes."""
@@ -33,7 +33,7 @@ def _is_clear(likelihood: float, other: float) -> bool:
 
 
 def _likelihoods(text: str) -> tuple[float, float]:
-    """Of English, and of the likeliest other language."""
+    """Return the probability of English, and that of the likeliest other language."""
     ranked = dict(_identifier().rank(text[:_READ]))
     return float(ranked.pop("en")), float(max(ranked.values()))
 

@@ -38,7 +38,7 @@ def identity(kind: Kind, value: str) -> str:
 
 
 class StandIns:
-    """Those of one example. `kept` holds what stays, and `rest` the example's texts without the values."""
+    """The stand-ins of one example. `kept` holds what stays, and `rest` its texts without the values."""
 
     def __init__(
         self, values: Mapping[str, tuple[Kind, str]], kept: Collection[str], rest: Collection[str], seed: str
@@ -51,7 +51,7 @@ class StandIns:
         self._words: dict[str, str] = {}
         self._numbers: dict[str, str] = {}
         self._parts: dict[str, str] = {}
-        """Too short to be told from other text, unless they are all of it."""
+        """These are too short to be told from other text, unless they are all of it."""
         self._phones = {value for value, (kind, _) in values.items() if kind == "phone"}
         # Longest first, so that an account number inside an IBAN stays inside it.
         for value in sorted(values, key=len, reverse=True):
@@ -173,7 +173,7 @@ class StandIns:
             self._parts.setdefault(number[:3], new[:3])
 
     def _digit(self) -> str:
-        """Never zero, which a JSON number would lose from its front."""
+        """Draw a digit other than zero, which a JSON number would lose from its front."""
         return self._random.choice("123456789")
 
     def _scrambled(self, value: str) -> str:
@@ -184,7 +184,7 @@ class StandIns:
         )
 
     def _key(self, key: str) -> str:
-        """Enough of the prefix to tell its kind, and too little to alarm a scanner of repositories."""
+        """Keep enough of the prefix to tell the key's kind, and too little to alarm a secret scanner."""
         return key[:3] + self._scrambled(key[3:])
 
     def _name(self, name: str) -> str:
@@ -197,7 +197,7 @@ class StandIns:
         return self._name("x" * max(2, len(domain) - len(ending))) + ending
 
     def _ip(self, address: str) -> str:
-        """In a range that is never routed."""
+        """Draw an address from a range that is never routed."""
         if ":" in address:
             return "2001:db8" + self._scrambled(re.sub(r"^\w+(?::\w+)?", "", address))
         ranges = {1: (1, 10), 2: (10, 100), 3: (100, 255)}

@@ -17,7 +17,7 @@ class Span:
     """The positions `start` to `end` of one call, which a step reads."""
 
     cache: torch.Tensor
-    """Shaped (layer, key or value, head, position, channel)."""
+    """Its shape is (layer, key or value, head, position, channel)."""
     start: int
     end: int
 

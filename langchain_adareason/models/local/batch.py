@@ -19,7 +19,7 @@ from langchain_adareason.models.local.loading import Loaded
 from langchain_adareason.models.local.template import Template
 
 _STEP_TOKENS = 256
-"""Prompt tokens read in a step: enough to keep the cores busy, few enough to stay responsive."""
+"""A step reads this many prompt tokens: enough to keep the cores busy, few enough to stay responsive."""
 _PREFIX_WORTH_A_WAIT = 16
 _REMEMBERED_CALLS = 32
 

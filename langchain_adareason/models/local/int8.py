@@ -23,7 +23,7 @@ def has_int8_kernels() -> bool:
 
 
 def has_fbgemm() -> bool:
-    """Torch has it on x86 processors."""
+    """Whether torch has FBGEMM, as it does on x86 processors."""
     return torch.backends.quantized.engine in {"x86", "fbgemm"}
 
 

@@ -35,7 +35,7 @@ class Completion:
     input_tokens: int
     output_tokens: int
     reasoning_tokens: int
-    """Those of the output tokens that came before the answer."""
+    """This many of the output tokens came before the answer."""
     was_cut_off_thinking: bool
     logprobs: list[dict[str, Any]] | None
 
@@ -63,6 +63,6 @@ class Job:
     max_batch_size: int
     send: Callable[[Event], None]
     grammar: str | None = None
-    """Of the tool calls that the reply may or must be."""
+    """The grammar describes the tool calls that the reply may or must be."""
     abandoned: bool = False
     """Set by a caller who has stopped listening."""

@@ -26,7 +26,7 @@ from langchain_adareason.models.local.job import Precision
 from langchain_adareason.models.local.packing import pack_fp16, pack_int8
 
 ARCHITECTURES = ("gemma3_text", "llama", "mistral", "qwen2", "qwen3", "smollm3")
-"""Those tested against plain transformers. Another may mix tokens, and so calls, outside attention."""
+"""These are tested against plain transformers. Another may mix tokens, and so calls, outside attention."""
 
 _ATTENTION = "adareason_packed"
 AttentionInterface.register(_ATTENTION, packed_attention)

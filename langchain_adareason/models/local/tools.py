@@ -25,7 +25,7 @@ class Tools:
 
     @classmethod
     def offered(cls, tools: Sequence[dict[str, Any]] | None, choice: Any) -> Self | None:
-        """From `tools` and `tool_choice` in OpenAI's shapes. None where the reply must be text."""
+        """Read `tools` and `tool_choice` in OpenAI's shapes. Return None where the reply must be text."""
         functions = [tool["function"] for tool in tools or ()]
         name = (
             choice.get("function", {}).get("name", choice.get("type")) if isinstance(choice, dict) else choice
@@ -46,7 +46,7 @@ class Tools:
 
     @property
     def grammar(self) -> str:
-        """In llguidance's dialect of Lark. Text may not start with a brace, which marks a call."""
+        """Write the grammar in llguidance's dialect of Lark. Text may not start with a brace, which marks a call."""
         calls = [
             f'{json.dumps(_head(function["name"]))} %json {json.dumps(_arguments_schema(function))} "}}"'
             for function in self.functions

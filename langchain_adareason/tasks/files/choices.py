@@ -16,7 +16,7 @@ _PREFIXES = ("option", "choice", "opt", "op", "ending", "alternative", "candidat
 
 
 def choice_columns(names: Iterable[str]) -> list[str]:
-    """Columns such as A, B, C or option_a, option_b or choice0, choice1, which hold one choice each."""
+    """Find columns that hold one choice each, such as A, B, C or option_a, option_b or choice0, choice1."""
     by_key = {column_key(name): name for name in names}
     series = [(prefix, marks) for prefix in _PREFIXES for marks in (ascii_lowercase, range(26), range(1, 27))]
     for prefix, marks in [*series, ("", ascii_lowercase)]:

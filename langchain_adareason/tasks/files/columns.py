@@ -248,7 +248,7 @@ def _asserts_answers(table: Table, name: str) -> bool:
 
 
 def _fields(table: Table, outputs: list[str]) -> list[str]:
-    """Outputs without a usual name: the only one, or else the fields of one object."""
+    """Pick among outputs without a usual name: the only one, or else all as the fields of one object."""
     names = [name for name in outputs if not re.match("reason|rationale|explanation", column_key(name))]
     are_fields = all(_words(table, name) <= _FIELD_WORDS for name in names)
     return names if names and are_fields else _one("answer", names or outputs)

@@ -50,7 +50,7 @@ class Record(NamedTuple):
     source: dict[str, Any] | None = None
     """The sides under their own names, for `Example.source`."""
     has_reference: bool | None = None
-    """None where the source has no place for references apart from its outputs."""
+    """This is None where the source has no place for references apart from its outputs."""
     run: Mapping[str, Any] | None = None
     """What is known of the run, where the outputs are a model's."""
 

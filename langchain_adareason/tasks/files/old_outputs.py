@@ -104,7 +104,7 @@ def _is_bad(verdict: Any) -> bool:
 
 
 def _is_thumb_down(cell: Any) -> bool:
-    """Unlike "no" or "down", these mean the same under any name."""
+    """Whether a cell holds a thumbs-down. Unlike "no" or "down", that means the same in any column."""
     values = cell.values() if isinstance(cell, Mapping) else [cell]
     return any(isinstance(each, str) and _THUMB_DOWN.fullmatch(each.strip()) for each in values)
 

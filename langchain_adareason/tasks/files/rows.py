@@ -37,14 +37,14 @@ class RowReader:
     is_list: bool | None
     """Whether a list in the answer's column is of accepted answers. None where the caller has not said."""
     closings: Closings | None
-    """Where the file's replies are graded by their tool calls."""
+    """This is set where the file's replies are graded by their tool calls."""
     has_calls: bool
     """Whether any row fills the column of tool calls, so that a blank there means none."""
     guesses: dict[str, None] = field(default_factory=dict)
     """What the user should be warned of."""
 
     def example(self, row: dict[str, Any], reply: list[Turn]) -> Example:
-        """Raises `UsageError` with the rest of a sentence that starts with the row's place."""
+        """Read one row. A `UsageError` continues a sentence that starts with the row's place."""
         by_key = {column_key(name): value for name, value in row.items()}
         cells = {
             part: {name: by_key.get(column_key(name)) for name in names} for part, names in self.parts.items()

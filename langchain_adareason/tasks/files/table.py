@@ -28,14 +28,14 @@ _SAMPLE_ROWS = 200
 
 @dataclass
 class Table:
-    """Rows by their place in the source, such as "row 3"."""
+    """A table keeps each row under its place in the source, such as "row 3"."""
 
     rows: dict[str, dict[str, Any] | Example] = field(default_factory=dict)
     inputs: dict[str, None] = field(default_factory=dict)
     outputs: dict[str, None] = field(default_factory=dict)
     """The columns on each side, where the source tells them apart."""
     records: dict[str, Record] = field(default_factory=dict)
-    """Of the rows that have such sides."""
+    """These are the records of the rows that have such sides."""
 
     def add(self, place: str, record: Record) -> None:
         """Add a row, unless it is empty."""
@@ -48,7 +48,7 @@ class Table:
 
     @cached_property
     def names(self) -> list[str]:
-        """Of the columns, in one spelling each."""
+        """Return the names of the columns, in one spelling each."""
         names = dict.fromkeys(chain.from_iterable(row for row in self.rows.values() if isinstance(row, dict)))
         return list({column_key(name): name for name in names}.values())
 

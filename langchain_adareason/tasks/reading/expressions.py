@@ -52,7 +52,7 @@ def normal_expression(text: str) -> str:
 
 
 def plain_primes(text: str) -> str:
-    """With each prime as an apostrophe."""
+    """Write each prime as an apostrophe."""
 
     def apostrophes(match: re.Match[str]) -> str:
         return "'" * (len(re.findall("prime|'", match[0])) or len(unicodedata.normalize("NFKC", match[0])))

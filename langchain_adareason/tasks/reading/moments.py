@@ -22,7 +22,7 @@ _MOMENT = re.compile(
 
 
 def normal_moment(text: str) -> str | None:
-    """In ISO 8601, or None where a text is no date or time. One with a zone is given in UTC."""
+    """Convert a date or time to ISO 8601, in UTC if it has a zone. Return None for any other text."""
     if len(text) > _LONGEST or not (match := _MOMENT.fullmatch(text)):
         return None
     try:

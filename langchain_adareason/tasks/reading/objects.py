@@ -43,7 +43,7 @@ def leaves(fields: Mapping[str, Any], prefix: str = "", depth: int = 0) -> dict[
 
 
 def normal_value(value: Any, depth: int = 0, exact: re.Pattern[str] | None = None) -> Any:
-    """Equal for values that differ only in case, punctuation, or how a number or a moment is written.
+    """Normalise a value's case and punctuation, and the way in which a number, date or time is written.
 
     Words in which `exact` is found keep their spelling.
     """

@@ -204,7 +204,7 @@ def _statement(marker: re.Match[str]) -> str:
 
 
 def closing_brace(passage: str) -> int | None:
-    """Where the brace closes that was opened just before a passage."""
+    """Find the brace that closes one which was opened just before the passage."""
     depth = 1
     for brace in re.finditer(r"[{}]", passage):
         depth += 1 if brace[0] == "{" else -1

@@ -46,7 +46,7 @@ _DOUBT = re.compile(r"\b(?:not|never|no|or|nor)\b|n't|\?", re.IGNORECASE)
 
 
 class Mention(NamedTuple):
-    """Where a passage names one of the options."""
+    """A mention is the span in which a passage names one of the options."""
 
     option: int
     start: int
@@ -64,14 +64,14 @@ def terms(text: str) -> frozenset[str]:
 
 
 def word_count(text: str) -> float:
-    """About how many words a text has, also in a script without spaces."""
+    """Estimate how many words a text has, also in a script without spaces."""
     # A word of Thai or Khmer has about twice the characters of a Chinese or Japanese one.
     characters = len(words(text)) - len(_UNSPACED_ALPHABET.findall(text)) / 2
     return max(len(text.split()), characters / _CHARACTERS_A_WORD)
 
 
 def spaced_numbers(text: str) -> str:
-    """With a space before each number that follows a script without spaces."""
+    """Put a space before each number that follows a script without spaces."""
     return _BESIDE_NUMBER.sub(" ", text)
 
 

@@ -17,9 +17,9 @@ class Grade:
     """A reward's judgement of one output."""
 
     score: float
-    """From 0 (wrong) to 1 (right)."""
+    """The score runs from 0 (wrong) to 1 (right)."""
     readable: bool = True
-    """False where no answer could be found in the output, which then scores 0."""
+    """This is false where no answer could be found in the output, which then scores 0."""
     answer: str | None = None
     """The answer that was read, in a form that can be compared between outputs."""
     feedback: str = ""

@@ -50,7 +50,7 @@ def fields_of(output: Any) -> dict[str, Any] | None:
 
 
 def jsonable(value: Any, *, by_alias: bool = True) -> Any:
-    """As JSON values."""
+    """Convert a value to JSON values."""
     return to_jsonable_python(value, by_alias=by_alias, bytes_mode="base64", fallback=str)
 
 
@@ -70,11 +70,11 @@ class FieldComparison:
     """What is known about fields, by their names."""
 
     labelled: frozenset[str] = frozenset()
-    """Those that any reference has."""
+    """Some reference has these fields."""
     forced: frozenset[str] = frozenset()
-    """Those that the output's schema makes a model fill."""
+    """The output's schema makes a model fill these fields."""
     defaults: frozenset[str] = frozenset()
-    """Those that hold the schema's default, which says no more than leaving them out."""
+    """These fields hold the schema's default, which says no more than leaving them out."""
     sets: frozenset[str] = frozenset()
     sequences: frozenset[str] = frozenset()
     keeps_order: bool = False
@@ -83,7 +83,7 @@ class FieldComparison:
     """A tool acts on its arguments, so identifiers are exact, and a remark is no free field."""
 
     def of(self, output: Any, question: str) -> Self:
-        """With what the output's types and the question tell."""
+        """Return a copy that also knows what the output's types and the question tell."""
         forced, defaults, chosen, sets, sequences = (set[str]() for _ in range(5))
         for owner, name, value in members(output):
             info = type(owner).model_fields.get(name) if isinstance(owner, BaseModel) else None
@@ -120,7 +120,7 @@ class FieldComparison:
         return dict(kept(output, 0))
 
     def normal(self, value: Any, name: str = "", depth: int = 0) -> Any:
-        """Equal for values of the field `name` that mean the same."""
+        """Normalise a value of the field `name`, so that values which mean the same are equal."""
         if isinstance(value, Mapping) and depth < MAX_DEPTH:
             paths = sorted(leaves(value).items())
             return {path: self.normal(leaf, path.rpartition(".")[2], depth + 1) for path, leaf in paths}

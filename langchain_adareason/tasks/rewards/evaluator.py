@@ -75,7 +75,7 @@ class EvaluatorReward(FunctionReward):
         return self._function(**self._prompt_variables(example, trajectory) | named)
 
     def _takes_texts(self, parameters: Mapping[str, inspect.Parameter]) -> bool:
-        """Those of openevals would count a dict's braces and keys as part of the text."""
+        """Whether the evaluator takes plain texts. One of openevals would count a dict's keys as text."""
         is_annotated = "outputs" in parameters and parameters["outputs"].annotation in (str, "str")
         return is_annotated or self._is_from("openevals.")
 

@@ -57,7 +57,7 @@ class FunctionReward(Reward):
 
 
 def _as_grade(result: Any) -> Grade:
-    """From a number, or from LangSmith's results: one with a score and a comment, or several."""
+    """Make a grade of a number, or of one or several LangSmith results with a score and a comment."""
     if result is None:
         return Grade(score=0.0, readable=False)
     if isinstance(result, Grade):

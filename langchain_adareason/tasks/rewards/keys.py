@@ -17,7 +17,7 @@ _SIDES = {
 
 @dataclass(frozen=True, slots=True)
 class Keys:
-    """By side, each key and whether the evaluator would raise without it."""
+    """Each side maps the keys that are read to whether the evaluator would raise without them."""
 
     inputs: dict[str, bool]
     outputs: dict[str, bool]

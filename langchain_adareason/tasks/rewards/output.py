@@ -68,7 +68,7 @@ def value_text(value: Any) -> str:
 
 
 def graded_text(output: Any, example: Example, field: str | None = None) -> str:
-    """Like `output_text`, but an object stays whole where the reference is one, and so do tool calls."""
+    """Return `output_text`, but keep tool calls whole, and an object too where the reference is one."""
     if example.tool_calls is not None:
         calls = calls_in(output)
         if calls and not example.has_answer:

@@ -37,7 +37,7 @@ class Scale(NamedTuple):
 
     @classmethod
     def of(cls, references: Iterable[Any]) -> Self | None:
-        """None unless the references are whole numbers on a small scale, with more steps than 0 and 1."""
+        """Infer the scale, or None unless the references are small whole numbers with more steps than 0 and 1."""
         texts = {str(reference).strip().removesuffix(".0") for reference in references}
         if not texts or not all(re.fullmatch(r"-?\d\d?", text, re.ASCII) for text in texts):
             return None
@@ -49,7 +49,7 @@ class Scale(NamedTuple):
         return cls(low, high if is_whole else _USUAL_TOP if high <= _USUAL_TOP else _HIGHEST)
 
     def credit(self, given: Any, wanted: Any) -> float:
-        """For a wrong rating. It falls with the distance, and stays below what counts as right."""
+        """Score a wrong rating. The credit falls with the distance, and stays below what counts as right."""
         number, reference = parse_number(str(given)), parse_number(str(wanted))
         if number is None or reference is None:
             return 0.0

@@ -16,11 +16,11 @@ from langchain_adareason.tasks.rewards.ratings import Scale, ask_for_ratings
 
 @dataclass(frozen=True, kw_only=True)
 class References:
-    """Those of one task."""
+    """This sums up the references of one task."""
 
     fields: frozenset[str] = frozenset()
     scales: dict[str, Scale] = field(default_factory=dict)
-    """Of the fields that could be ratings. A bare number has the name ""."""
+    """Each field that could be a rating has its scale here. A bare number has the name ""."""
     are_ratings: bool = False
     are_sets: bool = False
     """Whether a text such as "billing, damage" lists labels."""

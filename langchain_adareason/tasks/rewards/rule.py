@@ -121,7 +121,7 @@ class RuleReward(Reward):
         return self._references.get(example.task) or References.of([example])
 
     def _scale(self, name: str, output: Any, example: Example, *, is_bare: bool) -> Scale | None:
-        """Where the field `name` holds a rating. Class ids and counts are small whole numbers too."""
+        """Return the scale if the field `name` holds a rating. Class ids and counts are small integers too."""
         known = self._known(example)
         scale = known.scales.get("" if is_bare else name)
         is_only_number = is_bare or (scale is not None and len(known.scales) == 1)
@@ -196,7 +196,7 @@ def _grade_items(
 
 
 def _grade_expression(text: str, example: Example, form: AnswerForm) -> Grade | None:
-    """None where plain numbers are compared, which needs no library, or the reply has no expression."""
+    """Grade as mathematics, or return None where both are plain numbers or the reply has no expression."""
     reply, reference = Reply.parse(text), example.answer_text
     expression = read_expression(reply)
     if form.kind == "math" and expression is None and normal_text(text) == normal_text(reference):
