@@ -20,11 +20,6 @@ READ_SHARE, WRITE_SHARE, _HOUR_SHARE = 0.1, 1.25, 2.0
 _SELF_HOSTED = {"ollama", "huggingface"}
 
 
-def _optional_price() -> Any:
-    # Left out of a file when unset, so that earlier releases still open it.
-    return Field(default=None, ge=0, exclude_if=lambda price: price is None)
-
-
 @dataclass(frozen=True, slots=True)
 class Tokens:
     """The tokens of a call. `input` includes the cached ones, and `output` the reasoning."""
@@ -66,11 +61,11 @@ class Prices(BaseModel):
 
     input: float = Field(ge=0)
     output: float = Field(ge=0)
-    cache_read: float | None = _optional_price()
-    cache_creation: float | None = _optional_price()
+    cache_read: float | None = Field(default=None, ge=0)
+    cache_creation: float | None = Field(default=None, ge=0)
     """These two price input that is read from the provider's cache, and written to it. Each defaults to the share of
     `input` that is listed for the model."""
-    reasoning: float | None = _optional_price()
+    reasoning: float | None = Field(default=None, ge=0)
     """This defaults to the price of `output`."""
 
     def dollars(self, input_tokens: float, output_tokens: float) -> float:

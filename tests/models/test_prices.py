@@ -91,10 +91,6 @@ def test_an_estimate_uses_the_list_but_not_for_a_model_of_ones_own():
     assert own.dollars is None
 
 
-def test_prices_are_stored_as_earlier_releases_read_them():
-    assert Prices(input=1, output=2).model_dump() == {"input": 1, "output": 2}
-
-
 CLAUDE_CACHED = {
     "input_tokens": 1000, "output_tokens": 0, "total_tokens": 1000,
     "input_token_details": {"cache_read": 600, "cache_creation": 300},
