@@ -1,7 +1,6 @@
 """How many tokens messages hold, where no provider has counted them."""
 
 import base64
-import binascii
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -42,7 +41,7 @@ def _standard_tokens(block: Mapping[str, Any]) -> int:
         return _A_PICTURE
     try:
         data = base64.b64decode(block.get("base64") or "")
-    except (binascii.Error, ValueError):
+    except ValueError:
         data = b""
     if kind.startswith("text") or kind.endswith(("json", "xml")):
         return len(block.get("text") or data) // 4 or _A_PAGE

@@ -78,7 +78,7 @@ class LocalChatModel(BaseChatModel):
     precision: Precision = "auto"
     """`"full"` never rounds the weights. `"auto"` is `"int8"` for a large model, where the processor is fast at it."""
     device: str | None = None
-    """A torch device. By default CUDA or MPS where there is one, else the CPU."""
+    """A torch device. The default is torch's accelerator, such as CUDA or MPS, or else the CPU."""
     max_batch_size: int = Field(default=32, ge=1)
     """The most calls that run at once. Further calls wait their turn."""
 

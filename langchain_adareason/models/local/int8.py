@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import cache
 
 import torch
+from scipy.linalg import hadamard
 from torch import nn
 
 _LARGEST_BLOCK = 64
@@ -44,10 +45,7 @@ def _may_use_avx512() -> bool:
 
 @cache
 def _hadamard(size: int, dtype: torch.dtype) -> torch.Tensor:
-    matrix = torch.ones(1, 1)
-    while len(matrix) < size:
-        matrix = torch.kron(matrix, torch.tensor([[1.0, 1.0], [1.0, -1.0]]))
-    return matrix.to(dtype)
+    return torch.tensor(hadamard(size), dtype=dtype)
 
 
 def _block(rows: torch.Tensor) -> int:

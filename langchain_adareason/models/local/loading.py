@@ -57,7 +57,7 @@ class Loaded:
 def load(name: str, device: str | None, precision: Precision = "auto") -> Loaded:
     """The shared weights of a model, and a tokenizer for one thread."""
     with _LOCK, no_loading_bar():
-        place = _usable(device or _best_device())
+        place = _usable(device or str(torch.accelerator.current_accelerator(check_available=True) or "cpu"))
         architecture = _pretrained(AutoConfig, name).model_type
         if architecture not in ARCHITECTURES:
             raise UsageError(f"{name!r} is a {architecture} model. Supported: {', '.join(ARCHITECTURES)}.")
@@ -71,12 +71,6 @@ def load(name: str, device: str | None, precision: Precision = "auto") -> Loaded
         return Loaded(
             network, tokenizer, working_dtype() if int8 else network.dtype, max(_LEAST_CACHE_BYTES, room)
         )
-
-
-def _best_device() -> str:
-    if torch.cuda.is_available():
-        return "cuda"
-    return "mps" if torch.backends.mps.is_available() else "cpu"
 
 
 def _usable(device: str) -> torch.device:
@@ -129,7 +123,7 @@ def _pretrained(
     source = str(Path(name).expanduser()) if name.startswith("~/") else name
     options["trust_remote_code"] = False
     try:
-        with suppress(OSError, ValueError):  # Files that are already here need no network.
+        with suppress(OSError, ValueError):  # Offline, transformers would retry for over a minute.
             if is_whole(cached := auto_class.from_pretrained(source, local_files_only=True, **options)):
                 return cached
         return auto_class.from_pretrained(source, **options)
