@@ -78,14 +78,9 @@ _SCALES = {
 }
 
 
-def demo_examples(count: int, seed: int = 0) -> list[Example]:
-    """Distinct examples that take the kinds of question in turn, so that every slice mixes them evenly.
-
-    Args:
-        count: How many, up to about 300. A larger count extends the list of a smaller one.
-        seed: Chooses the questions and their order.
-    """
-    rng = random.Random(seed)
+def demo_examples(count: int) -> list[Example]:
+    """Return the first `count` of about 300 examples. The kinds take turns, so every slice mixes them evenly."""
+    rng = random.Random(0)
     kinds = [_arithmetic(rng), _multiple_choice(rng), _yes_no(rng)]
     examples = [example for group in zip(*kinds, strict=False) for example in group]
     if not 0 <= count <= len(examples):

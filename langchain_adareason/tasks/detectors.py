@@ -23,12 +23,13 @@ class Found(NamedTuple):
     end: int
 
 
+DATA_URL = re.compile(r"(data:[\w/+.;=-]{0,100};base64,[\w+/=-]*)")
 DATE_OR_AMOUNT = re.compile(
     r"(?:(?:19|20)\d\d([-./])[01]?\d\1[0-3]?\d|[0-3]?\d([-./])[0-3]?\d\2(?:19|20)\d\d)(?!\d)"
     r"|(?:\d+\.\d+|(?:19|20)\d\d ?- ?(?:19|20)\d\d)$"
 )
 
-_BLANKED = re.compile(r"data:[\w/+.;=-]{0,100};base64,[\w+/=-]*|\\[nrt]")
+_BLANKED = re.compile(rf"{DATA_URL.pattern}|\\[nrt]")
 _KEY = re.compile(
     r"(?<![\w-])(?:(?:sk|xai|glpat|xox[a-z]|xapp|pypi|pplx|tvly)-|(?:[spr]k|gsk|gh[opusr]|github_pat|hf|lsv2"
     r"|npm|whsec|shpat)_|AIza|ya29\.|SG\.[\w-]{16,}\.|eyJ[\w-]{8,}\.[\w-]{2,}\.)"

@@ -9,14 +9,13 @@ from typing import Any, TypeVar, cast
 
 from langchain_adareason.digest import digest
 from langchain_adareason.errors import UsageError
-from langchain_adareason.tasks.detectors import Kind, find
+from langchain_adareason.tasks.detectors import DATA_URL, Kind, find
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.stand_ins import StandIns, identity
 
 Redact = Callable[[str], str] | bool
 _Json = TypeVar("_Json")
 
-_DATA_URL = re.compile(r"(data:[\w/+.;=-]{0,100};base64,[\w+/=-]*)")
 _NAMES_A_MEDIUM = {"mime_type", "mimeType", "media_type", "source_type", "format"}
 _HEADERS = ("columns", "column_names", "headers", "header", "fields")
 _ENCODED = re.compile(r"[\w+/\n-]*=*")
@@ -98,7 +97,7 @@ def _identities(keep: frozenset[str]) -> frozenset[str]:
 
 
 def _applied(redact: Callable[[str], str], text: str) -> str:
-    pieces = _DATA_URL.split(text)
+    pieces = DATA_URL.split(text)
     pieces[::2] = [redact(each) if each else each for each in pieces[::2]]
     if not all(isinstance(each, str) for each in pieces):
         raise UsageError("The function given as `redact` must return a string for each string.")

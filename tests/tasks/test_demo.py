@@ -7,9 +7,8 @@ from langchain_adareason.errors import UsageError
 from langchain_adareason.tasks.demo import demo_examples
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_questions_are_distinct_and_mixed_evenly(seed):
-    examples = demo_examples(300, seed)
+def test_questions_are_distinct_and_mixed_evenly():
+    examples = demo_examples(300)
     assert len({example.question for example in examples}) == 300
     for part in examples[:30], examples[100:130]:
         assert Counter(e.task for e in part) == {"arithmetic": 10, "multiple_choice": 10, "yes_no": 10}
@@ -41,8 +40,8 @@ def test_sums_follow_from_the_stories():
         assert int(example.answer) == first + last > 0
 
 
-def test_a_seed_fixes_the_examples():
-    assert demo_examples(20, seed=1) == demo_examples(50, seed=1)[:20] != demo_examples(20, seed=2)
+def test_a_larger_count_extends_a_smaller_one():
+    assert demo_examples(20) == demo_examples(50)[:20]
 
 
 @pytest.mark.parametrize("count", [-1, 10_000])

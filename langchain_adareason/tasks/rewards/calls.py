@@ -9,9 +9,9 @@ from pydantic import BaseModel
 from langchain_adareason.models.messages import last_human_index
 from langchain_adareason.tasks.example import Example, ToolCall, calls_text
 from langchain_adareason.tasks.rewards.base import Grade
-from langchain_adareason.tasks.rewards.comparison import FieldComparison, fields_of, jsonable
+from langchain_adareason.tasks.rewards.comparison import FieldComparison, as_fields, jsonable
 
-_CALL_KEYS = {"name", "args", "id", "type"}
+CALL_KEYS = {"name", "args", "id", "type"}
 
 
 def calls_in(output: Any) -> list[ToolCall]:
@@ -38,7 +38,7 @@ def final_answer(output: Any) -> Any:
     """What a whole output says, apart from its calls."""
     if isinstance(output, Mapping) and output.get("structured_response") is not None:
         return output["structured_response"]
-    if _is_with_raw(output):
+    if is_with_raw(output):
         return output["parsed"]
     turns = _turns(output)
     return output if turns is None else "".join(turn.text for turn in turns[-1:])
@@ -46,8 +46,8 @@ def final_answer(output: Any) -> Any:
 
 def parsed_object(output: Any, tools: Collection[str] = ()) -> Any:
     """The object that `with_structured_output` gave, or None. An instance of one of `tools` is a call."""
-    output = output["parsed"] if _is_with_raw(output) else output
-    if fields_of(output) is None or _turns(output) is not None:
+    output = output["parsed"] if is_with_raw(output) else output
+    if as_fields(output) is None or _turns(output) is not None:
         return None
     if (call := _call(output)) is None:
         return output
@@ -121,14 +121,15 @@ def _faults(made: list[ToolCall], wanted: list[ToolCall], comparison: FieldCompa
     return list(dict.fromkeys(faults))
 
 
-def _is_with_raw(output: Any) -> bool:
+def is_with_raw(output: Any) -> bool:
+    """Whether an output comes from `with_structured_output(..., include_raw=True)`."""
     return isinstance(output, Mapping) and output.keys() == {"raw", "parsed", "parsing_error"}
 
 
 def _turns(output: Any) -> list[BaseMessage] | None:
     """The messages after the last human one, or None where the output holds no messages."""
     if isinstance(output, Mapping):
-        output = output["raw"] if _is_with_raw(output) else output.get("messages")
+        output = output["raw"] if is_with_raw(output) else output.get("messages")
     given = [output] if isinstance(output, BaseMessage) else output
     if not (isinstance(given, list | tuple) and given and all(map(_is_message, given))):
         return None
@@ -147,7 +148,7 @@ def _schemas(turns: list[BaseMessage], response: Any) -> set[str]:
     """The tools that stand for an agent's response format."""
     results = [turn for turn in turns if isinstance(turn, ToolMessage)]
     names = {each.name or "" for each in results if each.text.startswith("Returning structured response:")}
-    if (fields := fields_of(response)) is None:
+    if (fields := as_fields(response)) is None:
         return names
     # That wording can be changed, but the call is always in the last reply, and answered first.
     replies = [turn for turn in turns if isinstance(turn, AIMessage)]
@@ -165,7 +166,7 @@ def _call(parsed: Any) -> ToolCall | None:
     if isinstance(parsed, BaseModel):
         sent = parsed.model_dump(by_alias=True, exclude_unset=True)
         return ToolCall(name=_name(parsed), args=jsonable(sent))
-    if not (isinstance(parsed, Mapping) and parsed.keys() <= _CALL_KEYS):
+    if not (isinstance(parsed, Mapping) and parsed.keys() <= CALL_KEYS):
         return None
     # JsonOutputToolsParser gives the tool's name as "type".
     name, args = parsed.get("name") or parsed.get("type"), parsed.get("args")

@@ -38,8 +38,8 @@ def spaced(name: str) -> str:
     return " ".join(re.split(r"[\W_]+|(?<=[a-z])(?=[A-Z])", name)).lower().strip()
 
 
-def fields_of(output: Any) -> dict[str, Any] | None:
-    """The fields of a mapping, a pydantic model or a dataclass, as they are."""
+def as_fields(output: Any) -> dict[str, Any] | None:
+    """Return the fields of a mapping, a pydantic model or a dataclass, as they are."""
     if isinstance(output, Mapping):
         return {str(name): value for name, value in output.items()}
     if isinstance(output, BaseModel):
@@ -58,7 +58,7 @@ def members(value: Any, depth: int = 0) -> Iterator[tuple[Any, str, Any]]:
     """Each field at any depth: the object that has it, its name and its value."""
     if depth >= MAX_DEPTH:
         return
-    for name, inner in (fields_of(value) or {}).items():
+    for name, inner in (as_fields(value) or {}).items():
         yield value, name, inner
         yield from members(inner, depth + 1)
     for item in value if isinstance(value, list | tuple) else ():

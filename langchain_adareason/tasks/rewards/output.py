@@ -10,11 +10,10 @@ from langchain_core.messages import AIMessage, BaseMessage
 from langchain_adareason.errors import RewardError
 from langchain_adareason.tasks.example import Example, calls_text
 from langchain_adareason.tasks.reading.objects import read_object, whole_object
-from langchain_adareason.tasks.rewards.calls import calls_in, final_answer
-from langchain_adareason.tasks.rewards.comparison import fields_of, jsonable
+from langchain_adareason.tasks.rewards.calls import CALL_KEYS, calls_in, final_answer, is_with_raw
+from langchain_adareason.tasks.rewards.comparison import as_fields, jsonable
 
 ANSWER_FIELDS = ("answer", "final_answer", "label", "output", "result")
-_TOOL_CALL_KEYS = {"name", "args", "id", "type"}
 
 
 def output_text(output: Any, field: str | None = None) -> str:
@@ -36,7 +35,7 @@ def answer_field(output: Any, field: str | None, choose: Callable[[dict[str, Any
     output = _unwrapped(output)
     if field is not None:
         return field.rpartition(".")[2], _named_field(output, field)
-    fields = fields_of(output)
+    fields = as_fields(output)
     if not fields:
         return "", output if fields is None else None
     by_name = {name.casefold(): name for name in fields}
@@ -60,9 +59,9 @@ def value_text(value: Any) -> str:
         return ", ".join(sorted(map(value_text, value)))
     if isinstance(value, list | tuple):
         return ", ".join(map(value_text, value))
-    if (fields := fields_of(value)) is not None:
+    if (fields := as_fields(value)) is not None:
         return json.dumps(
-            fields, ensure_ascii=False, default=lambda inner: fields_of(inner) or value_text(inner)
+            fields, ensure_ascii=False, default=lambda inner: as_fields(inner) or value_text(inner)
         )
     return str(value)
 
@@ -96,7 +95,7 @@ def output_object(output: Any, names: Collection[str], field: str | None = None)
         output = _named_field(output, field)
     if isinstance(output, str):
         return read_object(output, names)
-    if fields_of(output) is None:
+    if as_fields(output) is None:
         return None
     spellings = (jsonable(output, by_alias=by_alias) for by_alias in (False, True))
     fields = max(spellings, key=lambda spelling: sum(name in spelling for name in names))
@@ -109,17 +108,17 @@ def _unwrapped(output: Any, *, prefers_call: bool = False) -> Any:
         return None if several_calls(output) else output.tool_calls[0]["args"]
     if isinstance(output, BaseMessage):
         return str(output.text)
-    if isinstance(output, list) and len(output) == 1 and fields_of(output[0]) is not None:
+    if isinstance(output, list) and len(output) == 1 and as_fields(output[0]) is not None:
         return _unwrapped(output[0])
-    if isinstance(output, Mapping) and output.keys() == {"raw", "parsed", "parsing_error"}:
-        return output["parsed"]  # from with_structured_output(..., include_raw=True)
-    is_call = isinstance(output, Mapping) and len(output) > 1 and output.keys() <= _TOOL_CALL_KEYS
+    if is_with_raw(output):
+        return output["parsed"]
+    is_call = isinstance(output, Mapping) and len(output) > 1 and output.keys() <= CALL_KEYS
     return output["args"] if is_call and isinstance(output.get("args"), Mapping) else output
 
 
 def _named_field(output: Any, path: str) -> Any:
     name, _, rest = path.partition(".")
-    fields = fields_of(read_object(output, {path, name}) if isinstance(output, str) else output) or {}
+    fields = as_fields(read_object(output, {path, name}) if isinstance(output, str) else output) or {}
     if path in fields:
         return fields[path]
     if name in fields:
