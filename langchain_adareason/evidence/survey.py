@@ -92,7 +92,7 @@ class _Surveyor:
         self._log = log
         self._looked = looked
         self._supplied = Counter(
-            text for each in looked.values() for x in each.exchanges for text in x.supplied
+            text for each in looked.values() for x in each.exchanges for text, _ in x.supplied
         )
         self.sites = find_sites(
             [self._sighting(row, x) for row, each in looked.items() for x in each.exchanges]
@@ -105,9 +105,7 @@ class _Surveyor:
             return is_usual and len(text) >= _SHORTEST_INSTRUCTION and not private_values(text)
 
         earlier = takewhile(lambda each: each.asked != exchange.asked, self._looked[row].exchanges)
-        supplied = [
-            text for text, is_retrieved in exchange.supplied.items() if is_retrieved or not is_wording(text)
-        ]
+        supplied = [text for text, is_retrieved in exchange.supplied if is_retrieved or not is_wording(text)]
         replies = (each.turns.reply.strip() for each in earlier)
         return Sighting(self._log.examples[row], exchange.asked, (*supplied, *replies))
 

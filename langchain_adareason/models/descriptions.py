@@ -1,5 +1,6 @@
 """Changing what a request says of its tools and of its schema's fields, in any provider's form."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any
@@ -74,17 +75,17 @@ def _described(node: Any, descriptions: tuple[Description, ...], tool: str = "")
     if not tool and isinstance(node.get("name"), str):
         tool = node["name"]
         node = reworded(node, "")
-    fields = {
-        name: reworded(_described(about, descriptions, tool), name) for name, about in _fields(node).items()
-    }
-    return {
-        key: value
-        if key in _DATA
-        else value | fields
-        if key == "properties"
-        else _described(value, descriptions, tool)
+    sent = {
+        key: value if key in {"properties", *_DATA} else _described(value, descriptions, tool)
         for key, value in node.items()
     }
+    if fields := _fields(node):
+        sent["properties"] = node["properties"] | {
+            name: reworded(_described(about, descriptions, tool), name) for name, about in fields.items()
+        }
+    if isinstance(node.get("schema"), str):  # Bedrock takes it as JSON text.
+        sent["schema"] = json.dumps(_described(json.loads(node["schema"]), descriptions, tool))
+    return sent
 
 
 @lru_cache(maxsize=64)

@@ -62,7 +62,7 @@ class ContextRecorder(BaseCallbackHandler):
                 kept.append(text)
         return kept
 
-    def supplied(self, request: str, example: Example) -> dict[str, bool]:
+    def supplied(self, request: str, example: Example) -> list[tuple[str, bool]]:
         """The texts that the program put into `request`, each with whether it holds what a retriever found."""
         documents = [text for text in _texts(self._retrieved) if text in request]
         filled = {str(each).strip() for each in self._found if isinstance(each, str | int | float)}
@@ -74,7 +74,7 @@ class ContextRecorder(BaseCallbackHandler):
             # With what stands between them, since another question may find fewer.
             start, end = min(map(request.find, documents)), max(request.find(d) + len(d) for d in documents)
             found |= dict.fromkeys([request[start:end], *documents], True)
-        return {text: is_retrieved for text, is_retrieved in found.items() if text}
+        return [(text, is_retrieved) for text, is_retrieved in found.items() if text]
 
 
 def _texts(value: Any) -> Iterator[str]:

@@ -141,8 +141,8 @@ class Exchange(BaseModel):
     turns: Shown
     opinion: Opinion | None = None
     """What a cascade would make of the reply, where the edit had a route."""
-    supplied: dict[str, bool] = {}
-    """See `ContextRecorder.supplied`."""
+    supplied: list[tuple[str, bool]] = []
+    """See `ContextRecorder.supplied`. These are no keys, since a journal keeps only long values once."""
 
 
 @dataclass(kw_only=True)

@@ -22,6 +22,9 @@ def test_the_drawing_reads_like_the_papers_figure():
     assert edges == {
         ("__start__", "prepare"),
         ("prepare", "generator"),
+        ("prepare", "confirm"),
+        ("confirm", "generator"),
+        ("confirm", "__end__"),
         ("generator", "generator"),
         ("generator", "discriminator"),
         ("discriminator", "proposer"),

@@ -70,17 +70,21 @@ def test_it_does_what_tune_does_and_its_policy_can_be_served(unbroken):
     assert accuracy(router(AdaReasoner(model=model, policy=policy)), tickets(30, 100)) > 0.8
 
 
-def test_it_streams_each_stage_and_keeps_its_checkpoints_small():
-    model = desk()
+def test_it_passes_through_the_five_nodes_and_shows_failures_and_candidates():
+    model = desk(helped=0.7)
     graph = graph_of(model, checkpointer=InMemorySaver())
-    *stages, last = graph.stream(INPUT, CONFIG, stream_mode="custom")
-    assert {event["stage"] for event in stages} == {"look", "score", "improve"}
-    assert [c for event in stages for c in event["changes"]] == graph.get_state(CONFIG).values["report"][
-        "changes"
-    ]
-    assert last == {"node": "verdict", "calls": len(model.calls), "verdict": "improved"}
-    searching = [each.values for each in graph.get_state_history(CONFIG) if each.next == ("search",)]
-    assert 0 < max(len(json.dumps(values)) for values in searching) < 300
+    *steps, last = graph.stream(INPUT, CONFIG, stream_mode="custom")
+    assert [each["node"] for each in steps[:8]] == ["generator", "discriminator", "proposer", "modifier"] * 2
+    report = graph.get_state(CONFIG).values["report"]
+    assert [change for event in steps for change in event["changes"]] == report["changes"]
+    assert (last["node"], last["calls"], last["verdict"]) == ("verifier", len(model.calls), "improved")
+
+    states = [each.values for each in graph.get_state_history(CONFIG) if each.next == ("modifier",)][::-1]
+    commonest = states[0]["failures"][0]
+    assert commonest["kind"] == "{reference} taken for {output}".format(**commonest["cases"][0])
+    tried = [each["candidates"][0]["description"] for each in states if each["candidates"]]
+    assert [change["description"] for change in report["changes"]] == tried
+    assert max(len(json.dumps(each)) for each in states) < 6000
 
 
 def test_a_run_that_keeps_being_stopped_ends_as_an_unbroken_one(invoke, unbroken):
@@ -105,10 +109,10 @@ def test_the_process_that_was_stopped_can_go_on_too(unbroken):
 def test_two_workers_that_take_turns_count_each_others_calls(unbroken):
     model, saver = desk(), InMemorySaver()
     workers = [graph_of(model, checkpointer=saver) for _ in range(2)]
-    result, turn = workers[0].invoke(INPUT, CONFIG, interrupt_before=["search"]), 0
+    result, turn = workers[0].invoke(INPUT, CONFIG, interrupt_before=["generator", "modifier"]), 0
     while not result["finished"]:
         turn += 1
-        result = workers[turn % 2].invoke(None, CONFIG, interrupt_before=["search"])
+        result = workers[turn % 2].invoke(None, CONFIG, interrupt_before=["generator", "modifier"])
     assert turn > 3
     assert_as_unbroken(result, model, unbroken)
 
@@ -134,9 +138,9 @@ def test_a_fork_and_the_same_input_again_cost_nothing(unbroken):
     model = desk()
     graph = graph_of(model, checkpointer=InMemorySaver())
     graph.invoke(INPUT, CONFIG)
-    early = [each for each in graph.get_state_history(CONFIG) if each.next == ("search",)][-2]
+    early = [each for each in graph.get_state_history(CONFIG) if each.next == ("generator",)][-2]
     forked = list(graph.stream(None, early.config, stream_mode="custom"))
-    assert forked[0]["stage"] == "score"
+    assert (forked[0]["node"], forked[0]["round"]) == ("generator", 1)
     again = {**INPUT, "examples": INPUT["examples"][::-1], "confirm": True}
     assert_as_unbroken(graph.invoke(again, CONFIG), model, unbroken)
 
