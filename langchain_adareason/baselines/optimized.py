@@ -9,7 +9,7 @@ from langchain_adareason.baselines.base import Baseline, Prompted, fingerprints
 from langchain_adareason.errors import check_keywords
 from langchain_adareason.models.async_caller import run_for_async_caller
 from langchain_adareason.models.structure import AnyRunnable
-from langchain_adareason.papers.adareasoner.plan import Space
+from langchain_adareason.papers.adareasoner.setup import Space
 from langchain_adareason.papers.adareasoner.training import train_policy
 from langchain_adareason.papers.adv_cot.optimize import optimize_prompt
 from langchain_adareason.policy.actions.selectors import Forecast, RewardModelSelector

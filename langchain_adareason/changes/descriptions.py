@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from typing import Any
 
 from langchain_core.messages import AIMessage
 
@@ -15,7 +16,7 @@ from langchain_adareason.models.descriptions import Description, descriptions_in
 from langchain_adareason.policy.recipe import Recipe
 from langchain_adareason.prompting.sites import Asked, sentences
 from langchain_adareason.tasks.reading.objects import leaves, whole_object
-from langchain_adareason.tasks.rewards.fields import wrong_fields
+from langchain_adareason.tasks.rewards.fields import reference_object, wrong_fields
 
 _ASK = (
     "A model got the cases above wrong in the same way, perhaps because the description of {subject} misleads it "
@@ -39,7 +40,11 @@ class Descriptions(Kind):
 
     def write(self, recipe: Recipe, failures: Sequence[FailedCase]) -> Candidate | None:
         own = self._suspect(failures)
-        held = [each for each in recipe.edit.descriptions if each.subject == own.subject]
+        held = [
+            each
+            for each in recipe.edit.descriptions
+            if (each.subject, each.beside) == (own.subject, own.beside)
+        ]
         now = own.text
         for each in held:
             now = each.applied_to(now)
@@ -61,40 +66,57 @@ class Descriptions(Kind):
         """The description that most of the failures turn on. Each try for one puts the next ahead of it."""
         described = _described(failures[0].exchange.asked) or _described(self.site.sample)
         blamed = Counter(
-            subject for each in failures for subject in self._subjects(each) if subject in described
+            each
+            for case in failures
+            for subject, beside in self._subjects(case)
+            for each in described
+            if each.subject == subject and beside <= {*each.beside}
         )
-        subject = min(dict(blamed.most_common()) or described, key=self._tries.__getitem__)
-        self._tries[subject] += 1
-        return described[subject]
+        suspect = min(dict(blamed.most_common()) or described, key=self._tries.__getitem__)
+        self._tries[suspect] += 1
+        return suspect
 
-    def _subjects(self, case: FailedCase) -> Iterator[str]:
-        """The tools that were missed or wrongly called, or else the arguments or fields that are wrong."""
+    def _subjects(self, case: FailedCase) -> Iterator[tuple[str, set[str]]]:
+        """The tools that were missed or wrongly called, or else the wrong fields, each with those beside it."""
         wanted = {call["name"]: call["args"] for call in case.example.tool_calls or ()}
         made = {call.name: call.args for call in case.exchange.turns.calls}
         if case.example.tool_calls is not None:
-            yield from sorted(wanted.keys() - made.keys()) + sorted(made.keys() - wanted.keys())
+            tools = sorted(wanted.keys() - made.keys()) + sorted(made.keys() - wanted.keys())
+            yield from ((tool, set()) for tool in tools)
             for tool in sorted(wanted.keys() & made.keys()):
-                names = sorted(wanted[tool] | made[tool])
-                yield from (
-                    f"{tool}.{name}" for name in names if wanted[tool].get(name) != made[tool].get(name)
-                )
+                wrong = [
+                    name
+                    for name in wanted[tool] | made[tool]
+                    if wanted[tool].get(name) != made[tool].get(name)
+                ]
+                yield from ((f"{tool}.{name}", {*wanted[tool]}) for name in wrong)
             return
+        reference = reference_object(case.example) or {}
         answer = self.layout.form.field if self.layout.form else ""
         for path in wrong_fields(case.outcome.output, case.example) or [answer]:
-            field = next((part for part in reversed(path.split(".")) if not part.isdecimal()), "")
-            yield from (field, *(f"{tool}.{field}" for tool in made))
+            *parents, field = [part for part in path.split(".") if not part.isdecimal()] or [""]
+            beside = _keys_under(reference, parents)
+            yield from ((subject, beside) for subject in (field, *(f"{tool}.{field}" for tool in made)))
 
     @cached_property
-    def _tries(self) -> Counter[str]:
+    def _tries(self) -> Counter[Description]:
         return Counter()
 
 
-def _described(asked: Asked) -> dict[str, Description]:
-    """By subject. Structured output has one schema, whose name differs between providers."""
+def _described(asked: Asked) -> list[Description]:
+    """Structured output has one schema, whose name differs between providers, so that is left out."""
     found = descriptions_in(json.loads(asked.schema or "[]"))
     if not asked.has_tools:
         found = (each.model_copy(update={"tool": ""}) for each in found if each.field)
-    return {each.subject: each for each in found}
+    return list(dict.fromkeys(found))
+
+
+def _keys_under(value: Any, path: Sequence[str]) -> set[str]:
+    if isinstance(value, list):
+        return _keys_under(value[0], path) if value else set()
+    if not isinstance(value, dict):
+        return set()
+    return _keys_under(value.get(path[0]), path[1:]) if path else {*value}
 
 
 def _as_a_rule(reply: AIMessage) -> AIMessage:

@@ -155,7 +155,7 @@ def ask_about(
         }
         shown = redacted(parts, redact, keep=[*keep, *private_values(instructions)])
         lines = (f"{name}: {shorten(text, _LONGEST_SHOWN)}" for name, text in shown.items() if text)
-        sections[f"FailedCase {number}"] = "\n".join(lines)
+        sections[f"Case {number}"] = "\n".join(lines)
     settings = {"max_tokens": WRITING_TOKENS} if 0 < reply_limit(proposer) < WRITING_TOKENS else {}
     message = HumanMessage(f"{fenced(sections)}\n\n{task}")
     call = Call(proposer, [message], settings, role="proposer")

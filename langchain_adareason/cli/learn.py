@@ -30,7 +30,7 @@ from langchain_adareason.runs.estimate import Estimate
 from langchain_adareason.runs.verdict import DEFAULT_MARGIN
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tuning import tune as tuning
-from langchain_adareason.tuning.plan import CHANGEABLE
+from langchain_adareason.tuning.setup import CHANGEABLE
 
 TestData = Annotated[Path | None, Option(help="Take the verdict on these examples.")]
 Margin = Annotated[float, Option(help='The loss of accuracy that "cheaper" must rule out.')]

@@ -11,7 +11,6 @@ from langgraph.store.base import BaseStore
 from langgraph.types import Checkpointer, Send
 
 from langchain_adareason.graph.nodes import Nodes
-from langchain_adareason.graph.run import Edges
 from langchain_adareason.graph.sources import FromInput, Given
 from langchain_adareason.graph.state import Output, State
 from langchain_adareason.graph.threads import Graph
@@ -23,10 +22,8 @@ _RENAMED = {"search": "generator", "verdict": "verifier", "deliver": "verifier"}
 """The nodes that a checkpoint of run format 2 may be waiting for."""
 
 
-def build_graph(
-    name: str, source: Given | FromInput, edges: Edges, checkpointer: Checkpointer, store: BaseStore | None
-) -> Graph:
-    """With these `edges` between the five nodes and `review`."""
+def build_graph(source: Given | FromInput, checkpointer: Checkpointer, store: BaseStore | None) -> Graph:
+    """Compile the graph, with the edges of the source's preset."""
     nodes, state, form, context = Nodes(source), State, None, None
     if isinstance(source, FromInput):
         state, form = source.form.added_to(State), source.form
@@ -43,10 +40,10 @@ def build_graph(
     for node, targets in {
         "prepare": ("confirm", "generator"),
         "confirm": ("generator", END),
-        **edges,
+        **source.preset.edges,
     }.items():
         graph.add_conditional_edges(node, _router(targets), list(targets))
-    compiled: Graph = graph.compile(checkpointer=checkpointer, store=store, name=name)
+    compiled: Graph = graph.compile(checkpointer=checkpointer, store=store, name=source.preset.name)
     for old, new in _RENAMED.items():
         compiled.channels[trigger := f"branch:to:{old}"] = EphemeralValue(Any, guard=False)
         compiled.nodes[new].triggers.append(trigger)

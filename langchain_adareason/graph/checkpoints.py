@@ -1,4 +1,4 @@
-"""The checkpointer of `optimize_prompt`."""
+"""The checkpointer of a run that a function such as `optimize_prompt` drives."""
 
 from typing import Any
 

@@ -28,7 +28,7 @@ _DATASET_KEYS = {"examples", "test_examples"}
 
 
 class RunSettings(BaseModel):
-    """Of any run that ends in a verdict."""
+    """The settings of any run that ends in a verdict."""
 
     model_config = ConfigDict(extra="forbid")
 
@@ -110,7 +110,7 @@ class RunForm(RunSettings):
     def added_to(cls, state: type) -> Any:
         """`state` with the form's fields, which last one step.
 
-        So no later checkpoint holds the examples, and nothing lingers into the next run. The first node reads
+        So no later checkpoint holds the set of examples, and nothing lingers into the next run. The first node reads
         them as a plain dict, so that it can name what is wrong with them.
         """
         fields = dict.fromkeys(cls.model_fields, Annotated[Any, EphemeralValue])

@@ -13,6 +13,7 @@ from langgraph.types import Command
 from langchain_adareason.errors import RunStoppedError, UsageError
 from langchain_adareason.graph.build import build_graph
 from langchain_adareason.graph.checkpoints import LatestOnly
+from langchain_adareason.graph.preset import Preset
 from langchain_adareason.graph.setup import Setup
 from langchain_adareason.graph.sources import Given
 from langchain_adareason.graph.threads import Graph
@@ -20,18 +21,18 @@ from langchain_adareason.runs.journal import connect_sqlite, naming_damage
 from langchain_adareason.runs.session import open_folder
 
 
-def learn(name: str, setup: Setup) -> Any:
+def learn(preset: Preset[Any], setup: Setup) -> Any:
     """The preset's result. With a `run_dir`, an earlier run goes on from where it stopped."""
     run_dir = setup.options.get("run_dir")
     with open_folder(run_dir) as journal, contextlib.ExitStack() as stack:
-        run = setup.open(journal)
+        run = preset.open(setup, journal)
         # Called from another graph's node, this run must not become its subgraph.
         stack.callback(var_child_runnable_config.reset, var_child_runnable_config.set(None))
         with naming_damage("file of checkpoints"):
             is_kept = run_dir and run.lives_in_checkpoints
             database = connect_sqlite(Path(str(run_dir), "checkpoints.sqlite") if is_kept else ":memory:")
         stack.callback(database.close)
-        graph = build_graph(name, Given(run), run.edges, LatestOnly(database), journal.store)
+        graph = build_graph(Given(preset, run), LatestOnly(database), journal.store)
         thread = run.session.journal.fact("checkpoints", str, lambda: run.session.run_id)
         try:
             progress = _run_to_end(graph, RunnableConfig(configurable={"thread_id": thread}), setup.options)

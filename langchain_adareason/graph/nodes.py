@@ -25,7 +25,7 @@ class Nodes:
     def prepare(self, state: dict[str, Any]) -> State:
         """Check the input, and find its run or begin one."""
         run, form = self.source.begin(state)
-        for warning in () if run.has_result else run.setup.estimate().warnings:
+        for warning in () if run.has_result else self.source.preset.estimate(run.setup).warnings:
             warnings.warn(warning, stacklevel=1)
             get_stream_writer()({"node": "prepare", "round": 0, "calls": 0, "warning": warning})
         first = "verifier" if run.has_result else "confirm" if form and form.confirm else run.next
@@ -36,7 +36,7 @@ class Nodes:
     def confirm(self, state: State) -> State:
         """Show what the run would cost, before any call."""
         with self._opened(state, "confirm") as (run, _):
-            estimate = run.setup.estimate()
+            estimate = self.source.preset.estimate(run.setup)
         is_accepted = _accepts({"summary": str(estimate), "estimate": estimate.model_dump()})
         return _on_to("generator", state) if is_accepted else _ended(state)
 

@@ -75,7 +75,7 @@ class PolicyReport(Report):
 def _is_worth_it(report: Report, setup: Setup) -> bool:
     """Over all of the pairs or, where the gain came from what was learned on the way, over the later half."""
     if report.gain is None:
-        return setup.luck >= _EVEN_ODDS
+        return setup.max_p_value >= _EVEN_ODDS
     if report.verdict == "worse":
         return False
     pairs = [pair for pair in report.pairs if pair.is_scored]
@@ -92,4 +92,6 @@ def _outweighs_its_price(pairs: Sequence[Pair], setup: Setup) -> bool:
     )
     differences = [pair.after.score - pair.before.score for pair in pairs]
     net = paired_gain([each - price for each in differences])
-    return net.p_value <= setup.luck or (paired_gain(differences, SEARCH_ALPHA).low > 0 and net.value > 0)
+    return net.p_value <= setup.max_p_value or (
+        paired_gain(differences, SEARCH_ALPHA).low > 0 and net.value > 0
+    )

@@ -5,30 +5,24 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from langchain_core.embeddings import Embeddings
 
 from langchain_adareason.errors import UsageError
 from langchain_adareason.graph.embedder import with_embedder
-from langchain_adareason.graph.threads import resumed_session
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.models.introspect import model_identity, model_label
 from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.policy.about import About
 from langchain_adareason.policy.features.embedding import MINILM, NoEmbeddings, default_embeddings
-from langchain_adareason.runs.estimate import Estimate
 from langchain_adareason.runs.journal import Journal
 from langchain_adareason.runs.preview import Preview
 from langchain_adareason.runs.program import Trial
-from langchain_adareason.runs.session import Session
 from langchain_adareason.runs.task import Task
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.privacy import Redact
 from langchain_adareason.tasks.splits import Examples
-
-if TYPE_CHECKING:
-    from langchain_adareason.graph.run import Run
 
 _PRICE_OF_DOUBLING = 0.015
 
@@ -37,8 +31,8 @@ _PRICE_OF_DOUBLING = 0.015
 class Setup(ABC):
     """A preset's arguments, checked and with their defaults filled in."""
 
-    luck: ClassVar[float] = 0.5
-    """The most that luck may explain of a gain that is handed back. At a half, being ahead is enough."""
+    max_p_value: ClassVar[float] = 0.5
+    """Of a gain, less its price, that is handed back. At a half, being ahead is enough."""
     embeds: ClassVar[bool] = True
 
     model: AnyRunnable
@@ -56,14 +50,6 @@ class Setup(ABC):
     @abstractmethod
     def identities(self) -> list[dict[str, Any]]:
         """Ways to say what the run is. A journal knows it again by any of them."""
-
-    @abstractmethod
-    def estimate(self) -> Estimate:
-        """What the run would cost."""
-
-    @abstractmethod
-    def begin(self, session: Session) -> "Run[Any]":
-        """The run, before its first step."""
 
     @property
     def baseline_trials(self) -> Sequence[Trial]:
@@ -102,26 +88,12 @@ class Setup(ABC):
         ratio, weight = cost.share_of(untouched), self.options.get("cost_weight")
         return _PRICE_OF_DOUBLING * math.log2(max(1, ratio)) if weight is None else weight * (ratio - 1)
 
-    def open(self, journal: Journal, thread: str = "run") -> "Run[Any]":
-        """An earlier run of these arguments whose trials still hold, or else a new one."""
-        setup, identities = self.as_in(journal, thread)
-        return setup.on(Session.find(self.task, journal, identities, self.baseline_trials, thread))
-
-    def resume(self, journal: Journal, run_id: str) -> "Run[Any]":
-        """The run that another process began."""
-        setup, identities = self.as_in(journal, journal.section(run_id).get("thread"))
-        return setup.on(resumed_session(self.task, journal, run_id, identities[0], self.baseline_trials))
-
     def as_in(self, journal: Journal, thread: str) -> tuple[Self, list[dict[str, Any]]]:
         """With the defaults that an earlier run in `journal` had, and its identities there."""
         if not self.embeds:
             return self, self.identities
         identities, embeddings = with_embedder(self.identities, self.embeddings, self.task, journal, thread)
         return replace(self, embeddings=embeddings), identities
-
-    def on(self, session: Session) -> "Run[Any]":
-        """The run of a session, in which the examples keep the order that they first had."""
-        return replace(self, task=session.task).begin(session)
 
 
 def checked_embeddings(given: Any, examples: Iterable[Example], english: str = MINILM) -> Embeddings:

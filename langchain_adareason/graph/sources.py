@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 from langchain_adareason.graph.folder import Folder
 from langchain_adareason.graph.forms import RunForm
+from langchain_adareason.graph.preset import Preset
 from langchain_adareason.graph.run import Run
 from langchain_adareason.graph.setup import Setup
 from langchain_adareason.graph.threads import GraphRuns, recorded_input, thread_name
@@ -29,6 +30,7 @@ class Opened(NamedTuple):
 class Given:
     """The one run of a function such as `tune`, whose examples never enter the state."""
 
+    preset: Preset[Any]
     run: Run[Any]
     folder: Folder = field(default_factory=Folder)
 
@@ -45,7 +47,7 @@ class Given:
 class FromInput:
     """The runs that a graph's callers begin with a form, and that any process may go on with."""
 
-    setup: type[Setup]
+    preset: Preset[Any]
     form: type[RunForm]
     context: type[BaseModel]
     """Names the models that a caller may choose."""
@@ -70,7 +72,7 @@ class FromInput:
         if earlier := state.get("progress"):
             upgrade_graph_run(journal, earlier["run_id"], thread)
         # The same input on the same thread finds its run again, and pays for nothing twice.
-        form.prepare(run := setup.open(journal, thread))
+        form.prepare(run := self.preset.open(setup, journal, thread))
         run.session.journal.put("run", record)
         self.runs.keep_open(run.session.run_id, opened := Opened(run, form))
         return opened
@@ -79,6 +81,8 @@ class FromInput:
     def opened(self, progress: Mapping[str, Any]) -> Iterator[Opened]:
         """The run, as it stood at a checkpoint. One whose step fails is opened anew the next time."""
         opened = self.runs.take(run_id := progress["run_id"])
+        if opened:
+            opened.run.session.reopen()  # Another process may have taken steps in between.
         if opened is None or not opened.run.go_to(progress):
             opened = self._resume(run_id)
             opened.run.go_to(progress)
@@ -94,7 +98,7 @@ class FromInput:
         setup = self._setup(form := self.form.model_validate(record["form"]), record)
         # Earlier formats recorded the examples after any repeats were left out, and the note that said so.
         setup = replace(setup, task=replace(setup.task, notes=record.get("notes", setup.task.notes)))
-        form.prepare(run := setup.resume(journal, run_id))
+        form.prepare(run := self.preset.resume(setup, journal, run_id))
         return Opened(run, form)
 
     def _setup(self, form: RunForm, record: Mapping[str, Any]) -> Setup:
@@ -105,4 +109,5 @@ class FromInput:
             elif name:
                 given[role] = self.folder.model(name)
         options = form.arguments(given, record) | {"test_examples": record["held_out"] or None}
-        return self.setup.of(options.pop("model"), record["training"], options)
+        setup: Setup = self.preset.setup.of(options.pop("model"), record["training"], options)
+        return setup

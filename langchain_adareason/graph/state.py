@@ -1,4 +1,4 @@
-"""The graph's state, which is plain JSON. Examples and replies are in the run's journal."""
+"""The graph's state, which is plain JSON. Whole examples and replies are in the run's journal."""
 
 from typing import Any, Literal
 

@@ -41,7 +41,7 @@ class GraphRuns(Generic[_Run]):
         return Journal(get_runtime().store or (store_beside(beside) if beside else self._memory))
 
     def take(self, run_id: str) -> _Run | None:
-        """For a step that would leave the run unusable if it failed."""
+        """Remove the run, for a step that would leave it unusable if it failed."""
         with self._lock:
             return self._open.pop(run_id, None)
 
@@ -76,7 +76,7 @@ def recorded_input(journal: Journal, run_id: str) -> dict[str, Any]:
 def resumed_session(
     task: Task, journal: Journal, run_id: str, identity: Mapping[str, Any], baseline: Sequence[Trial] = ()
 ) -> Session:
-    """Of a run that another process began. Its checkpoints cannot follow a change, as a folder's run can."""
+    """Open a run that another process began. Its checkpoints cannot follow a change, as a folder's run can."""
     before = journal.section(run_id).get("identity")
     changes = [name for name, value in identity.items() if digest(value) != digest(before.get(name, value))]
     session = Session(task, journal, run_id)

@@ -27,6 +27,8 @@ class Description(BaseModel):
     """Empty for a field of the output's schema."""
     field: str = ""
     """Empty for the tool itself."""
+    beside: tuple[str, ...] = ()
+    """The names of all fields of its object, which tell it from a field of that name elsewhere."""
     text: str
     replaces: bool = False
     """Otherwise the text follows the user's own."""
@@ -53,7 +55,7 @@ def descriptions_in(node: Any, tool: str = "") -> Iterator[Description]:
         if not tool and isinstance(node.get("name"), str):
             yield Description(tool=(tool := node["name"]), text=node.get("description") or "")
         for name, about in _fields(node).items():
-            yield Description(tool=tool, field=name, text=about.get("description") or "")
+            yield Description(tool=tool, field=name, beside=_names(node), text=about.get("description") or "")
         for each in _inner(node):
             yield from descriptions_in(each, tool)
 
@@ -68,7 +70,7 @@ def _described(node: Any, descriptions: tuple[Description, ...], tool: str = "")
 
     def reworded(about: dict[str, Any], field: str) -> dict[str, Any]:
         for each in descriptions:
-            if each.field == field and each.tool in {"", tool}:
+            if each.field == field and each.tool in {"", tool} and each.beside in {(), _names(node)}:
                 about = {**about, "description": each.applied_to(about.get("description") or "")}
         return about
 
@@ -105,6 +107,10 @@ def _described_class(schema: type[BaseModel], descriptions: tuple[Description, .
 
 def _fields(node: dict[str, Any]) -> dict[str, dict[str, Any]]:
     return {name: about for name, about in (node.get("properties") or {}).items() if isinstance(about, dict)}
+
+
+def _names(node: dict[str, Any]) -> tuple[str, ...]:
+    return tuple(sorted(_fields(node)))
 
 
 def _inner(node: dict[str, Any]) -> list[Any]:

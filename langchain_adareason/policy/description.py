@@ -13,6 +13,7 @@ from langchain_adareason.policy.features.questions import KINDS
 from langchain_adareason.policy.layout import Layout
 from langchain_adareason.policy.matching import find
 from langchain_adareason.policy.policy import Policy
+from langchain_adareason.policy.recipe import Recipe
 from langchain_adareason.policy.site import SitePolicy
 from langchain_adareason.prompting.edit import Edit
 from langchain_adareason.prompting.sites import Asked
@@ -149,7 +150,8 @@ def _describe_site(site: SitePolicy) -> str:
         for rule in recipe.rules
     ]
     parts += [f"adds: {recipe.reasoning}"] if recipe.reasoning else []
-    parts += [f"adds: {recipe.edit.question}"] * (recipe.edit.question != BARE) + beyond_messages(recipe.edit)
+    others = Recipe(edit=recipe.edit.model_copy(update={"settings": {}, "descriptions": ()}))
+    parts += [f"sends {others.name}"] * (others != Recipe()) + beyond_messages(recipe.edit)
     parts += [f"holds {len(site.corrections.examples)} corrections"] if site.corrections.examples else []
     parts += [f"asks {site.router.name(is_edited=bool(parts))}"] if site.router else []
     parts += ["leaves some kinds of question untouched"] if site.scope is not None else []

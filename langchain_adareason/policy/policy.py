@@ -148,7 +148,9 @@ class Policy:
         if self.about.embedder is None:
             embeddings = self._embeddings or default_embeddings(each.text for each in given)
             policy = Policy(
-                self._sites, About.of(self.about.model, embeddings, redact is not False), embeddings
+                self._sites,
+                About.of(self.about.model, embeddings, True if redact is None else redact),
+                embeddings,
             )
         redact = self.about.redaction != "none" if redact is None else redact
         return policy.but(corrected(policy._sites, given, partial(directions, policy.embeddings), redact))

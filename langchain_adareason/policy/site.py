@@ -116,7 +116,7 @@ class SitePolicy:
             is_english=layout.is_english,
             question=quoted(text) + followed_by(quoted(recipe.reasoning or hint)),
             route=self.router.choose(asked.message, direction) if self.router else None,
-            needs_question=True,
+            needs_question=bool(turns) or not layout.is_any_prompt,
         ).then(recipe.edit)
         name = "corrections" if turns and recipe == _NO_RECIPE else recipe.name
         if edit.route:

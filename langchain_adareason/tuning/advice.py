@@ -5,13 +5,13 @@ from collections.abc import Sequence
 from langchain_adareason.evidence.trials import TrialLog
 from langchain_adareason.policy.layout import Layout
 from langchain_adareason.tuning.diagnosis import NEARLY_PERFECT
-from langchain_adareason.tuning.plan import TuningPlan
 from langchain_adareason.tuning.report import GAIN_GIVEN_UP, TuningReport
+from langchain_adareason.tuning.setup import TuningSetup
 
 _PRICE = "its price, which `cost_weight` (--cost-weight) sets."
 
 
-def advice(report: TuningReport, setup: TuningPlan, log: TrialLog, layouts: Sequence[Layout]) -> list[str]:
+def advice(report: TuningReport, setup: TuningSetup, log: TrialLog, layouts: Sequence[Layout]) -> list[str]:
     """The one thing that stood in the way, where that is known, or else each that may have."""
     if report.before is None or report.gain is None:
         return [_without_a_verdict(log)]

@@ -19,17 +19,17 @@ from langchain_adareason.runs.views.changes import transcript
 from langchain_adareason.tuning.acceptance import Change
 from langchain_adareason.tuning.advice import advice
 from langchain_adareason.tuning.diagnosis import find_confusions, find_suspects
-from langchain_adareason.tuning.plan import TuningPlan
 from langchain_adareason.tuning.report import SiteReport, TuningReport
 from langchain_adareason.tuning.routes.findings import RouteFindings
 from langchain_adareason.tuning.scores import Scores
+from langchain_adareason.tuning.setup import TuningSetup
 
 
 @dataclass(frozen=True, kw_only=True)
 class Findings:
     """What a search ends with."""
 
-    plan: TuningPlan
+    setup: TuningSetup
     scores: Scores
     banks: Sequence[ExampleBank]
     policy: Policy
@@ -47,7 +47,7 @@ def conclusion(found: Findings) -> tuple[TuningReport, Policy]:
     policy, routes, log, incumbent = found.policy, found.routes, found.scores.log, found.scores.incumbent
     is_routed = bool(routes and routes.has_last_word)
     report = TuningReport.on(
-        found.plan,
+        found.setup,
         log.session,
         [] if found.stopped else found.judged,
         _notes_on_search(found),
@@ -60,7 +60,7 @@ def conclusion(found: Findings) -> tuple[TuningReport, Policy]:
         routing=routes and routes.report,
         frontier=routes.frontier if routes else [],
     )
-    is_dearer = found.plan.routes.max_loss is not None and report.share_of_bill > 1
+    is_dearer = found.setup.routes.max_loss is not None and report.share_of_bill > 1
     is_worth_it = not report.is_withheld or (routes and routes.is_within_loss(report))
     report.is_withheld = not policy.is_edited or is_dearer or not is_worth_it
     if report.routing and not (report.routing.route or report.is_withheld):
@@ -80,14 +80,14 @@ def conclusion(found: Findings) -> tuple[TuningReport, Policy]:
     if not (
         is_routed or found.stopped or (report.verdict in {"improved", "cheaper"} and not report.is_withheld)
     ):
-        report.advice += advice(report, found.plan, log, [bank.site.layout for bank in found.banks])
-    return report, exported(policy, found.plan).but(tradeoff=_tradeoff(report) if policy.is_edited else None)
+        report.advice += advice(report, found.setup, log, [bank.site.layout for bank in found.banks])
+    return report, exported(policy, found.setup).but(tradeoff=_tradeoff(report) if policy.is_edited else None)
 
 
-def exported(policy: Policy, plan: TuningPlan) -> Policy:
+def exported(policy: Policy, setup: TuningSetup) -> Policy:
     """As it may be saved. One that was never scored knows no prompt, and leaves all untouched."""
     if not policy.sites:
-        return Policy.fixed().but(model=plan.about.model)
+        return Policy.fixed().but(model=setup.about.model)
     return policy.but(each.exported() for each in policy.sites)
 
 
@@ -103,13 +103,13 @@ def _notes_on_search(found: Findings) -> list[str]:
     notes, pairs, tests = (
         [found.stopped] if found.stopped else [],
         found.scores.pairs,
-        found.plan.task.held_out,
+        found.setup.task.held_out,
     )
     if found.method == "held_out" and len(pairs) < len(tests):
         notes.append(f"The budget covered {len(pairs)} of the {len(tests)} test examples.")
     if left_out := len(pairs) - len(found.judged):
         notes.append(
-            f"The verdict leaves out {left_out} examples, scored under a change that was then dropped."
+            f"The verdict leaves out {left_out} examples, scored under a change that was then dropped or edited."
         )
     if rejected := found.rejected_proposals:
         notes.append(

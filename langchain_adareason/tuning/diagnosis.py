@@ -10,6 +10,7 @@ from langchain_adareason.evidence.bank import ExampleBank
 from langchain_adareason.evidence.trials import Episodes, TrialLog
 from langchain_adareason.runs.views.changes import shorten
 from langchain_adareason.tasks.example import Example
+from langchain_adareason.tasks.privacy import Redact, redacted
 from langchain_adareason.tasks.reading.words import terms
 from langchain_adareason.tasks.rewards.fields import wrong_fields
 
@@ -62,7 +63,7 @@ def find_confusions(log: TrialLog, episodes: Episodes) -> list[Confusion]:
     return [confusion for confusion, _ in _confused_rows(log, episodes)]
 
 
-def failures_by_kind(log: TrialLog, episodes: Episodes) -> list[dict[str, Any]]:
+def failures_by_kind(log: TrialLog, episodes: Episodes, redact: Redact) -> list[dict[str, Any]]:
     """For a person who watches the graph: each kind of failure, with its count and a few cases."""
     kinds = {confusion.name: rows for confusion, rows in _confused_rows(log, episodes)}
     named = {row for rows in kinds.values() for row in rows}
@@ -78,10 +79,10 @@ def failures_by_kind(log: TrialLog, episodes: Episodes) -> list[dict[str, Any]]:
             "reference": example.answer_text,
             "output": episodes[row].outcome.output,
         }
-        return {name: shorten(text, _LONGEST_TEXT) for name, text in texts.items()}
+        return {name: shorten(text, _LONGEST_TEXT) for name, text in redacted(texts, redact).items()}
 
     return [
-        {"kind": name, "count": len(rows), "cases": list(map(case, rows[:_CASES_A_KIND]))}
+        {"kind": redacted(name, redact), "count": len(rows), "cases": list(map(case, rows[:_CASES_A_KIND]))}
         for name, rows in kinds.items()
     ]
 

@@ -4,6 +4,7 @@ from math import ceil
 from statistics import fmean
 
 from langchain_adareason.changes.examples import EXAMPLES_ROOM
+from langchain_adareason.changes.kind import Kind
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.models.length import approximate_tokens
 from langchain_adareason.prompting.excerpts import CONTEXT_ROOM
@@ -13,9 +14,9 @@ from langchain_adareason.runs.statistics import SEARCH_ALPHA
 from langchain_adareason.runs.task import Task
 from langchain_adareason.runs.verdict import FEWEST_PAIRS
 from langchain_adareason.tuning.failures import CASES_SHOWN, TRIALS_TO_WRITE
-from langchain_adareason.tuning.plan import TuningPlan
 from langchain_adareason.tuning.rounds import folds
 from langchain_adareason.tuning.routes.estimate import estimate_routing
+from langchain_adareason.tuning.setup import TuningSetup
 
 _USUALLY_SHOWN = 8
 _TOKENS_OF_TURNS = 6
@@ -38,10 +39,10 @@ def with_examples(cost: Spend, trials: int, task: Task) -> Spend:
     return cost + Spend(input_tokens=tokens, dollars=prices.dollars(tokens, 0) if prices else 0.0)
 
 
-def _with_proposals(setup: TuningPlan, trial: Spend, spare_trials: int) -> Spend:
+def _with_proposals(setup: TuningSetup, trial: Spend, spare_trials: int) -> Spend:
     """The whole run's cost. A model of its own that writes rules may cost far more than a trial."""
     budget = setup.task.budget
-    if not setup.options.get("proposer") or not setup.change & {"prompt", "descriptions"}:
+    if not setup.options.get("proposer") or all(kind.write is Kind.write for kind in setup.kinds):
         return trial * budget.affordable(Spend(), trial)
     tokens = PROMPT_TOKENS + CASES_SHOWN * setup.preview.input_tokens
     proposal = typical_call(setup.proposer, tokens, budget, "proposer")
@@ -51,7 +52,7 @@ def _with_proposals(setup: TuningPlan, trial: Spend, spare_trials: int) -> Spend
     return proposals + trial * budget.affordable(proposals, trial)
 
 
-def estimate_run(setup: TuningPlan) -> Estimate:
+def estimate_run(setup: TuningSetup) -> Estimate:
     """For a program that calls its model once. `tune` stops early when it has nothing left to try."""
     task, preview = setup.task, setup.preview
     shown = _example_tokens(task) * ("examples" in setup.change)

@@ -39,7 +39,7 @@ class FailureKind(NamedTuple):
 
 
 class Failures:
-    """Of the policy so far, at one site."""
+    """What the policy so far gets wrong at one site."""
 
     def __init__(self, bank: ExampleBank, incumbent: Episodes) -> None:
         self._log, self._layout, self._incumbent = bank.log, bank.site.layout, incumbent

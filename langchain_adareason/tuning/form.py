@@ -10,13 +10,14 @@ from pydantic import BaseModel, Field
 from langchain_adareason.errors import UsageError
 from langchain_adareason.graph.folder import Folder
 from langchain_adareason.graph.forms import RewardName, RunForm
-from langchain_adareason.graph.run import PolicySearch, Run
+from langchain_adareason.graph.run import Run
+from langchain_adareason.graph.search import PolicySearch
 from langchain_adareason.models.names import named_model
 from langchain_adareason.tasks.example import Example, Unlabelled
 from langchain_adareason.tasks.files import load_examples
 from langchain_adareason.tasks.rewards.judge import JudgeReward
 from langchain_adareason.tasks.splits import as_unlabelled
-from langchain_adareason.tuning.plan import CHANGEABLE, TuningOptions
+from langchain_adareason.tuning.setup import CHANGEABLE, TuningOptions
 
 Changeable = Literal[CHANGEABLE]  # type: ignore[valid-type]
 

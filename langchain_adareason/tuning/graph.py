@@ -16,8 +16,7 @@ from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.runs.inputs import Inputs, ProgramFactory
 from langchain_adareason.tasks.rewards.prepare import RewardLike
 from langchain_adareason.tuning.form import TuningInput, TuningModels
-from langchain_adareason.tuning.preset import TuningSetup
-from langchain_adareason.tuning.search import Search
+from langchain_adareason.tuning.preset import TUNE
 
 
 def create_tuning_graph(
@@ -65,7 +64,5 @@ def create_tuning_graph(
         "tool_results": tool_results,
         "redact": redact,
     }
-    source = FromInput(
-        TuningSetup, TuningInput, TuningModels, options, Folder(folder), GraphRuns(checkpointer)
-    )
-    return build_graph("tune", source, Search.edges, checkpointer, store)
+    source = FromInput(TUNE, TuningInput, TuningModels, options, Folder(folder), GraphRuns(checkpointer))
+    return build_graph(source, checkpointer, store)

@@ -1,18 +1,24 @@
 """`tune` as a preset of the graph."""
 
-from langchain_adareason.runs.estimate import Estimate
-from langchain_adareason.runs.session import Session
+from langgraph.constants import END
+
+from langchain_adareason.graph.preset import Preset
 from langchain_adareason.tuning.estimate import estimate_run
-from langchain_adareason.tuning.plan import TuningPlan
 from langchain_adareason.tuning.routes.routing import RoutedSearch
 from langchain_adareason.tuning.search import Search
+from langchain_adareason.tuning.setup import TuningSetup
 
-
-class TuningSetup(TuningPlan):
-    """The arguments of `tune`."""
-
-    def estimate(self) -> Estimate:
-        return estimate_run(self)
-
-    def begin(self, session: Session) -> Search:
-        return (RoutedSearch if self.routes.is_wanted else Search)(self, session)
+TUNE = Preset(
+    name="tune",
+    setup=TuningSetup,
+    estimate=estimate_run,
+    begin=lambda setup, session: (RoutedSearch if setup.routes.is_wanted else Search)(setup, session),
+    edges={
+        "generator": ("discriminator",),
+        "discriminator": ("proposer", "verifier"),
+        "proposer": ("modifier",),
+        "modifier": ("proposer", "generator", "review", "verifier"),
+        "review": ("proposer", "generator", END),
+        "verifier": ("review", END),
+    },
+)

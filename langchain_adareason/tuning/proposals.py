@@ -12,8 +12,8 @@ from langchain_adareason.policy.policy import Policy
 from langchain_adareason.policy.recipe import Recipe
 from langchain_adareason.tuning.acceptance import Challenger, Group, Recipes
 from langchain_adareason.tuning.failures import CASES_SHOWN, TRIALS_TO_WRITE, Failures
-from langchain_adareason.tuning.plan import TuningPlan
 from langchain_adareason.tuning.scores import Scores
+from langchain_adareason.tuning.setup import TuningSetup
 
 _WRONG_TO_COMPARE = 6
 """With fewer wrong rows a change has too little to mend, so it waits for a later round's."""
@@ -24,7 +24,7 @@ _Writer = tuple[int, Kind]
 class Proposals:
     """Remembers what was tried, and which failures the proposer's model has seen to no avail."""
 
-    def __init__(self, setup: TuningPlan, banks: Sequence[ExampleBank], scores: Scores) -> None:
+    def __init__(self, setup: TuningSetup, banks: Sequence[ExampleBank], scores: Scores) -> None:
         self._setup, self._banks, self._scores = setup, banks, scores
         self._kinds = [[kind(setup, bank) for kind in setup.kinds] for bank in banks]
         self._sited = [(site, kind) for site, kinds in enumerate(self._kinds) for kind in kinds]

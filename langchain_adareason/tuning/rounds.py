@@ -26,6 +26,8 @@ class SearchState(BaseModel):
     """How many test examples to keep calls for."""
     given_up: int = 0
     """How many pairs were scored before a gain was last given up."""
+    edited_at: int = 0
+    """How many were scored before a person last edited a change."""
     spent: Spend = Spend()
 
     @property

@@ -58,14 +58,14 @@ class Scores:
         reserve = cost * reserved // len(self.pairs)
         return self._setup.task.budget.affordable(self.log.spent + reserve, cost, sides * len(self.pairs))
 
-    def pairs_since(self, start: int) -> list[Pair]:
-        """Without those before `start`, of a change that was dropped, where they would flatter or slander the rest."""
-        dropped = [p.after.score - p.before.score for p in self.pairs[:start] if p.is_scored]
+    def pairs_since(self, edited_at: int, given_up: int) -> list[Pair]:
+        """Those after a person's edit, less any of a change since given up that would flatter or slander the rest."""
+        dropped = [p.after.score - p.before.score for p in self.pairs[edited_at:given_up] if p.is_scored]
         if len(dropped) < FEWEST_PAIRS:
-            return self.pairs
+            return self.pairs[edited_at:]
         # A loss that may be luck stays, or an unlucky start would get a second chance.
         gain = paired_gain(dropped)
-        return self.pairs if gain.value <= 0 and gain.p_value < _SURE_LOSS else self.pairs[start:]
+        return self.pairs[edited_at if gain.value <= 0 and gain.p_value < _SURE_LOSS else given_up :]
 
 
 def differences(after: Episodes, before: Episodes) -> dict[int, float]:

@@ -5,16 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from statistics import fmean
-from typing import ClassVar, cast
-
-from langgraph.constants import END
+from typing import cast
 
 from langchain_adareason.errors import BudgetExceededError
 from langchain_adareason.evidence.bank import ExampleBank
 from langchain_adareason.evidence.survey import Survey, survey
 from langchain_adareason.evidence.trials import UNTOUCHED, Episode, TrialLog, total
 from langchain_adareason.graph.result import StoredRun
-from langchain_adareason.graph.run import Edges, PolicySearch
+from langchain_adareason.graph.search import PolicySearch
 from langchain_adareason.graph.state import Node, State
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.policy.policy import Policy
@@ -27,12 +25,12 @@ from langchain_adareason.tuning.acceptance import Assessment, Challenger, Change
 from langchain_adareason.tuning.conclusion import Findings, conclusion, exported
 from langchain_adareason.tuning.diagnosis import failures_by_kind
 from langchain_adareason.tuning.estimate import with_examples
-from langchain_adareason.tuning.plan import TuningPlan
 from langchain_adareason.tuning.proposals import Proposals
 from langchain_adareason.tuning.report import GAIN_GIVEN_UP, TuningReport
 from langchain_adareason.tuning.rounds import SearchState, folds
 from langchain_adareason.tuning.scope import fit_scope, is_in_scope
 from langchain_adareason.tuning.scores import Scores, differences
+from langchain_adareason.tuning.setup import TuningSetup
 
 _FIRST_TRIALS = 2
 _WRITING_SHARE = 0.25
@@ -43,22 +41,14 @@ _HOPELESS_AFTER = 40
 class Search(PolicySearch[TuningReport]):
     """Round 0 sees only the untouched call, and makes the opening change untried."""
 
-    edges: ClassVar[Edges] = {
-        "generator": ("discriminator",),
-        "discriminator": ("proposer", "verifier"),
-        "proposer": ("modifier",),
-        "modifier": ("proposer", "generator", "review", "verifier"),
-        "review": ("proposer", "generator", END),
-        "verifier": ("review", END),
-    }
     stored = StoredRun[TuningReport]
+    setup: TuningSetup
     proposals: Proposals
     policy: Policy
     """What the next round scores."""
 
-    def __init__(self, setup: TuningPlan, session: Session) -> None:
+    def __init__(self, setup: TuningSetup, session: Session) -> None:
         super().__init__(setup, session)
-        self.plan = setup
         self.log = TrialLog(session, setup.embeddings)
         self.scores = Scores(setup, self.log)
         self.state = SearchState()
@@ -69,7 +59,7 @@ class Search(PolicySearch[TuningReport]):
         self._played: dict[int, Episode] = {}
         self._proposed: tuple[Challenger, int] | None = None
         self._assessed: Assessment | None = None
-        self._kept_back = self._judged_from = 0
+        self._kept_back, self._judged_from = 0, (0, 0)
 
     def generator(self) -> Node:
         """Play the round's examples, untouched and under the policy so far."""
@@ -89,7 +79,7 @@ class Search(PolicySearch[TuningReport]):
             return "proposer" if self.banks else "verifier"
         scores, state, played = self.scores, self.state, self._played
         if played:
-            self.scored, self._judged_from = self.policy, state.given_up
+            self.scored, self._judged_from = self.policy, (state.edited_at, state.given_up)
         scores.pairs += [
             Pair.on(self.log.examples[r], scores.untouched[r].outcome, played[r].outcome) for r in played
         ]
@@ -107,7 +97,9 @@ class Search(PolicySearch[TuningReport]):
         if self.stopped:
             return "verifier"
         if self.round == 1:  # Only now is it known what a pair costs.
-            state.plan(self.plan.task, done := len(scores.pairs), 2 * done + scores.affordable_pairs(sides=2))
+            state.plan(
+                self.setup.task, done := len(scores.pairs), 2 * done + scores.affordable_pairs(sides=2)
+            )
         if rounds := state.rounds_to_come * bool(scores.incumbent):
             self._kept_back = scores.spare_trials(state.pairs_to_come) * (rounds - 1) // rounds
             self.proposals.begin_round()
@@ -150,7 +142,7 @@ class Search(PolicySearch[TuningReport]):
         return self._end_round()
 
     def review(self) -> Node:
-        """A later round scores whatever a person made of the change, so the verdict covers their edit."""
+        """After a person's edit the round ends, and the verdict rests on the later ones."""
         if not (self._proposed and self._assessed):
             opening = self.state.recipes
             self.state.recipes = tuple(
@@ -166,8 +158,16 @@ class Search(PolicySearch[TuningReport]):
         about = {"kind": challenger.kind, "description": challenger.description, "gain": tried.gain}
         if (recipe := self._reviewed(site, recipes[site], challenger.recipes[site], **about)) is None:
             return self._settle(None, " (rejected in review)")
-        recipes[site] = recipe
-        return self._settle(tuple(recipes), " (edited in review)" * (recipe != challenger.recipes[site]))
+        if recipe == challenger.recipes[site]:
+            return self._settle(challenger.recipes)
+        self._settle(None, " (edited in review)")
+        # Nothing that was measured so far speaks for the edit.
+        recipes[site], untried = recipe, {*challenger.groups[0].rows, *challenger.also_bears_on}
+        self.state.recipes, self.state.edited_at = tuple(recipes), len(self.scores.pairs)
+        self.scores.incumbent = {
+            row: each for row, each in self.scores.incumbent.items() if row not in untried
+        }
+        return self._end_round()
 
     def after_opening(self) -> Node:
         self.policy = self.proposals.policy(self.state.recipes)
@@ -175,29 +175,33 @@ class Search(PolicySearch[TuningReport]):
 
     def view(self, node: Node) -> State:
         if node == "discriminator":
-            return {"failures": failures_by_kind(self.log, self.scores.incumbent or self.scores.untouched)}
+            return {
+                "failures": failures_by_kind(
+                    self.log, self.scores.incumbent or self.scores.untouched, self.setup.redact
+                )
+            }
         if node == "proposer":
             return {"candidates": [*self._candidates()]}
         return {"changes": [each.model_dump() for each in self.state.changes]}
 
     def conclude(self) -> tuple[TuningReport, Policy]:
-        is_held_out = bool(self.plan.task.held_out and self.scored is not UNTOUCHED and not self.stopped)
+        is_held_out = bool(self.setup.task.held_out and self.scored is not UNTOUCHED and not self.stopped)
         if is_held_out:
             self.scored, trial = self.policy, self.log.trial
-            sides = [(trial(UNTOUCHED, each), trial(self.policy, each)) for each in self.plan.task.held_out]
+            sides = [(trial(UNTOUCHED, each), trial(self.policy, each)) for each in self.setup.task.held_out]
             self.scores.pairs = self.session.compare(sides, self.log.spent)
         if self.stopped:
             warnings.warn(self.stopped, stacklevel=1)
         return conclusion(self.findings(is_held_out=is_held_out))
 
     def findings(self, *, is_held_out: bool) -> Findings:
-        start = 0 if is_held_out or not self.scored.is_edited else self._judged_from
+        edited_at, given_up = (0, 0) if is_held_out or not self.scored.is_edited else self._judged_from
         return Findings(
-            plan=self.plan,
+            setup=self.setup,
             scores=self.scores,
             banks=self.banks,
             policy=self.scored,
-            judged=self.scores.pairs_since(start),
+            judged=self.scores.pairs_since(edited_at, given_up),
             changes=self.state.changes,
             method="held_out" if is_held_out else "prequential",
             stopped=self.stopped,
@@ -208,11 +212,11 @@ class Search(PolicySearch[TuningReport]):
         return learned.but((each.without_recipe() for each in learned.sites), tradeoff=None)
 
     def best(self) -> tuple[Policy, str | None]:
-        return exported(self.scored, self.plan), "policy" if self.scores.pairs else None
+        return exported(self.scored, self.setup), "policy" if self.scores.pairs else None
 
     def _look(self) -> None:
         """Play the first round's examples untouched, and find the program's prompts in them."""
-        log, task, fact = self.log, self.plan.task, self.session.journal.fact
+        log, task, fact = self.log, self.setup.task, self.session.journal.fact
         first = list(log.play(UNTOUCHED, range(min(_FIRST_TRIALS, len(task.training)))).values())
         cost = with_examples(total(first, with_grading=True), len(first), task)
         trials = task.budget.affordable(Spend(), cost, len(first))
@@ -220,14 +224,14 @@ class Search(PolicySearch[TuningReport]):
         self.scores.untouched = log.play(UNTOUCHED, range(stop))
         looked = {row: each for row, each in self.scores.untouched.items() if each.exchanges}
         found = fact(
-            "sites", Survey, lambda: survey(log, looked, may_probe=not self.plan.preview.calls_ahead)
+            "sites", Survey, lambda: survey(log, looked, may_probe=not self.setup.preview.calls_ahead)
         )
         log.spent += found.spend
         self.banks = [
-            ExampleBank(log, found.sites, index, self.plan.redact) for index in range(len(found.sites))
+            ExampleBank(log, found.sites, index, self.setup.redact) for index in range(len(found.sites))
         ]
-        self.proposals, self.state.parts = Proposals(self.plan, self.banks, self.scores), [(0, stop)]
-        for bank in self.banks * ("examples" in self.plan.change):
+        self.proposals, self.state.parts = Proposals(self.setup, self.banks, self.scores), [(0, stop)]
+        for bank in self.banks * ("examples" in self.setup.change):
             bank.write(fact("most written", int, lambda: int(_WRITING_SHARE * trials)))
 
     @contextmanager
@@ -244,7 +248,7 @@ class Search(PolicySearch[TuningReport]):
 
     def _reviewed(self, site: int, current: Recipe, candidate: Recipe, **about: object) -> Recipe | None:
         question = review.question_about(self.banks[site], current, candidate, **about)
-        answer = self.ask(question, partial(review.objection, self.banks[site], candidate))
+        answer = self.ask([site, candidate], question, partial(review.objection, self.banks[site], candidate))
         return (
             None
             if answer == "reject"
@@ -300,11 +304,16 @@ class Search(PolicySearch[TuningReport]):
 
     def _opening_change(self, scored: dict[int, Episode]) -> Change:
         sites, untouched = [site for site in self.policy.sites if site.is_edited], self.scores.untouched
+        recipes = [site.recipe for site in sites]
         return Change.of(
             scored,
             untouched,
             site=", ".join(site.layout.site.name for site in sites),
-            kind="examples" if any(site.recipe.count for site in sites) else "rule",
+            kind="examples"
+            if any(r.count for r in recipes)
+            else "rule"
+            if any(r.rules for r in recipes)
+            else "opening",
             description="; ".join(site.recipe.name for site in sites),
             gain=fmean(differences(scored, untouched).values()),
             is_kept=True,

@@ -9,9 +9,9 @@ from langchain_adareason.models.async_caller import run_for_async_caller
 from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.runs.estimate import Estimate
 from langchain_adareason.tasks.splits import Examples
-from langchain_adareason.tuning.plan import TuningOptions
-from langchain_adareason.tuning.preset import TuningSetup
+from langchain_adareason.tuning.preset import TUNE
 from langchain_adareason.tuning.report import TuningReport
+from langchain_adareason.tuning.setup import TuningOptions, TuningSetup
 
 
 def tune(model: AnyRunnable, examples: Examples, **options: Unpack[TuningOptions]) -> PolicyRun[TuningReport]:
@@ -36,7 +36,7 @@ def tune(model: AnyRunnable, examples: Examples, **options: Unpack[TuningOptions
         chain = program(AdaReasoner(model=model, policy=run.policy))
         ```
     """
-    run: PolicyRun[TuningReport] = learn("tune", TuningSetup.of(model, examples, options))
+    run: PolicyRun[TuningReport] = learn(TUNE, TuningSetup.of(model, examples, options))
     return run
 
 
@@ -49,4 +49,4 @@ async def atune(
 
 def estimate_tuning(model: AnyRunnable, examples: Examples, **options: Unpack[TuningOptions]) -> Estimate:
     """The most that `tune` would spend with these arguments, and what it could settle. Calls no model."""
-    return TuningSetup.of(model, examples, options).estimate()
+    return TUNE.estimate(TuningSetup.of(model, examples, options))

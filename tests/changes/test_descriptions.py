@@ -165,3 +165,20 @@ def test_only_the_words_change_in_what_a_provider_gets(provider, method):
     plain, by_field, with_tools, by_tool = (json.dumps(body, sort_keys=True) for body in server.requests)
     assert by_field == plain.replace(MISLEADING, f"{MISLEADING} {MEND}") != plain
     assert by_tool == with_tools.replace("A journey.", MEND) != with_tools
+
+
+def test_a_field_of_the_same_name_elsewhere_keeps_its_description(server):
+    class Leg(BaseModel):
+        hour: int = Field(description="When it sets off.")
+
+    class Tour(BaseModel):
+        hour: int = Field(description=MISLEADING)
+        first: Leg
+
+    server.respond = lambda _: '{"hour": 0, "first": {"hour": 1}}'
+    examples = [each.model_copy(update={"answer": {"hour": 5, "first": {"hour": 1}}}) for each in trips(16)]
+    given = options(f"Description: {MEND}", change="descriptions")
+    tune(server.openai(), examples, program=lambda llm: llm.with_structured_output(Tour), **given)
+    tried = [text for body in server.requests if MEND in (text := json.dumps(body["response_format"]))]
+    assert tried
+    assert all("When it sets off." in text and MISLEADING not in text for text in tried)

@@ -114,7 +114,7 @@ def test_the_proposer_sees_the_schema_and_the_history_with_stand_ins():
     assert re.search(
         r"human: (\S+@\S+)\nInput: Use that, not help@shop.example\n.*\nRight answer: \1\n", text
     )
-    assert "send(to: str)" in text
+    assert all(each in text for each in ("send(to: str)", "\nCase 1:"))
     [call] = next(ask_about(desk(), "Mend it.", INSTRUCTIONS, [failure], {}, redact=False))
     assert address in call.messages[-1].text
 

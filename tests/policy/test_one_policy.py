@@ -147,3 +147,11 @@ def test_a_trained_policy_takes_a_correction_that_calls_a_tool():
         call for each in model.calls[-1][0] if isinstance(each, AIMessage) for call in each.tool_calls
     ]
     assert made_call["name"] == "report_theft"
+
+
+def test_a_redact_function_is_not_forgotten_along_the_way():
+    policy = made("fixed").with_examples([CORRECTION], redact=str.lower)
+    with pytest.raises(UsageError, match="`redact` function"):
+        policy.with_examples([CORRECTION])
+    with pytest.raises(UsageError, match="`redact` function"):
+        trained(start_from=policy)

@@ -6,7 +6,7 @@ from langgraph.types import Command
 
 from langchain_adareason import Budget, Policy, create_tuning_graph
 from tests.support.helpdesk import desk, router, tickets
-from tests.support.world import WordEmbeddings
+from tests.support.world import FunctionModel, WordEmbeddings
 
 INPUT = {"examples": tickets(48, 0, {"tandem": "hire"}), "budget": Budget(calls=170), "change": "prompt"}
 CONFIG = {"configurable": {"thread_id": "1"}}
@@ -64,6 +64,8 @@ def test_the_verdict_is_of_the_edit_and_not_of_the_candidate(mine, is_kept):
         ({"rule": "x"}, "has no 'rule'"),
         ({"rules": "x"}, "cannot be used"),
         ({"count": 999}, "from 0 to"),
+        ({"settings": {"temprature": 0}}, "none of the settings"),
+        ({"settings": {"temperature": "hot"}}, "numbers from 0"),
     ],
 )
 def test_a_bad_answer_is_named_and_asked_for_again(answer, error):
@@ -85,3 +87,33 @@ def test_a_fork_may_answer_otherwise():
     [pause] = graph.invoke(None, before.config)["__interrupt__"]
     assert RULE in pause.value["candidate"]["rules"]
     assert person.run(lambda _: "reject", Command(resume="reject"))[1] == []
+
+
+def test_earlier_gains_do_not_vouch_for_a_harmful_edit():
+    def reply(messages, kwargs):
+        return "unsure" if "pirate" in messages[0].text else usual(messages, kwargs)
+
+    def answer(_):
+        is_late = person.graph().get_state(CONFIG).values["progress"]["round"] > 1
+        return {"rules": ["Talk like a pirate."]} if is_late else "accept"
+
+    person, usual = Reviewer(), desk(alone=0.2, helped=0.7).reply
+    person.model = FunctionModel(reply=reply)
+    given = {
+        "examples": tickets(100, 0, dict.fromkeys(["tandem", "vintage", "cargo", "racer"], "hire")),
+        "review_changes": True,
+    }
+    report, rules = person.run(answer, given)
+    assert any("edited in review" in change["description"] for change in report["changes"])
+    assert (report["is_withheld"], rules, report["after"]["accuracy"]["value"]) == (True, [], 0)
+
+
+def test_the_state_shows_failures_with_stand_ins():
+    examples = [
+        each.model_copy(update={"question": f"{each.text} kim{each.id}@corp.com"}) for each in tickets(20)
+    ]
+    person = Reviewer()
+    person.model = desk(alone=0)
+    (graph := person.graph()).invoke({**INPUT, "examples": examples, "review_changes": True}, CONFIG)
+    failures = str(graph.get_state(CONFIG).values["failures"])
+    assert ("Ticket" in failures, "corp.com" in failures) == (True, False)

@@ -4,7 +4,7 @@ import math
 from statistics import fmean
 
 from langchain_adareason.models.budget import Spend
-from langchain_adareason.papers.adareasoner.plan import TrainingPlan
+from langchain_adareason.papers.adareasoner.setup import TrainingSetup
 from langchain_adareason.policy.actions.space import ActionSpace
 from langchain_adareason.runs.estimate import Estimate, typical_call, typical_grading
 from langchain_adareason.runs.preview import Preview, text_tokens
@@ -24,14 +24,14 @@ def planned_checks(trials: int, training: int, held_out: int | None) -> int:
     return checks if checks >= FEWEST_PAIRS else 0
 
 
-def trial_cost(setup: TrainingPlan, preview: Preview) -> Spend:
+def trial_cost(setup: TrainingSetup, preview: Preview) -> Spend:
     """A guess, for a program that calls its model once."""
     tokens = preview.input_tokens + _added_tokens(setup.space)
     call = typical_call(setup.model, tokens, setup.task.budget)
     return call * (1 + setup.preview.calls_ahead) + typical_grading(setup.task, setup.model, tokens)
 
 
-def estimate_run(setup: TrainingPlan) -> Estimate:
+def estimate_run(setup: TrainingSetup) -> Estimate:
     """From the first requests of some examples."""
     task, preview = setup.task, setup.preview
     each = trial_cost(setup, preview)

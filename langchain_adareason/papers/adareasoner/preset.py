@@ -2,54 +2,37 @@
 
 import warnings
 from dataclasses import replace
-from typing import ClassVar
 
 from langgraph.constants import END
 
+from langchain_adareason.errors import BudgetExceededError
+from langchain_adareason.graph.preset import Preset
 from langchain_adareason.graph.report import PolicyReport
 from langchain_adareason.graph.result import StoredRun
-from langchain_adareason.graph.run import Edges, PolicySearch
+from langchain_adareason.graph.search import PolicySearch
 from langchain_adareason.graph.state import Node
 from langchain_adareason.papers.adareasoner.estimate import estimate_run
-from langchain_adareason.papers.adareasoner.plan import TrainingPlan
 from langchain_adareason.papers.adareasoner.report import policy_report
 from langchain_adareason.papers.adareasoner.schedule import Schedule
+from langchain_adareason.papers.adareasoner.setup import WEIGHT_IS_STATED, TrainingSetup
 from langchain_adareason.papers.adareasoner.survey import any_prompt, survey
 from langchain_adareason.papers.adareasoner.waves import Wave, Waves
 from langchain_adareason.policy.policy import Policy
-from langchain_adareason.runs.estimate import Estimate
 from langchain_adareason.runs.outcome import Outcome
 from langchain_adareason.runs.session import Session
-
-
-class TrainingSetup(TrainingPlan):
-    """The arguments of `train_policy`."""
-
-    def estimate(self) -> Estimate:
-        return estimate_run(self)
-
-    def begin(self, session: Session) -> "Training":
-        if not (self.options.get("is_inherited") or session.results()):
-            session.journal.put("weight was stated", True)  # noqa: FBT003
-        return Training(self, session)
 
 
 class Training(PolicySearch[PolicyReport]):
     """Each round is one wave of trials."""
 
-    edges: ClassVar[Edges] = {
-        "proposer": ("generator", "verifier"),
-        "generator": ("discriminator", "proposer"),
-        "discriminator": ("modifier",),
-        "modifier": ("proposer", "verifier"),
-        "verifier": (END,),
-    }
     stored = StoredRun[PolicyReport]
+    setup: TrainingSetup
     _schedule: Schedule
 
     def __init__(self, setup: TrainingSetup, session: Session) -> None:
         super().__init__(setup, session)
-        self._plan = setup
+        if not (setup.has_earlier_weight or session.results()):
+            session.journal.put(WEIGHT_IS_STATED, True)  # noqa: FBT003
         self._wave = Wave([], [])
         self._outcomes: list[Outcome] = []
         self._has_read = self._is_cut_short = False
@@ -59,10 +42,10 @@ class Training(PolicySearch[PolicyReport]):
         if self._has_read:
             self._outcomes = self._schedule.waves.play(self._wave)
             return "discriminator"
-        plan, read = self._plan, survey(self._plan, self.session)
-        learner = plan.learner(read.chooser.space, read.questions[: len(plan.task.training)])
+        setup, read = self.setup, survey(self.setup, self.session)
+        learner = setup.learner(read.chooser.space, read.questions[: len(setup.task.training)])
         self._schedule = Schedule(
-            learner, Waves(self.session, read, plan.base), plan.checkable(read.questions)
+            learner, Waves(self.session, read, setup.base), setup.checkable(read.questions)
         )
         self._has_read = True
         return "proposer"
@@ -81,10 +64,10 @@ class Training(PolicySearch[PolicyReport]):
         self._schedule.teach(self._wave)
         return "verifier" if self._schedule.stopped else "proposer"
 
-    def out_of_budget(self) -> Node:
+    def out_of_budget(self, error: BudgetExceededError) -> Node:
         """Which trials of the last wave finished depends on timing, so none of them is used."""
         if not self._has_read:
-            raise  # noqa: PLE0704
+            raise error
         self._is_cut_short = True
         return "verifier"
 
@@ -93,7 +76,7 @@ class Training(PolicySearch[PolicyReport]):
             self._schedule.check_held_out()
         if self._schedule.stopped:
             warnings.warn(self._schedule.stopped, stacklevel=1)
-        return policy_report(self._plan, self._schedule, self._schedule.learner.selector()), self._policy()
+        return policy_report(self.setup, self._schedule, self._schedule.learner.selector()), self._policy()
 
     def baseline_of(self, learned: Policy) -> Policy:
         return learned.but(
@@ -108,7 +91,22 @@ class Training(PolicySearch[PolicyReport]):
         )
 
     def _policy(self) -> Policy:
-        plan, read = self._plan, self._schedule.waves.survey
+        setup, read = self.setup, self._schedule.waves.survey
         chooser = read.chooser.choosing_by(self._schedule.learner.selector())
-        sites = plan.base.sites if plan.base else [any_prompt(read.rule)]
-        return Policy((replace(each, chooser=chooser) for each in sites), plan.about, plan.embeddings)
+        sites = setup.base.sites if setup.base else [any_prompt(read.rule)]
+        return Policy((replace(each, chooser=chooser) for each in sites), setup.about, setup.embeddings)
+
+
+ADAREASONER = Preset(
+    name="AdaReasoner",
+    setup=TrainingSetup,
+    estimate=estimate_run,
+    begin=Training,
+    edges={
+        "proposer": ("generator", "verifier"),
+        "generator": ("discriminator", "proposer"),
+        "discriminator": ("modifier",),
+        "modifier": ("proposer", "verifier"),
+        "verifier": (END,),
+    },
+)

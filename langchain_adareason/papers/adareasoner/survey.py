@@ -10,7 +10,7 @@ from langchain_adareason.graph.embedder import Retried
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.models.messages import question_text
 from langchain_adareason.papers.adareasoner.estimate import trial_cost
-from langchain_adareason.papers.adareasoner.plan import TrainingPlan
+from langchain_adareason.papers.adareasoner.setup import TrainingSetup
 from langchain_adareason.policy.actions.chooser import Chooser
 from langchain_adareason.policy.actions.space import ActionSpace
 from langchain_adareason.policy.features.form_guesser import FormGuesser
@@ -53,7 +53,7 @@ class _Embedded(BaseModel):
     spend: Spend
 
 
-def survey(setup: TrainingPlan, session: Session) -> SurveyedQuestions:
+def survey(setup: TrainingSetup, session: Session) -> SurveyedQuestions:
     """Read the questions, or take them from the journal."""
     if not (setup.preview.calls_ahead or session.results()):
         session.journal.put("survey", None)  # No trial vouches that the program is still the same.
@@ -80,7 +80,7 @@ def any_prompt(rule: QuestionRule) -> SitePolicy:
     return SitePolicy(ANY_PROMPT.model_copy(update={"rule": rule}))
 
 
-def _record(setup: TrainingPlan, session: Session) -> _Embedded:
+def _record(setup: TrainingSetup, session: Session) -> _Embedded:
     examples = session.task.examples
     requests = list(session.first_requests(examples).values())
     messages = [question_text(request.messages) for request in requests]

@@ -7,8 +7,8 @@ from langchain_adareason.graph.learn import learn
 from langchain_adareason.graph.result import PolicyRun
 from langchain_adareason.models.async_caller import run_for_async_caller
 from langchain_adareason.models.structure import AnyRunnable
-from langchain_adareason.papers.adareasoner.plan import TrainingOptions
-from langchain_adareason.papers.adareasoner.preset import TrainingSetup
+from langchain_adareason.papers.adareasoner.preset import ADAREASONER
+from langchain_adareason.papers.adareasoner.setup import TrainingOptions, TrainingSetup
 from langchain_adareason.runs.estimate import Estimate
 from langchain_adareason.tasks.splits import Examples
 
@@ -25,7 +25,7 @@ def train_policy(model: AnyRunnable, examples: Examples, **options: Unpack[Train
         UsageError: Before any call, for a mistake in the arguments.
         RunStoppedError: The provider failed for good. With a `run_dir`, the same call resumes the run.
     """
-    run: PolicyRun = learn("AdaReasoner", TrainingSetup.of(model, examples, options))
+    run: PolicyRun = learn(ADAREASONER, TrainingSetup.of(model, examples, options))
     return run
 
 
@@ -38,4 +38,4 @@ async def atrain_policy(
 
 def estimate_training(model: AnyRunnable, examples: Examples, **options: Unpack[TrainingOptions]) -> Estimate:
     """What `train_policy` would spend with these arguments, and what it could settle. Calls no model."""
-    return TrainingSetup.of(model, examples, options).estimate()
+    return ADAREASONER.estimate(TrainingSetup.of(model, examples, options))

@@ -17,7 +17,7 @@ from langchain_adareason.graph.sources import FromInput
 from langchain_adareason.graph.threads import Graph, GraphRuns
 from langchain_adareason.models.names import named_model
 from langchain_adareason.models.structure import AnyRunnable
-from langchain_adareason.papers.adv_cot.preset import Game, PromptSetup
+from langchain_adareason.papers.adv_cot.preset import ADV_COT
 from langchain_adareason.papers.adv_cot.prompts import Prompts
 from langchain_adareason.papers.adv_cot.settings import ModelNames, PromptSettings
 from langchain_adareason.runs.inputs import Inputs, ProgramFactory
@@ -108,5 +108,5 @@ def create_adv_cot_graph(
         "redact": redact,
         "stop_when": stop_when,
     }
-    source = FromInput(PromptSetup, GraphInput, ModelNames, options, Folder(folder), GraphRuns(checkpointer))
-    return build_graph("adv-CoT", source, Game.edges, checkpointer, store)
+    source = FromInput(ADV_COT, GraphInput, ModelNames, options, Folder(folder), GraphRuns(checkpointer))
+    return build_graph(source, checkpointer, store)

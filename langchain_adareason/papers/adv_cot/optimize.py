@@ -7,8 +7,9 @@ from langchain_adareason.errors import UsageError, check_keywords
 from langchain_adareason.graph.learn import learn
 from langchain_adareason.models.async_caller import run_for_async_caller
 from langchain_adareason.models.structure import AnyRunnable
-from langchain_adareason.papers.adv_cot.preset import PromptRun, PromptSetup
+from langchain_adareason.papers.adv_cot.preset import ADV_COT, PromptRun
 from langchain_adareason.papers.adv_cot.settings import OptimizationOptions
+from langchain_adareason.papers.adv_cot.setup import PromptSetup
 from langchain_adareason.runs.estimate import Estimate
 from langchain_adareason.tasks.splits import Examples
 
@@ -27,7 +28,7 @@ def optimize_prompt(
         UsageError: Before any call, for a mistake in the arguments.
         RunStoppedError: The provider failed for good. With a `run_dir`, the same call resumes the run.
     """
-    run: PromptRun = learn("adv-CoT", _prepare(model, examples, options))
+    run: PromptRun = learn(ADV_COT, _prepare(model, examples, options))
     return run
 
 

@@ -3,31 +3,22 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 from langgraph.constants import END
 
 from langchain_adareason.errors import BudgetExceededError
-from langchain_adareason.graph.run import Edges, Run
+from langchain_adareason.graph.preset import Preset
+from langchain_adareason.graph.run import Run
 from langchain_adareason.graph.state import Node, Output, State
-from langchain_adareason.models.names import named_model
-from langchain_adareason.models.structure import AnyRunnable
-from langchain_adareason.models.wrapper import require_chat_model
 from langchain_adareason.papers.adv_cot import nodes
-from langchain_adareason.papers.adv_cot.objectives import OBJECTIVES
-from langchain_adareason.papers.adv_cot.plan import PromptPlan
 from langchain_adareason.papers.adv_cot.prompts import Prompts
 from langchain_adareason.papers.adv_cot.report import PromptReport
 from langchain_adareason.papers.adv_cot.review import review
-from langchain_adareason.papers.adv_cot.settings import OptimizationOptions, PromptSettings, Role
+from langchain_adareason.papers.adv_cot.setup import PromptSetup
 from langchain_adareason.papers.adv_cot.state import Progress
 from langchain_adareason.papers.adv_cot.workspace import Workspace
-from langchain_adareason.prompting.template import NAME_IN_BRACES
-from langchain_adareason.runs.preview import Preview
-from langchain_adareason.runs.program import Program
 from langchain_adareason.runs.session import Session
-from langchain_adareason.runs.task import Task, checked_budget
-from langchain_adareason.tasks.splits import Examples
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,53 +35,15 @@ class PromptRun:
         return self.report._repr_html_()
 
 
-class PromptSetup(PromptPlan):
-    """The arguments of `optimize_prompt`."""
-
-    @classmethod
-    def of(cls, model: AnyRunnable | str, examples: Examples, options: OptimizationOptions) -> Self:
-        values = {name: value for name, value in options.items() if name in PromptSettings.model_fields}
-        values |= {"budget": checked_budget(options.get("budget")), "review": bool(options.get("review"))}
-        settings, models = PromptSettings.checked(values), _models(model, options)
-        program = Program.around(
-            models["generator"],
-            options.get("program"),
-            options.get("inputs"),
-            models["discriminator"],
-            placed=NAME_IN_BRACES.findall(settings.instruction or ""),
-        )
-        task = Task.prepare(program, examples, {**options, **dict(settings)})
-        return cls(
-            model=models["generator"],
-            options=options,
-            task=task,
-            preview=Preview.of(task),
-            models=models,
-            settings=settings,
-            objective=OBJECTIVES[settings.objective],
-        )
-
-    def begin(self, session: Session) -> "Game":
-        return Game(self, session)
-
-
 class Game(Run[PromptRun]):
     """The generator against the discriminator. The checkpoint holds all of its state, so a fork can go another way."""
 
-    edges: ClassVar[Edges] = {
-        "generator": ("discriminator", "generator"),
-        "discriminator": ("proposer", "modifier", "generator", "review", "verifier"),
-        "proposer": ("modifier",),
-        "modifier": ("generator", "discriminator"),
-        "review": ("discriminator",),
-        "verifier": (END,),
-    }
     no_output: ClassVar[Output] = {"prompts": {}}
     lives_in_checkpoints = True
+    setup: PromptSetup
 
     def __init__(self, setup: PromptSetup, session: Session) -> None:
         super().__init__(setup, session)
-        self._plan = setup
         self._stand_at(Progress(run_id=session.run_id, prompts=setup.baseline))
 
     def generator(self) -> Node:
@@ -116,7 +69,7 @@ class Game(Run[PromptRun]):
         """Within the part of the budget that learning may use."""
         progress = self._work.progress
         try:
-            with self._work.phase("learning", self._plan.budget_for_learning(progress.calls_per_episode)):
+            with self._work.phase("learning", self.setup.budget_for_learning(progress.calls_per_episode)):
                 self.next = getattr(self, node)()
         except BudgetExceededError:
             progress.is_out_of_budget = True
@@ -157,19 +110,20 @@ class Game(Run[PromptRun]):
 
     def _stand_at(self, progress: Progress) -> None:
         self.next = progress.next
-        self._work = Workspace(self._plan, self.session, progress, lambda event: self.announce(event))  # noqa: PLW0108
+        self._work = Workspace(self.setup, self.session, progress, lambda event: self.announce(event))  # noqa: PLW0108
 
 
-def _models(model: AnyRunnable | str, options: OptimizationOptions) -> dict[Role, AnyRunnable]:
-    """A role left out takes the generator's model; the modifier takes the proposer's first."""
-
-    def loaded(given: AnyRunnable | str) -> AnyRunnable:
-        require_chat_model(chat_model := named_model(given))
-        return chat_model
-
-    return {
-        "generator": loaded(model),
-        "discriminator": loaded(options.get("discriminator") or model),
-        "proposer": loaded(options.get("proposer") or model),
-        "modifier": loaded(options.get("modifier") or options.get("proposer") or model),
-    }
+ADV_COT = Preset(
+    name="adv-CoT",
+    setup=PromptSetup,
+    estimate=PromptSetup.estimate,
+    begin=Game,
+    edges={
+        "generator": ("discriminator", "generator"),
+        "discriminator": ("proposer", "modifier", "generator", "review", "verifier"),
+        "proposer": ("modifier",),
+        "modifier": ("generator", "discriminator"),
+        "review": ("discriminator",),
+        "verifier": (END,),
+    },
+)

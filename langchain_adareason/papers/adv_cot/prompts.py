@@ -116,7 +116,7 @@ class Prompts(Value):
             procedure=None if is_single else self.procedure,
         )
 
-    def to_policy(self, **variables: Any) -> Policy:
+    def to_policy(self, /, **variables: Any) -> Policy:
         """A policy that does this to every request, with these values for the instruction's placeholders."""
         return Policy([SitePolicy(recipe=Recipe(edit=self.edit(variables)))])
 

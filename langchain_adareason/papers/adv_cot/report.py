@@ -84,6 +84,6 @@ def prompt_report(work: Workspace, study: VerifierStudy | None, pairs: Sequence[
     report.is_withheld &= is_changed
     if report.is_withheld:
         report.notes.append(
-            "What was learned did not hold up on these examples, so the result is the prompt that you started with."
+            "What was learned did not earn its cost, so the result is the prompt that you started with."
         )
     return report

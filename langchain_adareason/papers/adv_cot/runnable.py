@@ -14,6 +14,7 @@ from langchain_adareason.models.wrapper import ChatModelWrapper
 from langchain_adareason.papers.adv_cot.prompts import Prompts
 from langchain_adareason.policy.runnable import unbound_verifier
 from langchain_adareason.prompting.apply import apply
+from langchain_adareason.prompting.sites import Asked
 from langchain_adareason.prompting.vote import Strategy
 from langchain_adareason.runs.program import current_trial
 
@@ -65,6 +66,9 @@ class AdvCoT(ChatModelWrapper):
         of_call = request.config.get("configurable", {}).get("adv_cot_variables", {})
         strategy, paths = self.strategy or self.prompts.strategy, self.paths or self.prompts.paths
         prompts = self.prompts.model_copy(update={"strategy": strategy, "paths": paths})
-        edit = prompts.edit({**of_example, **self.variables, **of_call})
+        [decision] = prompts.to_policy(**{**of_example, **self.variables, **of_call}).decide(
+            [Asked.of(request)]
+        )
+        edit = decision.edit
         note = {"strategy": strategy} if edit.procedure else {"strategy": "single", "paths": 1}
         return apply(edit, request, {"adv_cot": note}, self.verifier)

@@ -11,9 +11,9 @@ from langchain_core.messages import AIMessage, HumanMessage
 from langchain_adareason.digest import digest
 from langchain_adareason.models.budget import Budget
 from langchain_adareason.models.call import Call, Plan
-from langchain_adareason.papers.adv_cot.plan import PromptPlan
 from langchain_adareason.papers.adv_cot.prompts import Demonstration, Prompts, Proposal
 from langchain_adareason.papers.adv_cot.settings import Role
+from langchain_adareason.papers.adv_cot.setup import PromptSetup
 from langchain_adareason.papers.adv_cot.state import Progress, PromptCandidate
 from langchain_adareason.prompting.judging import Judgement
 from langchain_adareason.runs.session import Session
@@ -44,7 +44,7 @@ class Workspace:
 
     def __init__(
         self,
-        run: PromptPlan,
+        run: PromptSetup,
         session: Session,
         progress: Progress,
         announce: Callable[[dict[str, object]], None],

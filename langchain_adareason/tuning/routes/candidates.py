@@ -14,10 +14,10 @@ from langchain_adareason.runs.estimate import typical_call
 from langchain_adareason.runs.task import Task
 from langchain_adareason.tasks.forms import infer_forms
 from langchain_adareason.tasks.rewards.fields import reference_object
-from langchain_adareason.tuning.plan import TuningPlan
 from langchain_adareason.tuning.routes.cascades import Cascade
 from langchain_adareason.tuning.routes.choice import Choice
 from langchain_adareason.tuning.routes.report import PriceSource
+from langchain_adareason.tuning.setup import TuningSetup
 
 ENOUGH_QUESTIONS, MOST_QUESTIONS = 80, 2000
 """Candidates are dropped until the budget can put the first number to each of the rest."""
@@ -37,12 +37,12 @@ OWN = Option()
 """The user's call, untouched."""
 
 
-def model_of(setup: TuningPlan, arm: Arm) -> AnyRunnable:
+def model_of(setup: TuningSetup, arm: Arm) -> AnyRunnable:
     """The chat model that an arm calls."""
     return setup.routes.models[arm.model] if arm.model else setup.model
 
 
-def price_source(setup: TuningPlan, name: str) -> PriceSource:
+def price_source(setup: TuningSetup, name: str) -> PriceSource:
     """Of the model with this name in `models`, or of the user's own."""
     arm, budget = Arm(model=name), setup.task.budget
     model = model_of(setup, arm)
@@ -51,7 +51,7 @@ def price_source(setup: TuningPlan, name: str) -> PriceSource:
     return "listed" if typical_call(model, 1, budget, arm.role).listed_calls else "unknown"
 
 
-def plain_candidates(setup: TuningPlan) -> list[Option]:
+def plain_candidates(setup: TuningSetup) -> list[Option]:
     """Each model as it is, and with its thinking switched in each way that it is not known to refuse."""
     found = [OWN.but(model=name) for name in ("", *sorted(setup.routes.models))]
     switched = [

@@ -3,7 +3,6 @@
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.runs.estimate import Estimate, typical_call, typical_grading
 from langchain_adareason.runs.verdict import FEWEST_PAIRS
-from langchain_adareason.tuning.plan import TuningPlan
 from langchain_adareason.tuning.routes.candidates import (
     ENOUGH_QUESTIONS,
     MOST_QUESTIONS,
@@ -11,9 +10,10 @@ from langchain_adareason.tuning.routes.candidates import (
     plain_candidates,
     price_source,
 )
+from langchain_adareason.tuning.setup import TuningSetup
 
 
-def estimate_routing(setup: TuningPlan, searching: Spend, example_tokens: float) -> Estimate | None:
+def estimate_routing(setup: TuningSetup, searching: Spend, example_tokens: float) -> Estimate | None:
     """None where no route would be tried. What the candidates leave may go to trials that cost `searching`."""
     task, routes, preview = setup.task, setup.routes, setup.preview
     candidates = plain_candidates(setup)

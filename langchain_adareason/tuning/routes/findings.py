@@ -5,15 +5,15 @@ from dataclasses import dataclass, field
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.runs.verdict import Comparison
 from langchain_adareason.runs.views.plots import FrontierPoint
-from langchain_adareason.tuning.plan import TuningPlan
 from langchain_adareason.tuning.routes.report import RoutingReport
+from langchain_adareason.tuning.setup import TuningSetup
 
 
 @dataclass
 class RouteFindings:
     """Without a `report`, no route could be measured."""
 
-    setup: TuningPlan
+    setup: TuningSetup
     report: RoutingReport | None = None
     frontier: list[FrontierPoint] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)

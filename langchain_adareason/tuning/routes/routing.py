@@ -11,7 +11,6 @@ from langchain_adareason.runs.session import Session
 from langchain_adareason.runs.statistics import proportion
 from langchain_adareason.runs.verdict import FEWEST_PAIRS
 from langchain_adareason.tuning.conclusion import Findings
-from langchain_adareason.tuning.plan import TuningPlan
 from langchain_adareason.tuning.routes.candidates import OWN
 from langchain_adareason.tuning.routes.choice import Aim, frontier
 from langchain_adareason.tuning.routes.findings import RouteFindings
@@ -19,6 +18,7 @@ from langchain_adareason.tuning.routes.replays import Replays
 from langchain_adareason.tuning.routes.report import RoutingReport
 from langchain_adareason.tuning.routes.screening import Screening
 from langchain_adareason.tuning.search import Search
+from langchain_adareason.tuning.setup import TuningSetup
 
 _PRICED_QUESTIONS = 1000
 _TRIALS_FOR_A_SEARCH = 100
@@ -27,7 +27,7 @@ _TRIALS_FOR_A_SEARCH = 100
 class RoutedSearch(Search):
     """One pass of the nodes chooses a route. Where none is worth taking, the other changes get what is left."""
 
-    def __init__(self, setup: TuningPlan, session: Session) -> None:
+    def __init__(self, setup: TuningSetup, session: Session) -> None:
         super().__init__(setup, session)
         self._found = RouteFindings(setup)
         self._screening: Screening | None = None
@@ -35,7 +35,7 @@ class RoutedSearch(Search):
 
     def after_opening(self) -> Node:
         node = super().after_opening()
-        self._screening = Screening(self.plan, self.log, self.policy)
+        self._screening = Screening(self.setup, self.log, self.policy)
         return node
 
     def generator(self) -> Node:
@@ -72,13 +72,15 @@ class RoutedSearch(Search):
         return replace(found, routes=self._found, method="cross_validated" if is_crossed else found.method)
 
     def _may_search(self) -> bool:
-        plan, trials = self.plan, sum(map(len, self.log.episodes.values()))
-        has_room = plan.task.budget.affordable(self.log.spent, self.log.spent, trials) >= _TRIALS_FOR_A_SEARCH
-        return bool(plan.routes.labelled and plan.kinds) and (has_room or self._found.report is None)
+        setup, trials = self.setup, sum(map(len, self.log.episodes.values()))
+        has_room = (
+            setup.task.budget.affordable(self.log.spent, self.log.spent, trials) >= _TRIALS_FOR_A_SEARCH
+        )
+        return bool(setup.routes.labelled and setup.kinds) and (has_room or self._found.report is None)
 
     def _choose(self, screening: Screening) -> None:
-        routes, found, replays = self.plan.routes, self._found, Replays(screening)
-        aim = Aim(routes.max_loss, self.plan.options.get("cost_weight"), found.price)
+        routes, found, replays = self.setup.routes, self._found, Replays(screening)
+        aim = Aim(routes.max_loss, self.setup.options.get("cost_weight"), found.price)
         best = aim.best(choices := replays.choices())
         keeps_model = all(screening.candidates[arm].but(is_plain=True) == OWN for arm in best.arms)
         found.has_last_word = not (keeps_model and self._may_search())

@@ -15,7 +15,6 @@ from langchain_adareason.prompting.route import Opinion
 from langchain_adareason.runs.outcome import Outcome
 from langchain_adareason.runs.verdict import FEWEST_PAIRS
 from langchain_adareason.tasks.example import Unlabelled
-from langchain_adareason.tuning.plan import TuningPlan
 from langchain_adareason.tuning.routes.candidates import (
     ENOUGH_QUESTIONS,
     MOST_QUESTIONS,
@@ -30,6 +29,7 @@ from langchain_adareason.tuning.routes.candidates import (
 from langchain_adareason.tuning.routes.cascades import UNREADABLE, Cascade, Floats, ReplyTable
 from langchain_adareason.tuning.routes.forecast import LossForecast
 from langchain_adareason.tuning.routes.report import PriceSource
+from langchain_adareason.tuning.setup import TuningSetup
 
 _PROBES = 3
 """Fewer than the failures that stop a run, so that a candidate which always fails is merely dropped."""
@@ -45,7 +45,7 @@ _TRIALS_A_TEST = 3
 class Screening:
     """Rows are those of the log, and columns are `candidates`, of which the first is the user's call."""
 
-    def __init__(self, setup: TuningPlan, log: TrialLog, opening: Policy) -> None:
+    def __init__(self, setup: TuningSetup, log: TrialLog, opening: Policy) -> None:
         self._setup, self.log, self._sites = setup, log, opening.sites
         self.builder = Builder(opening, reading_of(setup.task, is_labelled=bool(setup.routes.labelled)))
         self.candidates = plain_candidates(self._setup)

@@ -17,7 +17,7 @@ MOST_HARD_CASES = 4
 _CONFIDENT = 0.7
 
 
-class Assessment(NamedTuple):
+class Ruling(NamedTuple):
     """What becomes of a candidate, and why."""
 
     result: Literal["kept", "dropped", "racing"]
@@ -92,7 +92,7 @@ class Objective(ABC):
     def try_out(self, work: Workspace, candidate: PromptCandidate) -> bool:
         """Have the generator answer under its candidate. True if it has more to answer."""
 
-    def assess(self, work: Workspace, candidate: PromptCandidate) -> Assessment:
+    def assess(self, work: Workspace, candidate: PromptCandidate) -> Ruling:
         """The discriminator's candidate must raise J, and the generator's lower it."""
         if candidate.proposal.side == "generator":
             return self.screen(work, candidate, work.progress.batch)
@@ -108,7 +108,7 @@ class Objective(ABC):
         sides = (work.progress.prompts, work.progress.with_candidate())
         return self._by_loss(candidate, cases, *(work.judge(prompts, cases) for prompts in sides))
 
-    def screen(self, work: Workspace, candidate: PromptCandidate, examples: Sequence[int]) -> Assessment:
+    def screen(self, work: Workspace, candidate: PromptCandidate, examples: Sequence[int]) -> Ruling:
         """Both generators' answers to the same questions, each taken as fake, beside the same real answers."""
         progress = work.progress
         real = [case for case in self.cases(work) if case.is_real]
@@ -131,13 +131,13 @@ class Objective(ABC):
         cases: Sequence[Case],
         before: Sequence[Judgement | None],
         after: Sequence[Judgement | None],
-    ) -> Assessment:
+    ) -> Ruling:
         """On the cases that were judged both times, if those are at least half, and hold a fake."""
         both = [row for row in zip(cases, before, after, strict=True) if row[1] and row[2]]
         if 2 * len(both) < len(cases) or all(case.is_real for case, _, _ in both):
-            return Assessment("dropped", "J could not be computed, for lack of readable verdicts")
+            return Ruling("dropped", "J could not be computed, for lack of readable verdicts")
         kept, *sides = zip(*both, strict=True)
         old, new = (adversarial_loss(*ratings(kept, side)) for side in sides)
         candidate.amend(incumbent_loss=old, loss=new)
         is_better = new < old if candidate.proposal.side == "generator" else new > old + self.clear_rise
-        return Assessment("kept" if is_better else "dropped", f"J went from {old:.3f} to {new:.3f}")
+        return Ruling("kept" if is_better else "dropped", f"J went from {old:.3f} to {new:.3f}")

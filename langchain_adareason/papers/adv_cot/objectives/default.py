@@ -6,7 +6,7 @@ from langchain_adareason.papers.adv_cot import race, wording
 from langchain_adareason.papers.adv_cot.checks import MalformedError
 from langchain_adareason.papers.adv_cot.drafts import Draft
 from langchain_adareason.papers.adv_cot.loss import beats_chance
-from langchain_adareason.papers.adv_cot.objectives.base import MOST_HARD_CASES, Assessment, Objective
+from langchain_adareason.papers.adv_cot.objectives.base import MOST_HARD_CASES, Objective, Ruling
 from langchain_adareason.papers.adv_cot.prompts import Demonstration, Prompt, Prompts
 from langchain_adareason.papers.adv_cot.state import PromptCandidate, Turn
 from langchain_adareason.papers.adv_cot.workspace import Case, Workspace
@@ -80,14 +80,14 @@ class Default(Objective):
         race.run_stage(work, candidate)
         return candidate.stage == "racing"
 
-    def assess(self, work: Workspace, candidate: PromptCandidate) -> Assessment:
+    def assess(self, work: Workspace, candidate: PromptCandidate) -> Ruling:
         if candidate.proposal.side == "discriminator":
             return super().assess(work, candidate)
         if candidate.stage == "raced":
-            return Assessment("kept" if race.has_won(candidate) else "dropped", race.tally(candidate))
+            return Ruling("kept" if race.has_won(candidate) else "dropped", race.tally(candidate))
         screened = self.screen(work, candidate, self._screening_examples(work))
         is_out = screened.result == "dropped" and candidate.proposal.loss is not None
-        return screened if is_out else Assessment("racing", screened.reason)
+        return screened if is_out else Ruling("racing", screened.reason)
 
     def studied_strategy(self, scores: Mapping[Strategy, list[float]]) -> Strategy:
         """Several paths cost several times the tokens, so each step up needs evidence."""

@@ -2,27 +2,32 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from langchain_adareason.digest import digest
 from langchain_adareason.errors import UsageError
 from langchain_adareason.graph.setup import Setup
 from langchain_adareason.models.budget import Budget, Spend
 from langchain_adareason.models.introspect import model_identity
+from langchain_adareason.models.names import named_model
 from langchain_adareason.models.structure import AnyRunnable
+from langchain_adareason.models.wrapper import require_chat_model
 from langchain_adareason.papers.adv_cot import wording
 from langchain_adareason.papers.adv_cot.checks import placeholders
 from langchain_adareason.papers.adv_cot.prompts import Prompt, Prompts
-from langchain_adareason.papers.adv_cot.settings import PromptSettings, Role
+from langchain_adareason.papers.adv_cot.settings import OptimizationOptions, PromptSettings, Role
 from langchain_adareason.papers.adv_cot.wording import Part
 from langchain_adareason.prompting.template import NAME_IN_BRACES
 from langchain_adareason.prompting.vote import Strategy
 from langchain_adareason.runs.estimate import PROMPT_TOKENS, Estimate, typical_call
-from langchain_adareason.runs.program import Trial
+from langchain_adareason.runs.preview import Preview
+from langchain_adareason.runs.program import Program, Trial
+from langchain_adareason.runs.task import Task, checked_budget
 from langchain_adareason.runs.verdict import FEWEST_PAIRS
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.forms import infer_forms
 from langchain_adareason.tasks.privacy import labels_of, private_values, redacted
+from langchain_adareason.tasks.splits import Examples
 
 if TYPE_CHECKING:
     from langchain_adareason.papers.adv_cot.objectives.base import Objective
@@ -37,7 +42,7 @@ _Texts = TypeVar("_Texts")
 
 
 @dataclass(frozen=True, kw_only=True)
-class PromptPlan(Setup):
+class PromptSetup(Setup):
     """Examples are known by their place in `examples`."""
 
     embeds = False
@@ -45,6 +50,32 @@ class PromptPlan(Setup):
     models: dict[Role, AnyRunnable]
     settings: PromptSettings
     objective: "Objective"
+
+    @classmethod
+    def of(cls, model: AnyRunnable | str, examples: Examples, options: OptimizationOptions) -> Self:
+        # The objectives need a workspace, which needs this class.
+        from langchain_adareason.papers.adv_cot.objectives import OBJECTIVES
+
+        values = {name: value for name, value in options.items() if name in PromptSettings.model_fields}
+        values |= {"budget": checked_budget(options.get("budget")), "review": bool(options.get("review"))}
+        settings, models = PromptSettings.checked(values), _models(model, options)
+        program = Program.around(
+            models["generator"],
+            options.get("program"),
+            options.get("inputs"),
+            models["discriminator"],
+            placed=NAME_IN_BRACES.findall(settings.instruction or ""),
+        )
+        task = Task.prepare(program, examples, {**options, **dict(settings)})
+        return cls(
+            model=models["generator"],
+            options=options,
+            task=task,
+            preview=Preview.of(task),
+            models=models,
+            settings=settings,
+            objective=OBJECTIVES[settings.objective],
+        )
 
     @property
     def budget(self) -> Budget:
@@ -205,3 +236,18 @@ class PromptPlan(Setup):
         if self.budget.caps.keys() == {"calls"} and self.budget.calls:
             return min(most, calls / self.budget.calls)
         return most if calls else 0.0
+
+
+def _models(model: AnyRunnable | str, options: OptimizationOptions) -> dict[Role, AnyRunnable]:
+    """A role left out takes the generator's model; the modifier takes the proposer's first."""
+
+    def loaded(given: AnyRunnable | str) -> AnyRunnable:
+        require_chat_model(chat_model := named_model(given))
+        return chat_model
+
+    return {
+        "generator": loaded(model),
+        "discriminator": loaded(options.get("discriminator") or model),
+        "proposer": loaded(options.get("proposer") or model),
+        "modifier": loaded(options.get("modifier") or options.get("proposer") or model),
+    }

@@ -47,10 +47,10 @@ class TuningOptions(JudgedOptions, total=False):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TuningPlan(Setup):
+class TuningSetup(Setup):
     """What `tune` may change."""
 
-    luck = 0.1
+    max_p_value = 0.1
 
     kinds: list[type[Kind]]
     routes: RouteOptions

@@ -34,6 +34,8 @@ Space = ActionSpace | Literal["default", "extended", "paper"] | None
 _PROBING_SHARE = 0.2
 _WEIGHT_OF_ANOTHER_MODELS_TRIAL = 0.2
 _COST_WEIGHT_OF_EARLIER_FORMATS = 0.1
+WEIGHT_IS_STATED = "weight is stated"
+"""Marks a run in the journal whose cost weight is no default of an earlier format."""
 
 
 class TrainingOptions(JudgedOptions, total=False):
@@ -55,7 +57,7 @@ class TrainingOptions(JudgedOptions, total=False):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainingPlan(Setup):
+class TrainingSetup(Setup):
     """A training's space and learner, and what it starts from."""
 
     space: ActionSpace
@@ -63,6 +65,7 @@ class TrainingPlan(Setup):
     earlier: Selector | None
     base: Policy | None
     """The examples, rules and corrections that every action is added to."""
+    has_earlier_weight: bool = False
 
     @classmethod
     def of(cls, model: AnyRunnable, examples: Examples, given: TrainingOptions) -> Self:
@@ -79,6 +82,8 @@ class TrainingPlan(Setup):
             raise UsageError(
                 "`start_from` sends questions to other models, and `train_policy` trains with one."
             )
+        if start and start.about.redaction == "function" and "redact" not in options:
+            raise UsageError("`start_from` was made with a `redact` function. Give `train_policy` the same.")
         earlier = _earlier(options, reinforce)
         space, task = _space(model, options, reinforce), Task.prepare(program, examples, options)
         embeddings, preview = _embeddings(options, reinforce, task), Preview.of(task)
@@ -118,9 +123,9 @@ class TrainingPlan(Setup):
             older = replace(self, options={**self.options, "cost_weight": _COST_WEIGHT_OF_EARLIER_FORMATS})
             older, identities = older.as_in(journal, thread)
             if any(
-                not journal.section(run).get("weight was stated") for run in journal.runs(thread, identities)
+                not journal.section(run).get(WEIGHT_IS_STATED) for run in journal.runs(thread, identities)
             ):
-                return replace(older, options={**older.options, "is_inherited": True}), identities
+                return replace(older, has_earlier_weight=True), identities
         return super().as_in(journal, thread)
 
     @property
