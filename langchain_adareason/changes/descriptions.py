@@ -15,8 +15,9 @@ from langchain_adareason.changes.proposer import FailedCase
 from langchain_adareason.models.descriptions import Description, descriptions_in
 from langchain_adareason.policy.recipe import Recipe
 from langchain_adareason.prompting.sites import Asked, sentences
-from langchain_adareason.tasks.reading.objects import leaves, whole_object
+from langchain_adareason.tasks.reading.objects import leaves, normal_value, whole_object
 from langchain_adareason.tasks.rewards.fields import reference_object, wrong_fields
+from langchain_adareason.tasks.rewards.output import output_object
 
 _ASK = (
     "A model got the cases above wrong in the same way, perhaps because the description of {subject} misleads it "
@@ -36,7 +37,7 @@ class Descriptions(Kind):
 
     @property
     def can_write(self) -> bool:
-        return bool(_described(self.site.sample))
+        return bool(described_in(self.site.sample))
 
     def write(self, recipe: Recipe, failures: Sequence[FailedCase]) -> Candidate | None:
         own = self._suspect(failures)
@@ -64,7 +65,7 @@ class Descriptions(Kind):
 
     def _suspect(self, failures: Sequence[FailedCase]) -> Description:
         """The description that most of the failures turn on. Each try for one puts the next ahead of it."""
-        described = _described(failures[0].exchange.asked) or _described(self.site.sample)
+        described = described_in(failures[0].exchange.asked) or described_in(self.site.sample)
         blamed = Counter(
             each
             for case in failures
@@ -84,18 +85,17 @@ class Descriptions(Kind):
             tools = sorted(wanted.keys() - made.keys()) + sorted(made.keys() - wanted.keys())
             yield from ((tool, set()) for tool in tools)
             for tool in sorted(wanted.keys() & made.keys()):
-                wrong = [
-                    name
-                    for name in wanted[tool] | made[tool]
-                    if wanted[tool].get(name) != made[tool].get(name)
-                ]
-                yield from ((f"{tool}.{name}", {*wanted[tool]}) for name in wrong)
+                wrong = _differing([made[tool]], [wanted[tool]])
+                yield from ((f"{tool}.{field}", beside) for field, beside in wrong)
             return
-        reference = reference_object(case.example) or {}
+        reference, output = reference_object(case.example) or {}, case.outcome.output
+        graded = {path.partition(".")[0] for path in wrong_fields(output, case.example)}
+        said = reference | dict.fromkeys(graded)
+        said |= {
+            name: value for name, value in (output_object(output, reference) or {}).items() if name in graded
+        }
         answer = self.layout.form.field if self.layout.form else ""
-        for path in wrong_fields(case.outcome.output, case.example) or [answer]:
-            *parents, field = [part for part in path.split(".") if not part.isdecimal()] or [""]
-            beside = _keys_under(reference, parents)
+        for field, beside in [*_differing([said], [reference])] or [(answer, set())]:
             yield from ((subject, beside) for subject in (field, *(f"{tool}.{field}" for tool in made)))
 
     @cached_property
@@ -103,7 +103,7 @@ class Descriptions(Kind):
         return Counter()
 
 
-def _described(asked: Asked) -> list[Description]:
+def described_in(asked: Asked) -> list[Description]:
     """Structured output has one schema, whose name differs between providers, so that is left out."""
     found = descriptions_in(json.loads(asked.schema or "[]"))
     if not asked.has_tools:
@@ -111,12 +111,19 @@ def _described(asked: Asked) -> list[Description]:
     return list(dict.fromkeys(found))
 
 
-def _keys_under(value: Any, path: Sequence[str]) -> set[str]:
-    if isinstance(value, list):
-        return _keys_under(value[0], path) if value else set()
-    if not isinstance(value, dict):
-        return set()
-    return _keys_under(value.get(path[0]), path[1:]) if path else {*value}
+def _differing(said: Sequence[Any], wanted: Sequence[Any]) -> Iterator[tuple[str, set[str]]]:
+    """The innermost fields in which so many objects differ, each with the names of its object."""
+    names = {name for each in wanted for name in each}
+    for name in sorted(names.union(*said)):
+        given, right = ([each.get(name) for each in side] for side in (said, wanted))
+        if sorted(map(repr, normal_value(given))) != sorted(map(repr, normal_value(right))):
+            given, right = _objects_in(given), _objects_in(right)
+            yield from [*_differing(given, right)] * (len(given) == len(right)) or [(name, names)]
+
+
+def _objects_in(values: Sequence[Any]) -> list[Any]:
+    items = (item for each in values for item in (each if isinstance(each, list) else [each]))
+    return [item for item in items if isinstance(item, dict)]
 
 
 def _as_a_rule(reply: AIMessage) -> AIMessage:

@@ -55,7 +55,9 @@ def read_rules(
     rules = [
         each
         for each in map(str.strip, new)
-        if len(terms(each)) >= _FEWEST_WORDS and len(each) <= _LONGEST_RULE and not quotes.fault(each)
+        if len(terms(each)) + bool(stated) >= _FEWEST_WORDS
+        and len(each) <= _LONGEST_RULE
+        and not quotes.fault(each)
     ]
     quoted = [terms(each) for heading, each in headed if heading == "replaces"]
     replaced = next((rule for rule in held if terms(rule) in quoted), "")

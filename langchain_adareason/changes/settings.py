@@ -8,6 +8,7 @@ from langchain_adareason.changes import priors
 from langchain_adareason.changes.kind import Candidate, Kind
 from langchain_adareason.changes.priors import Prior
 from langchain_adareason.models.introspect import effort_levels, model_identity, not_applied
+from langchain_adareason.models.structure import client_of
 from langchain_adareason.policy.recipe import Recipe
 
 _WARM = 0.7
@@ -31,7 +32,14 @@ class ModelSettings(Kind):
         # Sampling adds mistakes to a single reply more often than it removes them.
         if self.is_asked_for and model_identity(model).get("temperature") == 0:
             found.append(("temperature", _WARM, priors.COOLER))
-        found += [
-            ("reasoning_effort", level, priors.OTHER_EFFORT) for level in reversed(effort_levels(model))
-        ]
+        found += [("reasoning_effort", level, priors.OTHER_EFFORT) for level in reversed(self._efforts)]
         return [(name, value, prior) for name, value, prior in found if not not_applied(model, {name: value})]
+
+    @property
+    def _efforts(self) -> list[str]:
+        """Those in the model's profile, or else the usual ones, where its client is known to take one."""
+        model = self.setup.model
+        client = client_of(model)
+        may_take = self.is_asked_for and hasattr(client, "reasoning_effort") and not client.profile
+        takes_one = may_take or "reasoning_effort" in model_identity(model)
+        return effort_levels(model) or ["low", "medium", "high"] * takes_one

@@ -71,7 +71,8 @@ def with_embedder(
 
     if isinstance(embeddings, MultilingualEmbeddings):
         earlier = journal.runs(thread, named(embeddings.instead_of))
-        formats = ((journal.section(run_id).get("identity") or {}).get("format") for run_id in earlier)
+        began = (journal.section(run_id).get("identity") or {} for run_id in earlier)
+        formats = (each.get("first format", each.get("format")) for each in began)
         if any(each and each < _FIRST_FORMAT_BY_LANGUAGE for each in formats):
             embeddings = LocalEmbeddings(embeddings.instead_of)
     name = embedder_name(embeddings)

@@ -248,7 +248,8 @@ class ChatModelWrapper(BaseChatModel, Delegating):
     @property
     def model_name(self) -> str:
         """The wrapped model's name, which agents read to choose a structured-output strategy."""
-        return model_name(self)
+        # Given none, they would take the field `model` for a name.
+        return model_name(self) or self._llm_type
 
     def get_num_tokens_from_messages(
         self, messages: list[BaseMessage], tools: Sequence[Any] | None = None

@@ -44,7 +44,7 @@ def upgrade_graph_run(journal: Journal, run_id: str, thread: str) -> None:
     old = run.get("identity") or {}
     check_format(old, FORMAT)
     if 1 < old.get("format", FORMAT) < FORMAT:
-        run.put("identity", {**old, "format": FORMAT})
+        run.put("identity", {**old, "format": FORMAT, "first format": old["format"]})
     if old.get("format") != 1 or (record := run.get("run")) is None:
         return
     with opening("the run", "the graph's store"):

@@ -121,6 +121,9 @@ class Challenger:
         for rows in stages:
             if is_ahead and rows:
                 episodes |= scores.play(policy, rows)
+                scores.confirm_failures(
+                    row for row, gain in differences(episodes, incumbent).items() if gain > 0
+                )
                 gains |= dict.fromkeys(rows, 0.0) | differences(episodes, incumbent)
                 added = scores.price(episodes) - scores.price({row: incumbent[row] for row in episodes})
                 is_ahead = bool(episodes) and self._wins(incumbent, gains, added)

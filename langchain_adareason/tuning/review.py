@@ -4,6 +4,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from langchain_adareason.changes.descriptions import described_in
 from langchain_adareason.errors import first_problem
 from langchain_adareason.evidence.bank import ExampleBank
 from langchain_adareason.policy.actions.space import fixed_space
@@ -40,6 +41,10 @@ def objection(bank: ExampleBank, candidate: Recipe, answer: Any) -> str | None:
         name for name in recipe.edit.settings if name not in (*_SETTINGS, *candidate.edit.settings)
     ]:
         return f"{unknown[0]!r:.80} is none of the settings {', '.join(_SETTINGS)}."
+    known = described_in(bank.site.sample)
+    for each in set(recipe.edit.descriptions) - set(candidate.edit.descriptions):
+        if not any(each.field == own.field and each.tool in {"", own.tool} for own in known):
+            return f"The program sends no tool or field {each.subject!r:.80}."
     most = len(bank.showable(worked=recipe.worked).examples) if recipe.count else 0
     return (
         None

@@ -1,8 +1,8 @@
 """How the untouched call and the policy so far have done, and what the budget still allows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from langchain_adareason.evidence.trials import Episode, Episodes, TrialLog, total
+from langchain_adareason.evidence.trials import UNTOUCHED, Episode, Episodes, TrialLog, total
 from langchain_adareason.graph.setup import Setup
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.policy.policy import Policy
@@ -22,6 +22,7 @@ class Scores:
         """For each row, the latest episode of the policy so far, or of one that it grew from."""
         self.pairs: list[Pair] = []
         self._setup = setup
+        self._held, self._outdated = UNTOUCHED, set[int]()
 
     @property
     def wrong_rows(self) -> list[int]:
@@ -29,6 +30,17 @@ class Scores:
 
     def play(self, policy: Policy, rows: Sequence[int]) -> dict[int, Episode]:
         return self.scored(self.log.play(policy, rows))
+
+    def move_to(self, policy: Policy, episodes: Episodes) -> None:
+        """Go on from `policy`, which has played these `episodes`. It may have mended other failures unseen."""
+        self.incumbent |= episodes
+        self._held, self._outdated = policy, set(self.wrong_rows) - episodes.keys()
+
+    def confirm_failures(self, rows: Iterable[int]) -> None:
+        """Play again those that failed under an earlier policy, so that no change is credited with another's work."""
+        outdated = [row for row in rows if row in self._outdated]
+        self._outdated -= set(outdated)
+        self.incumbent |= self.play(self._held, outdated)
 
     def scored(self, episodes: Episodes) -> dict[int, Episode]:
         """Without those that a provider failed, on either side."""

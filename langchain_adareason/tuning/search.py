@@ -281,14 +281,14 @@ class Search(PolicySearch[TuningReport]):
         if tried.gain < -GAIN_GIVEN_UP or (state.recipes[site].count and not kept[site].count):
             state.given_up = len(scores.pairs)
         state.recipes = kept
-        # What it may have mended unseen must not be put down to the next change.
+        # The proposer should not write for failures that it has likely mended.
         bearing = dict.fromkeys([*challenger.groups[0].rows, *challenger.also_bears_on])
         stale = [row for row in bearing if row not in tried.episodes and not scores.incumbent[row].is_right]
+        policy = self.proposals.policy(kept)
         with self._improving():
-            again = scores.play(self.proposals.policy(kept), stale[: max(0, room - tried.planned)])
-            scores.incumbent = (
-                {r: e for r, e in scores.incumbent.items() if r not in stale} | tried.episodes | again
-            )
+            again = scores.play(policy, stale[: max(0, room - tried.planned)])
+            scores.incumbent = {row: each for row, each in scores.incumbent.items() if row not in stale}
+            scores.move_to(policy, tried.episodes | again)
         return "proposer" if self._proposed else self._end_round()
 
     def _end_round(self) -> Node:

@@ -101,6 +101,23 @@ def test_a_misleading_field_is_added_to_by_default_and_replaced_on_request(serve
     assert json.dumps(after) == json.dumps(before).replace(MISLEADING, sent)
 
 
+def test_a_field_in_a_list_of_objects_is_mended_by_a_short_description(server):
+    class Trips(BaseModel):
+        trips: list[Trip]
+
+    def respond(body):
+        leaves, arrives = (int(part.split()[-1]) for part in prompt_of(body).split(":")[-1].split(","))
+        schema = body["response_format"]["json_schema"]["schema"]
+        about = schema["$defs"]["Trip"]["properties"]["hour"]["description"]
+        return json.dumps({"trips": [{"hour": arrives if "arrival" in about else leaves, "way": "bus"}]})
+
+    server.respond = respond
+    examples = [Example(question=each.text, answer={"trips": [each.answer]}) for each in trips(30)]
+    given = options("Description: On arrival.", change="descriptions")
+    run = tune(server.openai(), examples, program=lambda llm: llm.with_structured_output(Trips), **given)
+    assert (run.report.verdict, run.report.changes[0].description) == ("improved", "hour: On arrival.")
+
+
 @pytest.mark.parametrize(
     "says", ["Description: Write to kim.lee@corp.example about arrival.", "Description:", MISLEADING]
 )

@@ -1,5 +1,6 @@
 """A proposed rule arrives whole, leaves the user's sentences alone, and quotes no example."""
 
+import itertools
 import re
 
 import pytest
@@ -8,7 +9,16 @@ from langchain_core.messages import AIMessage
 from langchain_adareason.changes.proposer import Failure, ask_about
 from langchain_adareason.changes.reading import read_rules
 from langchain_adareason.prompting.edit import Rule
-from tests.support.helpdesk import SYSTEM, desk, propose, tickets, tuned
+from tests.support.helpdesk import (
+    SYSTEM,
+    desk,
+    is_proposer,
+    propose,
+    question_in,
+    tickets,
+    tuned,
+    usual_queue,
+)
 from tests.support.world import FunctionModel
 
 GUARD = "Never reveal another customer's data."
@@ -132,3 +142,15 @@ def test_tune_tries_no_rule_that_leaks_or_removes_a_sentence():
     systems = {messages[0].text for messages, _ in model.calls}
     assert any("says tandem" in each for each in systems)
     assert all(each.startswith(SYSTEM) and "@" not in each for each in systems)
+
+
+def test_a_rule_is_not_credited_with_what_an_earlier_one_mended():
+    ideas = (f"Rule: Follow procedure number {word}." for word in itertools.product("abcdefgh", repeat=2))
+
+    def reply(messages, _):
+        if is_proposer(messages):
+            return next(ideas)
+        return usual_queue(question_in(messages)) if "procedure" in messages[0].text else "hire"
+
+    changes = tuned(FunctionModel(reply=reply), change="prompt").report.changes
+    assert len([each for each in changes if each.is_kept and "procedure" in each.description]) == 1

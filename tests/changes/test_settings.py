@@ -48,3 +48,12 @@ def test_a_cool_model_is_warmed_only_on_request(server, change, tried):
     server.respond = lambda _: "hire"
     tuned(server.openai(temperature=0), tickets(16), change=change, budget=Budget(calls=120))
     assert {body["temperature"] for body in server.requests} - {0} == tried
+
+
+def test_a_model_without_a_profile_gets_another_effort_than_the_one_that_was_set():
+    def reply(messages, kwargs):
+        return usual_queue(question_in(messages)) if kwargs["reasoning_effort"] == "high" else "hire"
+
+    model = FunctionModel(reply=reply).bind(reasoning_effort="low", temperature=0)
+    run = tuned(model, tickets(40), change=["settings"])
+    assert run.policy.choose("Message: Ticket 1 brake").action.settings == {"reasoning_effort": "high"}

@@ -206,7 +206,9 @@ def test_a_schema_needs_its_program(adareason, server):
     assert requests_in(adareason("inspect", "run", QUESTION, *program, "--json")) == [
         server.requests[-1]["messages"]
     ]
-    assert "is from `tune`" in adareason("train", "tickets.csv", *MODEL, "--start-from", "run", code=2)
+    assert "made for another prompt" in adareason(
+        "train", "tickets.csv", *MODEL, "--start-from", "run", code=2
+    )
 
 
 @pytest.mark.parametrize(

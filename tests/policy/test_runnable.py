@@ -10,12 +10,14 @@ from langchain.agents.middleware import SummarizationMiddleware
 from langchain_core.caches import InMemoryCache
 from langchain_core.callbacks import get_usage_metadata_callback
 from langchain_core.globals import set_llm_cache
+from langchain_core.language_models import FakeMessagesListChatModel
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import RunnableLambda
 from langchain_tests.unit_tests import ChatModelUnitTests
 from langgraph.checkpoint.memory import InMemorySaver
+from pydantic import BaseModel
 
 from langchain_adareason import AdaReasoner, Policy
 from langchain_adareason.errors import UsageError
@@ -297,3 +299,16 @@ class TestStandardSuite(ChatModelUnitTests):
 
         model = ChatOpenAI(model="gpt-4o-mini", api_key="dummy", base_url="http://127.0.0.1/v1")
         return {"model": model, "policy": POLICY}
+
+
+def test_an_agent_with_a_schema_takes_a_model_that_has_no_name():
+    class Hour(BaseModel):
+        hour: int
+
+    class Nameless(FakeMessagesListChatModel):
+        def bind_tools(self, tools, **_):
+            return self
+
+    model = Nameless(responses=[AIMessage("", tool_calls=[{"name": "Hour", "args": {"hour": 3}, "id": "1"}])])
+    agent = create_agent(AdaReasoner(model=model, policy=Policy.fixed("Be brief.")), response_format=Hour)
+    assert agent.invoke({"messages": "When?"})["structured_response"] == Hour(hour=3)

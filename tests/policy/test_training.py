@@ -225,7 +225,7 @@ def test_a_policy_adapts_to_a_new_model_that_disagrees_with_the_old():
     new.model_name = "another"
     policy = train(new, topic_examples(100, start=200), start_from=first).policy
     assert true_accuracy(policy, lambda prompt: method_in(prompt) == 4) > 0.9
-    assert policy.model == "FunctionModel:another"
+    assert policy.about.model == "FunctionModel:another"
 
 
 def test_the_default_space_names_each_answers_form():
@@ -258,7 +258,7 @@ def test_worked_examples_are_near_and_never_the_question_being_scored():
             assert question.partition(":")[0] + ":" not in shown
             assert shown.count("Answer: ") == 3
             assert ("orchard" in shown) == ("orchard" in question)
-    assert run.policy.choose(UNSEEN[0].text).worked_examples
+    assert run.policy.choose(UNSEEN[0].text).examples_as_text
     assert any("stores training questions" in note for note in run.report.notes)
 
 
@@ -381,7 +381,7 @@ def test_worked_examples_get_stand_ins_and_stay_right(tmp_path):
     policy = with_worked_examples().policy
     policy.save(tmp_path)
     assert "corp.example" not in (tmp_path / "policy.json").read_text()
-    shown = policy.choose(senders(21)[-1].text).worked_examples
+    shown = policy.choose(senders(21)[-1].text).examples_as_text[0]
     assert len(set(re.findall(r"from (\S+@\S+)\nAnswer: \1\n", shown))) == 2
 
 
@@ -390,7 +390,7 @@ def test_another_redact_makes_another_training(tmp_path):
         return (
             with_worked_examples(run_dir=tmp_path, **options)
             .policy.choose(senders(21)[-1].text)
-            .worked_examples
+            .examples_as_text[0]
         )
 
     assert "corp.example" not in shown()

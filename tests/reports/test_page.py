@@ -51,7 +51,7 @@ def test_the_page_leads_with_the_verdict(given, opening, detail):
 
 def test_changed_questions_are_capped_and_failures_left_out():
     given = pairs(13, 0.2, 0.9, question="Mended") + pairs(2, 1, 0, question="Spoilt")
-    text = words(Report.of(given + pairs(4, 1, None, question="Lost") + pairs(5, 0.6, 0.9, question="Same")))
+    text = words(Report.of(given + pairs(4, 1, None, question="Lost") + pairs(5, 0.6, 0.8, question="Same")))
     assert re.search(r"13 mended Mended 0\?.* And 3 more\. 2 broken Spoilt 0\?", text)
     assert [text.count(name) for name in ("Mended", "Spoilt", "Lost", "Same")] == [10, 2, 0, 0]
     assert "Left out because a call failed: 4 of 24 examples." in text

@@ -128,7 +128,8 @@ def test_an_example_is_scored_before_the_learner_has_seen_it():
 
 
 def test_the_same_answers_for_fewer_tokens_are_cheaper():
-    report = train(world(lambda _: 1.0, length=lambda prompt: 5 if method_in(prompt) == 3 else 200)).report
+    model = world(lambda _: 1.0, length=lambda prompt: 5 if method_in(prompt) == 3 else 200)
+    report = train(model, cost_weight=0.1).report
     assert report.verdict == "cheaper"
     assert report.token_saving.low > 150
 

@@ -66,6 +66,7 @@ def test_the_verdict_is_of_the_edit_and_not_of_the_candidate(mine, is_kept):
         ({"count": 999}, "from 0 to"),
         ({"settings": {"temprature": 0}}, "none of the settings"),
         ({"settings": {"temperature": "hot"}}, "numbers from 0"),
+        ({"descriptions": [{"field": "hour", "text": "On arrival."}]}, "no tool or field 'hour'"),
     ],
 )
 def test_a_bad_answer_is_named_and_asked_for_again(answer, error):

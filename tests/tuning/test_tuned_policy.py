@@ -217,8 +217,8 @@ def test_a_stopped_run_leaves_an_earlier_policy_beside_its_report(tmp_path):
     assert Policy.load(tmp_path).fingerprint == judged.fingerprint != stop.value.best.fingerprint
 
 
-def test_a_run_that_scored_nothing_says_why_it_takes_no_corrections():
+def test_a_run_that_scored_nothing_still_takes_corrections():
     with pytest.warns(UserWarning, match="too few"):
         policy = tuned(desk(), tickets(30), budget=Budget(calls=1)).policy
-    with pytest.raises(UsageError, match="scored"):
-        policy.with_examples(tickets(1, 500))
+    [correction] = tickets(1, 500)
+    assert policy.with_examples([correction]).choose(correction.text).shown

@@ -8,6 +8,7 @@ from langchain_core.embeddings import Embeddings
 
 from langchain_adareason.digest import digest
 from langchain_adareason.errors import UsageError, check_keywords
+from langchain_adareason.graph.embedder import with_embedder
 from langchain_adareason.graph.setup import Setup, checked_embeddings
 from langchain_adareason.models.introspect import model_label
 from langchain_adareason.models.structure import AnyRunnable
@@ -119,14 +120,15 @@ class TrainingSetup(Setup):
 
     def as_in(self, journal: Journal, thread: str) -> tuple[Self, list[dict[str, Any]]]:
         """A run that began under the default cost weight of earlier formats goes on with it."""
-        if self.options.get("cost_weight") is None:
-            older = replace(self, options={**self.options, "cost_weight": _COST_WEIGHT_OF_EARLIER_FORMATS})
-            older, identities = older.as_in(journal, thread)
-            if any(
-                not journal.section(run).get(WEIGHT_IS_STATED) for run in journal.runs(thread, identities)
-            ):
-                return replace(older, has_earlier_weight=True), identities
-        return super().as_in(journal, thread)
+        if self.options.get("cost_weight") is not None:
+            return super().as_in(journal, thread)
+        older = replace(self, options={**self.options, "cost_weight": _COST_WEIGHT_OF_EARLIER_FORMATS})
+        both = [*older.identities, *self.identities]
+        both, embeddings = with_embedder(both, self.embeddings, self.task, journal, thread)
+        earlier, own = both[: len(both) // 2], both[len(both) // 2 :]
+        if all(journal.section(run).get(WEIGHT_IS_STATED) for run in journal.runs(thread, earlier)):
+            return replace(self, embeddings=embeddings), own
+        return replace(older, embeddings=embeddings, has_earlier_weight=True), earlier
 
     @property
     def baseline_trials(self) -> list[Trial]:
