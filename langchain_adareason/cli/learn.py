@@ -11,6 +11,7 @@ from langchain_adareason.cli.options import (
     CommandOptions,
     ModelPrices,
     Models,
+    imported,
     model_from,
     models_from,
     prices_from,
@@ -53,6 +54,12 @@ def tune(
             help="Accuracy that one untouched call's cost is worth. By default none is traded for a saving."
         ),
     ] = None,
+    metric: Annotated[
+        str | None, Option(help="What counts: accuracy, macro_f1, kappa, or MODULE:NAME.")
+    ] = None,
+    must_keep: Annotated[
+        list[str] | None, Option(metavar="ID", help="An example that may not break. May be repeated.")
+    ] = None,
     models: Models = None,
     model_prices: ModelPrices = None,
     max_loss: Annotated[
@@ -77,6 +84,8 @@ def tune(
         "proposer": model_from(proposer) if proposer else None,
         "change": [name.strip() for each in change for name in each.split(",")] if change else None,
         "cost_weight": cost_weight,
+        "metric": imported(metric) if metric and ":" in metric else metric,
+        "must_keep": must_keep or None,
         "models": (others := models_from(models, options.reply_tokens)),
         "budget": options.budget().model_copy(update={"prices_by_model": prices_from(model_prices, others)}),
         "max_loss": max_loss,

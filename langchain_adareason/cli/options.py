@@ -104,6 +104,7 @@ class CommandOptions:
     ] = None
     first_choice: Annotated[int | None, Option(help="0 or 1, where answers are the choices' numbers.")] = None
     rationale: Annotated[str | None, Option(help="The column of worked reasoning.")] = None
+    group: Annotated[str | None, Option(help="The column whose rows give each other's answers away.")] = None
     encoding: Annotated[str | None, Option(help="Of a text file, where it is guessed wrongly.")] = None
     delimiter: Annotated[str | None, Option(help="Of a CSV file, where it is guessed wrongly.")] = None
     sheet: Annotated[str | None, Option(help="Of a workbook.")] = None
@@ -121,6 +122,7 @@ class CommandOptions:
             choices=list(filter(None, self.choices)) if self.choices else None,
             first_choice=self.first_choice,
             rationale=self.rationale or None,
+            group=self.group or None,
             encoding=self.encoding or None,
             delimiter=self.delimiter or None,
             sheet=self.sheet or None,
@@ -137,7 +139,7 @@ class CommandOptions:
     def tools(self) -> GradingOptions:
         """Consent to the program's tools, and the results that stand in for them."""
         results = ToolRules.of(
-            {"tool_results": _imported(self.tool_results) if self.tool_results else None}
+            {"tool_results": imported(self.tool_results) if self.tool_results else None}
         ).results
         texts = assigned(self.tool_result, "--tool-result as TOOL=TEXT")
         return {"allow_tools": self.allow_tools, "tool_results": {**results, **texts}}
@@ -163,7 +165,7 @@ class CommandOptions:
             raise UsageError(
                 "--field goes with --reward rule or judge. For another, use --reward MODULE:NAME."
             )
-        return RuleReward(field) if field else _imported(name) if name and ":" in name else name
+        return RuleReward(field) if field else imported(name) if name and ":" in name else name
 
     def folder(self, command: str) -> Path:
         """The same command gives the same folder, and so resumes."""
@@ -224,7 +226,7 @@ def program_from(program: str | None, system: str | None, system_file: Path | No
     if system_file:
         return ChatProgram.read(system_file)
     if system is None:
-        return _imported(program) if program else None
+        return imported(program) if program else None
     if not system.strip():
         raise UsageError("--system is empty.")
     if os.path.isfile(system):  # noqa: PTH113  # Path.is_file raises for a long text
@@ -232,7 +234,7 @@ def program_from(program: str | None, system: str | None, system_file: Path | No
     return ChatProgram(system.strip())
 
 
-def _imported(path: str) -> Any:
+def imported(path: str) -> Any:
     """The object `MODULE:NAME`. The module may be in the working directory."""
     module, _, name = path.partition(":")
     if not name:

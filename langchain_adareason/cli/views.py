@@ -21,6 +21,7 @@ _LONGEST_WHOLE_NAME = 16
 """A longer one, such as a path, would leave the figures no room."""
 _METHODS_ABREAST = 3
 """More would not fit 80 columns with their names whole."""
+_MOST_LABELS = 12
 _STYLES = {"improved": "bold green", "cheaper": "bold green", "worse": "bold red"}
 
 
@@ -34,11 +35,17 @@ def report_view(report: Report) -> RenderableType:
     parts: list[RenderableType] = [Text(explain(report), _STYLES.get(report.verdict, "bold"))]
     if report.before and report.after:
         sides = {"before": report.before, "after": report.after}
-        rows = ([name, *_cells(side), side.failures] for name, side in sides.items())
-        parts.append(table([*_HEADERS, "failed"], rows))
+        rows = ([name, *_cells(side), f"{side.seconds:.2f}", side.failures] for name, side in sides.items())
+        parts.append(table([*_HEADERS, "seconds", "failed"], rows))
+    if metric := report.metric:
+        parts.append(Text(f"By {metric.name}, from {metric.before:.3f} to {metric.after:.3f}."))
+    if shown := report.recall[:_MOST_LABELS]:
+        caught = ([each.label, each.before, each.after, each.examples] for each in shown)
+        more = f"The {len(shown)} of {len(report.recall)} labels that gained least" * (shown != report.recall)
+        parts.append(table(["recall", "before", "after", "of"], caught, more or None))
     if (gain := report.gain_when_readable) and gain != report.gain:
         change = f"{100 * gain.value:+.1f} points ({100 * gain.low:+.1f} to {100 * gain.high:+.1f})"
-        parts.append(Text(f"Where both replies were readable, accuracy changed by {change}."))
+        parts.append(Text(f"Where both replies were readable, {report.measure} changed by {change}."))
     if isinstance(report, TuningReport):
         parts += tuning_parts(report)
     elif isinstance(report, PolicyReport):

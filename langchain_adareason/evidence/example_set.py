@@ -51,6 +51,8 @@ class ExampleSet:
             for each in stored
         ]
         is_other = np.array([[not is_near_copy(one, other) for other in asked] for one in asked])
+        origins = np.array([each.origin for each in stored])
+        is_other &= origins[:, None] != origins
         alike = np.array([[len(one & other) / (len(one | other) or 1) for other in said] for one in said])
         directions = self._embed([each.question for each in stored])
         nearest = np.where(is_other, directions @ directions.T, -np.inf).argmax(axis=1)
@@ -75,9 +77,12 @@ def _tokens(turn: BaseMessage) -> float:
 
 
 def _varied(examples: Sequence[Stored]) -> tuple[Stored, ...]:
-    """Each kind of answer takes its turn, so that any few from the start are varied."""
-    totals, so_far, places = Counter(each.kind for each in examples), Counter[str](), []
+    """Each group and each kind of answer takes its turn, so that any few from the start are varied."""
+    totals, places = Counter(each.kind for each in examples), []
+    of_origin, of_kind = Counter[str](), Counter[tuple[int, str]]()
     for each in examples:
-        places.append((so_far[each.kind], -totals[each.kind]))
-        so_far[each.kind] += 1
+        repeats = of_origin[each.origin]
+        places.append((repeats, of_kind[repeats, each.kind], -totals[each.kind]))
+        of_origin[each.origin] += 1
+        of_kind[repeats, each.kind] += 1
     return tuple(examples[row] for row in sorted(range(len(examples)), key=places.__getitem__))

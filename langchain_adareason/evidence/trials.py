@@ -64,7 +64,7 @@ class TrialLog:
 
     @cached_property
     def origins(self) -> list[str]:
-        return list(map(digest, self.examples))
+        return list(map(_origin, self.examples))
 
     def embed(self, texts: Sequence[str]) -> Vectors:
         if new := [text for text in dict.fromkeys(texts) if text not in self._directions]:
@@ -73,7 +73,7 @@ class TrialLog:
         return np.array([self._directions[text] for text in texts])
 
     def trial(self, policy: Policy, example: Example) -> Trial:
-        origin = digest(example)
+        origin = _origin(example)
 
         def editor(asked: Asked) -> Edit:
             if (site := find(policy.sites, asked)) is None:
@@ -111,6 +111,11 @@ class TrialLog:
         episodes = [Episode(fact.outcome, fact.exchanges) for fact in facts]
         self.spent += total(episodes, with_grading=True)
         return episodes
+
+
+def _origin(example: Example) -> str:
+    """A question is shown no example of its own origin."""
+    return digest(example if example.group is None else example.group)
 
 
 def total(episodes: Sequence[Episode], *, with_grading: bool = False) -> Spend:

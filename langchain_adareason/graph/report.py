@@ -5,13 +5,16 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from langchain_adareason.digest import digest
 from langchain_adareason.errors import printable
 from langchain_adareason.graph.setup import Setup
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.runs.health import cut_off_notes
+from langchain_adareason.runs.labels import LabelRecall
+from langchain_adareason.runs.pair import Pair, bills, gain_of
 from langchain_adareason.runs.session import Session
-from langchain_adareason.runs.statistics import SEARCH_ALPHA, paired_gain
-from langchain_adareason.runs.verdict import FEWEST_PAIRS, Comparison, Pair, explain
+from langchain_adareason.runs.statistics import SEARCH_ALPHA
+from langchain_adareason.runs.verdict import FEWEST_PAIRS, Comparison, explain
 from langchain_adareason.runs.views import plots
 from langchain_adareason.runs.views.page import Viewable
 from langchain_adareason.runs.views.plots import FrontierPoint
@@ -43,6 +46,13 @@ class Report(Comparison, Viewable):
         cls, setup: Setup, session: Session, pairs: Sequence[Pair], notes: Sequence[str], **fields: Any
     ) -> Self:
         """The verdict on a session's `pairs`, with a preset's own `notes` and `fields`."""
+        if (metric := setup.metric) and (scored := [pair for pair in pairs if pair.is_scored]):
+            examples = {digest(each): each for each in session.task.examples}
+            cases = [(examples[pair.example], pair.before, pair.after) for pair in scored]
+            fields["metric"], shares = metric.scores(cases), iter(metric.shares(cases))
+            pairs = [
+                p.model_copy(update={"share_of_metric": next(shares)}) if p.is_scored else p for p in pairs
+            ]
         sides = {"the baseline": [p.before for p in pairs], "what was learned": [p.after for p in pairs]}
         fields = {"margin": session.task.options["margin"], "spend": session.gate.spend, **fields}
         report = cls.of(
@@ -50,6 +60,14 @@ class Report(Comparison, Viewable):
         )
         report.is_withheld = not _is_worth_it(report, setup)
         return report
+
+    def guard(self, setup: Setup, latest: Sequence[LabelRecall] = (), broken: Sequence[str] = ()) -> None:
+        """Withhold a result that has `broken` a case which must be kept, or wipes out a label."""
+        labels = (latest or self.recall) if setup.guards_labels else []
+        if not self.is_withheld:
+            self.broken = [*broken, *(str(each) for each in labels if each.is_wiped_out)]
+        if self.broken:
+            self.verdict, self.is_withheld, self.examples_to_decide = "worse", True, None
 
     def __str__(self) -> str:
         return printable("\n".join([explain(self), *self.notes]))
@@ -87,11 +105,6 @@ def _is_worth_it(report: Report, setup: Setup) -> bool:
 
 
 def _outweighs_its_price(pairs: Sequence[Pair], setup: Setup) -> bool:
-    price = setup.price(
-        *(sum((getattr(p, side).spend for p in pairs), Spend()) for side in ("after", "before"))
-    )
-    differences = [pair.after.score - pair.before.score for pair in pairs]
-    net = paired_gain([each - price for each in differences])
-    return net.p_value <= setup.max_p_value or (
-        paired_gain(differences, SEARCH_ALPHA).low > 0 and net.value > 0
-    )
+    before, after = bills(pairs)
+    net = gain_of(pairs, less=setup.price(after, before))
+    return net.p_value <= setup.max_p_value or (gain_of(pairs, SEARCH_ALPHA).low > 0 and net.value > 0)

@@ -17,6 +17,7 @@ from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.policy.about import About
 from langchain_adareason.policy.features.embedding import MINILM, NoEmbeddings, default_embeddings
 from langchain_adareason.runs.journal import Journal
+from langchain_adareason.runs.metrics import Metric
 from langchain_adareason.runs.preview import Preview
 from langchain_adareason.runs.program import Trial
 from langchain_adareason.runs.task import Task
@@ -40,6 +41,7 @@ class Setup(ABC):
     task: Task
     preview: Preview
     embeddings: Embeddings = NoEmbeddings()  # noqa: RUF009
+    metric: Metric | None = None
 
     @classmethod
     @abstractmethod
@@ -64,6 +66,12 @@ class Setup(ABC):
     def redact(self) -> Redact:
         redact: Redact = self.options.get("redact", True)
         return redact
+
+    @property
+    def guards_labels(self) -> bool:
+        """Unless the user has said that only accuracy counts, or only a function of their own."""
+        metric = self.options.get("metric")
+        return not callable(metric) and metric != "accuracy"
 
     @cached_property
     def about(self) -> About:

@@ -19,6 +19,7 @@ from langchain_adareason.runs.session import Session, open_folder
 from langchain_adareason.runs.task import Task, checked_budget
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.forms import infer_forms
+from langchain_adareason.tasks.groups import grouped
 from langchain_adareason.tasks.rewards.prepare import prepare_reward
 from langchain_adareason.tasks.splits import Examples, as_examples, stratified_order
 
@@ -64,10 +65,12 @@ def evaluate_learned(
     for program in () if options.get("inputs") else programs.values():
         program.check_columns(given)
     # Stratified, so that a run that the budget cuts short still covers every task.
-    ordered, reward = stratified_order(given, seed=0), prepare_reward(options.get("reward"), given)
+    ordered, reward = grouped(stratified_order(given, seed=0)), prepare_reward(options.get("reward"), given)
     # A finished chain is run as it would be anywhere, unless the caller is keeping its tools from running.
     options = {"allow_tools": not options.get("tool_results"), **options}
-    task = Task(next(iter(programs.values())), [], ordered, reward, cast("JudgedOptions", options))
+    task = Task(
+        next(iter(programs.values())), [], ordered, reward, cast("JudgedOptions", options), given=([], given)
+    )
     task.tools.check([program.parts for program in programs.values()])
     identity = {
         "optimiser": "evaluate",

@@ -15,7 +15,8 @@ from langchain_adareason.atomic import write_atomically
 from langchain_adareason.errors import UsageError, printable
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.runs.outcome import Outcome
-from langchain_adareason.runs.verdict import FEWEST_PAIRS, Comparison, Pair, Summary, explain
+from langchain_adareason.runs.pair import Pair
+from langchain_adareason.runs.verdict import FEWEST_PAIRS, Comparison, Summary, explain
 from langchain_adareason.runs.views import plots
 from langchain_adareason.runs.views.page import Viewable
 from langchain_adareason.tasks.example import Example

@@ -29,10 +29,10 @@ from langchain_adareason.runs.health import health_notes
 from langchain_adareason.runs.journal import Journal, naming_damage, open_journal
 from langchain_adareason.runs.migrations import upgrade_folder
 from langchain_adareason.runs.outcome import Outcome
+from langchain_adareason.runs.pair import Pair
 from langchain_adareason.runs.player import Fact, Player
 from langchain_adareason.runs.program import Editor, Exchange, Trial
 from langchain_adareason.runs.task import Task
-from langchain_adareason.runs.verdict import Pair
 from langchain_adareason.tasks.example import Example
 
 _T = TypeVar("_T")
@@ -47,7 +47,11 @@ class Session:
         """Open the run `run_id` of `journal`, in which its examples keep the order that they first had."""
         self.run_id = run_id
         self.journal = journal.section(run_id)
-        self.task = task.with_split(self.journal.fact("split", list[list[str]], lambda: task.split))
+        # A run that began with no groups goes on without, or its requests would change.
+        groups = self.journal.fact(
+            "groups", dict[str, str], lambda: {} if self.journal.get("split") else task.groups
+        )
+        self.task = task.with_split(self.journal.fact("split", list[list[str]], lambda: task.split), groups)
         self._shared = journal.shared_by(run_id)
         self._trials = self.journal.section("trials")
         self._reward_digest = task.reward_digest

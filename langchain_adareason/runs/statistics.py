@@ -55,27 +55,42 @@ class PairedGain(Interval):
     """The standard deviation of one pair's difference."""
 
 
-def paired_gain(differences: Sequence[float], alpha: float = ALPHA) -> PairedGain:
-    """A paired t-test on differences of scores from 0 to 1.
+def paired_gain(
+    differences: Sequence[float], alpha: float = ALPHA, groups: Sequence[str | None] = ()
+) -> PairedGain:
+    """A paired t-test on differences of scores from 0 to 1. Those of one group share their luck.
 
-    Two made-up pairs are added (Agresti and Min's adjustment: half a win, half a loss and a tie). Without
+    Two made-up groups are added (Agresti and Min's adjustment: half a win, half a loss and a tie). Without
     them, a few pairs that all tie would claim to prove that nothing differs.
     """
     values = np.asarray(differences, dtype=float)
-    n = len(values) + 2
+    places: dict[str | int, int] = {}
+    names = [row if name is None else name for row, name in enumerate(groups or [None] * len(values))]
+    rows = [places.setdefault(name, len(places)) for name in names]
+    size = len(values) / len(places)
+    n, freedom = len(values) + 2 * size, len(places) + 1
     centre = float(values.sum()) / n
-    deviation = math.sqrt((float((values**2).sum()) + 1) / n - centre**2)
+    # Grouping may only widen the interval.
+    squares = max(
+        float((np.bincount(rows, values - centre) ** 2).sum()), float(((values - centre) ** 2).sum())
+    )
+    deviation = math.sqrt((squares + size**2 * (1 + 2 * centre**2)) / n)
     error = deviation / math.sqrt(n)
-    half = float(special.stdtrit(n - 1, 1 - alpha)) * error
+    half = float(special.stdtrit(freedom, 1 - alpha)) * error
     mean = float(values.mean())
     return PairedGain(
         value=mean,
-        low=max(-1.0, min(mean, centre - half)),
-        high=min(1.0, max(mean, centre + half)),
+        low=min(mean, max(-1.0, centre - half)),
+        high=max(mean, min(1.0, centre + half)),
         level=1 - 2 * alpha,
-        p_value=float(special.stdtr(n - 1, -centre / error)),
+        p_value=float(special.stdtr(freedom, -centre / error)),
         deviation=deviation,
     )
+
+
+def sign_test(lost: int, gained: int) -> float:
+    """The chance of gaining so few, where each change is as likely a gain as a loss."""
+    return float(special.bdtr(gained, lost + gained, 0.5))
 
 
 def examples_to_settle(gap: float, deviation: float, alpha: float = ALPHA) -> int:

@@ -1,6 +1,6 @@
 """A user's program, examples, reward and budget, checked and put in order before a run spends anything."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self, SupportsFloat
@@ -15,6 +15,7 @@ from langchain_adareason.runs.program import Program
 from langchain_adareason.runs.tools.rules import ToolRules
 from langchain_adareason.runs.verdict import DEFAULT_MARGIN
 from langchain_adareason.tasks.example import Example
+from langchain_adareason.tasks.groups import grouped, together
 from langchain_adareason.tasks.privacy import checked_redact
 from langchain_adareason.tasks.rewards.base import Reward
 from langchain_adareason.tasks.rewards.prepare import prepare_reward
@@ -69,7 +70,15 @@ class Task:
             notes.append(
                 f"{counted(repeats, 'example', 'repeats a question and was', 'repeat a question and were')} left out."
             )
-        training, held_out = stratified_order(training, seed), stratified_order(held_out, seed)
+        tested = {each.group for each in held_out} - {None}
+        if split := sum(each.group in tested for each in training):
+            notes.append(f"{counted(split, 'example', 'is', 'are')} in a test example's group, and left out.")
+        if not (training := [each for each in training if each.group not in tested]):
+            raise UsageError(
+                "Every example's group is also in `test_examples`, which leaves none to learn from."
+            )
+        both = grouped([*stratified_order(training, seed), *stratified_order(held_out, seed)])
+        training, held_out = together(both[: len(training)]), together(both[len(training) :])
         return cls(program, training, held_out, reward, options, notes, (given, tests))
 
     @cached_property
@@ -91,12 +100,15 @@ class Task:
     @property
     def identity(self) -> dict[str, Any]:
         """With the program and the method's settings, what makes two runs the same."""
-        return {**_sets(self.training, self.held_out), "reward": self.reward.name, **self._redaction}
+        return {**_sets(self.training, self.held_out), "reward": self.reward.name, **self._unusual}
 
     @property
-    def _redaction(self) -> dict[str, str]:
+    def _unusual(self) -> dict[str, str]:
+        """Left out where it is not given, so that a run from before these options is still found."""
         redact = self.options.get("redact", True)
-        return {} if redact is True else {"redact": value_digest(redact)}
+        groups = sorted((digest(e), e.group) for part in self.given for e in part if e.group is not None)
+        found = {} if redact is True else {"redact": value_digest(redact)}
+        return found | ({"groups": digest(groups)} if groups else {})
 
     @property
     def budget_identity(self) -> dict[str, Any]:
@@ -106,16 +118,23 @@ class Task:
     @property
     def stated_identity(self) -> dict[str, Any]:
         """Like `identity`, for rows in any order."""
-        return _sets(*self.given) | self._redaction
+        return _sets(*self.given) | self._unusual
 
     @property
     def split(self) -> list[list[str]]:
         return [list(map(digest, part)) for part in (self.training, self.held_out)]
 
-    def with_split(self, split: Sequence[Sequence[str]]) -> Self:
-        """The examples as an earlier `split` had them."""
+    @property
+    def groups(self) -> dict[str, str]:
+        return {digest(each): each.group for each in self.examples if each.group is not None}
+
+    def with_split(self, split: Sequence[Sequence[str]], groups: Mapping[str, str]) -> Self:
+        """The examples as an earlier `split` had them, in those `groups`."""
         by_digest = {digest(each): each for part in (self.examples, *self.given) for each in part}
-        training, held_out = ([by_digest[each] for each in part] for part in split)
+        training, held_out = (
+            [by_digest[each].model_copy(update={"group": groups.get(each)}) for each in part]
+            for part in split
+        )
         return replace(self, training=training, held_out=held_out)
 
 

@@ -1,48 +1,29 @@
 """The verdict: whether what was learned beats the baseline, on examples that it did not learn from."""
 
 from collections.abc import Sequence
+from statistics import fmean, median
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from langchain_adareason.models.budget import Spend
+from langchain_adareason.runs.labels import LabelRecall, recall
+from langchain_adareason.runs.metrics import MetricScores
 from langchain_adareason.runs.outcome import Outcome
+from langchain_adareason.runs.pair import Pair, billed, bills, gain_of
 from langchain_adareason.runs.statistics import (
     ALPHA,
     Interval,
     PairedGain,
     examples_to_settle,
     mean_interval,
-    paired_gain,
     proportion,
 )
-from langchain_adareason.tasks.example import Example
 
 Verdict = Literal["improved", "cheaper", "no_evidence", "worse", "not_measured"]
 
 DEFAULT_MARGIN = 0.05
 FEWEST_PAIRS = 8
 _SMALLEST_GAP = 0.02
-
-
-class Pair(BaseModel):
-    """The baseline and what was learned, on one example."""
-
-    model_config = ConfigDict(frozen=True)
-
-    question: str
-    reference: str
-    before: Outcome
-    after: Outcome
-
-    @classmethod
-    def on(cls, example: Example, before: Outcome, after: Outcome) -> Self:
-        before, after = (each.model_copy(update={"exchange": None}) for each in (before, after))
-        return cls(question=example.text, reference=example.answer_text, before=before, after=after)
-
-    @property
-    def is_scored(self) -> bool:
-        return "failed" not in {self.before.status, self.after.status}
 
 
 class Summary(BaseModel):
@@ -59,26 +40,30 @@ class Summary(BaseModel):
     output_tokens: Interval
     calls: float
     dollars: float
+    seconds: float = 0.0
+    """The median, at the run's concurrency."""
 
     @property
     def tokens(self) -> float:
         return self.input_tokens.value + self.output_tokens.value
 
     @classmethod
-    def of(cls, outcomes: Sequence[Outcome]) -> Self | None:
-        """None where nothing was scored."""
+    def of(cls, outcomes: Sequence[Outcome], priced: Sequence[Outcome] = ()) -> Self | None:
+        """None where nothing was scored. The costs are those of `priced`, if given."""
         scored = [outcome for outcome in outcomes if outcome.status != "failed"]
         if not scored:
             return None
+        spends = [outcome.spend for outcome in priced or scored]
         return cls(
             examples=len(scored),
             failures=len(outcomes) - len(scored),
             accuracy=proportion([outcome.score for outcome in scored]),
             unreadable=proportion([outcome.status == "unreadable" for outcome in scored]),
-            input_tokens=mean_interval([outcome.spend.input_tokens for outcome in scored]),
-            output_tokens=mean_interval([outcome.spend.output_tokens for outcome in scored]),
-            calls=sum(outcome.spend.calls for outcome in scored) / len(scored),
-            dollars=sum(outcome.spend.dollars for outcome in scored) / len(scored),
+            input_tokens=mean_interval([each.input_tokens for each in spends]),
+            output_tokens=mean_interval([each.output_tokens for each in spends]),
+            calls=fmean(each.calls for each in spends),
+            dollars=fmean(each.dollars for each in spends),
+            seconds=median(outcome.seconds for outcome in priced or scored),
         )
 
 
@@ -90,6 +75,8 @@ class Comparison(BaseModel):
     """The loss of accuracy that "cheaper" had to rule out."""
     before: Summary | None = None
     after: Summary | None = None
+    metric: MetricScores | None = None
+    """Set where the verdict and the gains are not on accuracy."""
     gain: PairedGain | None = None
     gain_when_readable: PairedGain | None = None
     """The gain where both replies could be read: what is left of it once format is set aside."""
@@ -98,13 +85,20 @@ class Comparison(BaseModel):
     dollar_saving: Interval | None = None
     examples_to_decide: int | None = None
     """With "no_evidence": the examples that would likely settle a gap of the estimated size."""
+    recall: list[LabelRecall] = Field(default_factory=list)
+    broken: list[str] = Field(default_factory=list)
+    """What was lost that may not be, in words. With any, the verdict is "worse"."""
     pairs: list[Pair] = Field(default_factory=list, repr=False)
+
+    @property
+    def measure(self) -> str:
+        return self.metric.name if self.metric else "accuracy"
 
     @property
     def share_of_bill(self) -> float:
         """What the second program costs, where the first costs 1."""
-        before = sum((pair.before.spend for pair in self.pairs), Spend())
-        return sum((pair.after.spend for pair in self.pairs), Spend()).share_of(before)
+        before, after = bills(self.pairs)
+        return after.share_of(before)
 
     @classmethod
     def of(
@@ -114,22 +108,17 @@ class Comparison(BaseModel):
         scored = [pair for pair in pairs if pair.is_scored]
         if len(scored) < FEWEST_PAIRS:
             return cls(margin=margin, pairs=list(pairs), **fields)
-        differences = [pair.after.score - pair.before.score for pair in scored]
-        gain = paired_gain(differences, alpha)
-        readable = [
-            p.after.score - p.before.score for p in scored if p.before.status == p.after.status == "graded"
-        ]
-        tokens = mean_interval([pair.before.spend.tokens - pair.after.spend.tokens for pair in scored], alpha)
+        gain, final = gain_of(scored, alpha), billed(scored)
+        readable = [p for p in scored if p.before.status == p.after.status == "graded"]
+        tokens = mean_interval([pair.before.spend.tokens - pair.after.spend.tokens for pair in final], alpha)
         dollars = None
-        if any(pair.before.spend.dollars for pair in scored):
-            dollars = mean_interval(
-                [pair.before.spend.dollars - pair.after.spend.dollars for pair in scored], alpha
-            )
+        if any(pair.before.spend.dollars for pair in final):
+            dollars = mean_interval([p.before.spend.dollars - p.after.spend.dollars for p in final], alpha)
         saves = (dollars or tokens).low > 0
         verdict = _verdict(gain, margin, saves=saves)
         # Failures are not scored, but no gain may rest on leaving out those that only the new side has.
-        lost = [-pair.before.score for pair in pairs if pair.after.status == "failed" != pair.before.status]
-        strict = _verdict(paired_gain([*differences, *lost], alpha), margin, saves=saves)
+        lost = [pair for pair in pairs if pair.after.status == "failed" != pair.before.status]
+        strict = _verdict(gain_of([*scored, *lost], alpha), margin, saves=saves)
         if verdict in {"improved", "cheaper"} and strict != verdict:
             verdict = "cheaper" if strict == "cheaper" else "no_evidence"
         gap = max(abs(gain.value), gain.value + margin if saves else 0.0, _SMALLEST_GAP)
@@ -141,10 +130,17 @@ class Comparison(BaseModel):
         return cls(
             verdict=verdict,
             margin=margin,
-            before=Summary.of([p.before for p in pairs if p.is_scored or p.before.status == "failed"]),
-            after=Summary.of([p.after for p in pairs if p.is_scored or p.after.status == "failed"]),
+            before=Summary.of(
+                [p.before for p in pairs if p.is_scored or p.before.status == "failed"],
+                [p.before for p in final],
+            ),
+            after=Summary.of(
+                [p.after for p in pairs if p.is_scored or p.after.status == "failed"],
+                [p.after for p in final],
+            ),
             gain=gain,
-            gain_when_readable=paired_gain(readable, alpha) if readable else None,
+            gain_when_readable=gain_of(readable, alpha) if readable else None,
+            recall=recall(pairs),
             token_saving=tokens,
             dollar_saving=dollars,
             examples_to_decide=examples_to_settle(gap, gain.deviation, alpha) if is_open else None,
@@ -158,14 +154,16 @@ def explain(comparison: Comparison) -> str:
     gain, saving = comparison.gain, comparison.token_saving
     if gain is None or saving is None or comparison.before is None:
         return f"Not measured: a verdict needs at least {FEWEST_PAIRS} examples that were scored both ways."
+    measure, lower = comparison.measure, "lower" if comparison.metric else "less accurate"
+    broken = f" where it may not be: {'; '.join(comparison.broken)}" * bool(comparison.broken)
     opening = {
         "improved": "Improved.",
-        "cheaper": f"Cheaper, and at most {100 * comparison.margin:.3g} points less accurate.",
-        "worse": "Worse.",
+        "cheaper": f"Cheaper, and at most {100 * comparison.margin:.3g} points {lower}.",
+        "worse": f"Worse{broken}.",
     }.get(comparison.verdict, "No evidence of a gain.")
     change = (
-        f"Accuracy changed by {100 * gain.value:+.1f} points ({gain.level:.0%} interval {100 * gain.low:+.1f} "
-        f"to {100 * gain.high:+.1f}) on {comparison.before.examples} examples, and tokens by "
+        f"{measure[0].upper()}{measure[1:]} changed by {100 * gain.value:+.1f} points ({gain.level:.0%} interval "
+        f"{100 * gain.low:+.1f} to {100 * gain.high:+.1f}) on {comparison.before.examples} examples, and tokens by "
         f"{0 - saving.value:+.0f} a question ({0 - saving.high:+.0f} to {0 - saving.low:+.0f})."
     )
     sentences = [opening, change]

@@ -55,7 +55,7 @@ class Example(BaseModel):
     """A question or a conversation, with its reference: an answer, tool calls, or both."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
-    undigested: ClassVar[set[str]] = {"source"}
+    undigested: ClassVar[set[str]] = {"source", "group"}
 
     question: str = ""
     """The question's stem, without its choices. With `messages`, it is the text of the last one."""
@@ -75,6 +75,8 @@ class Example(BaseModel):
     task: str | None = None
     """A name to group results by."""
     id: str | None = None
+    group: str | None = None
+    """Examples that give each other's answers away, as reports of one incident do, share a name here."""
     source: dict[str, Any] = Field(default_factory=dict, repr=False)
     """The dataset's own `inputs`, `outputs` and `metadata`, for evaluators. It does not tell examples apart."""
 
@@ -119,7 +121,8 @@ class Example(BaseModel):
         ]
 
     def __eq__(self, other: object) -> bool:
-        return type(other) is type(self) and vars(self) | {"source": {}} == vars(other) | {"source": {}}
+        aside = dict.fromkeys(self.undigested)
+        return type(other) is type(self) and vars(self) | aside == vars(other) | aside
 
     __hash__ = BaseModel.__hash__
 

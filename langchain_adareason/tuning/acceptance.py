@@ -14,12 +14,13 @@ from langchain_adareason.changes.priors import Prior
 from langchain_adareason.evidence.trials import Episode, Episodes
 from langchain_adareason.policy.policy import Policy
 from langchain_adareason.policy.recipe import Recipe
-from langchain_adareason.tuning.scores import Scores, differences
+from langchain_adareason.tuning.scores import Scores
 
 Recipes = tuple[Recipe, ...]
 """One for each site."""
 
 _LEAST_GAIN = 0.005
+_PRICE_OF_MENDING = 0.03
 _BEYOND_LUCK = 2
 _UNSEEN_SURPRISE = 0.5
 """Added to the squared differences, so that a few ties do not prove that nothing differs."""
@@ -32,7 +33,7 @@ class Change(BaseModel):
     kind: str
     description: str
     gain: float
-    """In accuracy, from 0 to 1, over the policy before it."""
+    """In accuracy or the `metric`, from 0 to 1, over the policy before it."""
     added_tokens: float
     examples: int
     is_kept: bool
@@ -105,7 +106,7 @@ class Challenger:
         """The rows to try, the wrong ones first. A stage is paid for only if the change is still ahead."""
         return [rows for group in self.groups for rows in group.sample(incumbent)]
 
-    def assess(self, policy: Policy, scores: Scores) -> Assessment:
+    def assess(self, policy: Policy, scores: Scores, *, is_last_round: bool) -> Assessment:
         """Try `policy`, which has its recipes."""
         incumbent = scores.incumbent
         stages = self.stages(incumbent)
@@ -122,11 +123,20 @@ class Challenger:
             if is_ahead and rows:
                 episodes |= scores.play(policy, rows)
                 scores.confirm_failures(
-                    row for row, gain in differences(episodes, incumbent).items() if gain > 0
+                    row for row, each in episodes.items() if each.outcome.score > incumbent[row].outcome.score
                 )
-                gains |= dict.fromkeys(rows, 0.0) | differences(episodes, incumbent)
+                gains |= dict.fromkeys(rows, 0.0) | scores.differences(episodes, incumbent)
                 added = scores.price(episodes) - scores.price({row: incumbent[row] for row in episodes})
                 is_ahead = bool(episodes) and self._wins(incumbent, gains, added)
+        if (rows := scores.protected_rows) and (is_ahead or scores.broken_rows):
+            episodes |= scores.play(policy, rows)
+            gains |= scores.differences(episodes, incumbent)
+            flips = [episodes[row].is_right - incumbent[row].is_right for row in rows if row in episodes]
+            # While one is broken the policy is lost, so at the last any mend will do.
+            is_mended = 1 in flips and (
+                is_last_round or self._believed_gain(incumbent, gains) > -_PRICE_OF_MENDING
+            )
+            is_ahead = -1 not in flips and (is_ahead or is_mended)
         return Assessment(
             episodes, self._believed_gain(incumbent, gains), is_ahead and bool(episodes), len(gains)
         )

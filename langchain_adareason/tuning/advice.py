@@ -17,6 +17,10 @@ def advice(report: TuningReport, setup: TuningSetup, log: TrialLog, layouts: Seq
         return [_without_a_verdict(log)]
     if report.verdict == "improved" and setup.routes.max_loss is not None:
         return ["The gain raises the bill, which `max_loss` (--max-loss) asks to cut. `run.learned` has it."]
+    if report.broken:
+        return [
+            'Add examples like those that were lost, or try metric="macro_f1". `run.learned` has the policy.'
+        ]
     if report.verdict in {"improved", "cheaper"}:
         return [f"The gain is not worth {_PRICE} `run.learned` has it."]
     if report.before.accuracy.value >= NEARLY_PERFECT:

@@ -6,19 +6,21 @@ from dataclasses import dataclass
 from langchain_core.messages import SystemMessage
 
 from langchain_adareason.evidence.bank import ExampleBank
-from langchain_adareason.models.budget import Spend
 from langchain_adareason.plural import counted
 from langchain_adareason.policy.about import Tradeoff
 from langchain_adareason.policy.description import beyond_messages
 from langchain_adareason.policy.policy import Policy
 from langchain_adareason.policy.site import SitePolicy
 from langchain_adareason.prompting.shown import Shown
+from langchain_adareason.runs.labels import recall
+from langchain_adareason.runs.pair import Pair, bills
 from langchain_adareason.runs.statistics import ALPHA, SEARCH_ALPHA
-from langchain_adareason.runs.verdict import FEWEST_PAIRS, Pair
+from langchain_adareason.runs.verdict import FEWEST_PAIRS
 from langchain_adareason.runs.views.changes import transcript
 from langchain_adareason.tuning.acceptance import Change
 from langchain_adareason.tuning.advice import advice
 from langchain_adareason.tuning.diagnosis import find_confusions, find_suspects
+from langchain_adareason.tuning.guard import latest_pairs
 from langchain_adareason.tuning.report import SiteReport, TuningReport
 from langchain_adareason.tuning.routes.findings import RouteFindings
 from langchain_adareason.tuning.scores import Scores
@@ -40,6 +42,8 @@ class Findings:
     stopped: str | None
     rejected_proposals: int
     routes: RouteFindings | None = None
+    broken: Sequence[str] = ()
+    """The cases that had to be kept, and were not."""
 
 
 def conclusion(found: Findings) -> tuple[TuningReport, Policy]:
@@ -63,6 +67,9 @@ def conclusion(found: Findings) -> tuple[TuningReport, Policy]:
     is_dearer = found.setup.routes.max_loss is not None and report.share_of_bill > 1
     is_worth_it = not report.is_withheld or (routes and routes.is_within_loss(report))
     report.is_withheld = not policy.is_edited or is_dearer or not is_worth_it
+    latest = recall(latest_pairs(found.scores, found.judged))
+    report.recall = latest if report.recall and found.method == "prequential" else report.recall
+    report.guard(found.setup, latest, found.broken)
     if report.routing and not (report.routing.route or report.is_withheld):
         report.routing.bill_after = report.routing.bill_before * report.share_of_bill
     if not policy.is_edited and report.verdict in {"improved", "cheaper"}:
@@ -94,8 +101,7 @@ def exported(policy: Policy, setup: TuningSetup) -> Policy:
 def _tradeoff(report: TuningReport) -> Tradeoff | None:
     if report.gain is None:
         return None
-    pairs = [pair for pair in report.pairs if pair.is_scored]
-    before, after = (sum((getattr(p, side).spend for p in pairs), Spend()) for side in ("before", "after"))
+    before, after = bills(report.pairs)
     return Tradeoff(gain=report.gain.value, before=before, after=after)
 
 
@@ -111,6 +117,12 @@ def _notes_on_search(found: Findings) -> list[str]:
         notes.append(
             f"The verdict leaves out {left_out} examples, scored under a change that was then dropped or edited."
         )
+    examples = found.scores.log.examples
+    if in_groups := [each.group for each in examples if each.group is not None]:
+        notes.append(
+            f"{len(in_groups)} examples are in {counted(len(set(in_groups)), 'group')}, as near copies, by a shared "
+            "context or as you gave them. None was shown with its own group, and the interval allows for them."
+        )
     if rejected := found.rejected_proposals:
         notes.append(
             f"The provider rejected {rejected} of the proposer's calls, which therefore wrote no rule. "
@@ -122,7 +134,7 @@ def _notes_on_search(found: Findings) -> list[str]:
 def _notes_on(policy: Policy) -> list[str]:
     """What the user should know of a policy that is handed back."""
     notes = []
-    if stored := len({each.origin for site in policy.sites for each in site.pool.examples}):
+    if stored := max((len(site.pool.examples) for site in policy.sites), default=0):
         notes.append(
             f"The policy stores the text of {stored} of your examples, and sends some with each question."
             + " Keys, addresses and account numbers in them have stand-ins; names do not."

@@ -1,17 +1,17 @@
 """What is still wrong after the search: labels that are confused, and references that look mistaken."""
 
-from collections import Counter, defaultdict
-from collections.abc import Hashable, Sequence
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 from pydantic import BaseModel
 
 from langchain_adareason.evidence.bank import ExampleBank
 from langchain_adareason.evidence.trials import Episodes, TrialLog
+from langchain_adareason.runs.labels import LabelSet
 from langchain_adareason.runs.views.changes import shorten
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.privacy import Redact, redacted
-from langchain_adareason.tasks.reading.words import terms
 from langchain_adareason.tasks.rewards.fields import wrong_fields
 
 NEARLY_PERFECT = 0.9
@@ -42,20 +42,8 @@ class Suspect(BaseModel):
     suggested: str
 
 
-class _Labels:
-    """Finds the label that a reply names. Punctuation counts only where it tells labels apart, as -1 from 1."""
-
-    def __init__(self, examples: Sequence[Example]) -> None:
-        exact = {_plain(each.answer): each.answer for each in examples if isinstance(each.answer, str)}
-        self._alike = Counter(map(terms, exact))
-        self.by_key = {self.key(label): label for label in exact.values()}
-
-    def key(self, text: str) -> Hashable:
-        return _plain(text) if self._alike[terms(text)] > 1 else terms(text)
-
-
-def _plain(text: str) -> str:
-    return text.strip().removesuffix(".").casefold()
+def _labels(examples: Sequence[Example]) -> LabelSet:
+    return LabelSet(each.answer for each in examples if isinstance(each.answer, str))
 
 
 def find_confusions(log: TrialLog, episodes: Episodes) -> list[Confusion]:
@@ -88,14 +76,14 @@ def failures_by_kind(log: TrialLog, episodes: Episodes, redact: Redact) -> list[
 
 
 def _confused_rows(log: TrialLog, episodes: Episodes) -> list[tuple[Confusion, list[int]]]:
-    labels, found = _Labels(log.examples), defaultdict[tuple[str, str | None], list[int]](list)
+    labels, found = _labels(log.examples), defaultdict[tuple[str, str | None], list[int]](list)
     has_labels = 2 * len(labels.by_key) <= len(log.examples)
     for row, episode in episodes.items():
         example, outcome = log.examples[row], episode.outcome
         if not episode.is_right:
             for name in wrong_fields(outcome.output, example):
                 found[name, None].append(row)
-            if has_labels and (given := labels.by_key.get(labels.key(outcome.answer or outcome.output))):
+            if has_labels and (given := labels.find(outcome.answer or outcome.output)):
                 found[example.answer_text, given].append(row)
     commonest = sorted(found.items(), key=lambda item: -len(item[1]))[:MOST_LISTED]
     return [
@@ -106,7 +94,7 @@ def _confused_rows(log: TrialLog, episodes: Episodes) -> list[tuple[Confusion, l
 def find_suspects(log: TrialLog, episodes: Episodes, banks: Sequence[ExampleBank]) -> list[Suspect]:
     """The model gave one other answer however it was asked and, for a label, the nearest examples agree."""
     examples, suspects = log.examples, []
-    key = _Labels(examples).key
+    key = _labels(examples).key
     is_labelled = any(
         "" in site.layout.answers.labelled and site.layout.form and not site.reads_a_context
         for site in (bank.site for bank in banks)

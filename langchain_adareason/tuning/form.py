@@ -13,6 +13,7 @@ from langchain_adareason.graph.forms import RewardName, RunForm
 from langchain_adareason.graph.run import Run
 from langchain_adareason.graph.search import PolicySearch
 from langchain_adareason.models.names import named_model
+from langchain_adareason.runs.metrics import MetricName
 from langchain_adareason.tasks.example import Example, Unlabelled
 from langchain_adareason.tasks.files import load_examples
 from langchain_adareason.tasks.rewards.judge import JudgeReward
@@ -40,6 +41,10 @@ class TuningInput(RunForm):
         ge=0,
         description="The accuracy, from 0 to 1, that the cost of one untouched call is worth.",
     )
+    metric: MetricName | None = Field(
+        default=None, description="What counts. By default accuracy, with no label wiped out."
+    )
+    must_keep: list[str] | None = Field(default=None, description="The ids of examples that may not break.")
     max_loss: float | None = Field(
         default=None,
         ge=0,

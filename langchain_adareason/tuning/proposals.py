@@ -111,14 +111,15 @@ class Proposals:
 
     def _open_rows(self, writer: _Writer) -> list[int]:
         wrong = Failures(self._banks[writer[0]], self._scores.incumbent).rows
-        is_worth_it = len(wrong) >= priors.WRITTEN.least_mended
+        is_worth_it = len(wrong) >= priors.WRITTEN.least_mended or self._scores.broken_rows
         return [row for row in wrong if is_worth_it and self._shown[writer, row] < self._round]
 
     def _write(self, writer: _Writer, recipes: Recipes) -> Challenger | None:
         """For the commonest kind of failure that is still open."""
         (site, kind), recipe = writer, recipes[writer[0]]
         failures = Failures(self._banks[site], self._scores.incumbent)
-        alike = failures.commonest(self._open_rows(writer))
+        rows = self._open_rows(writer)
+        alike = failures.commonest([row for row in self._scores.broken_rows if row in rows] or rows)
         self._misses[writer] += 1
         for row in alike.rows[:CASES_SHOWN]:
             self._shown[writer, row] = self._round

@@ -79,6 +79,15 @@ class TuningReport(PolicyReport):
                 f"From {self.before.accuracy.value:.1%} to {self.after.accuracy.value:.1%}: "
                 f"{len(flipped.fixed)} mended, {len(flipped.broken)} broken. {self.spend.sentence}"
             )
+            lines.append(f"A question takes {self.after.seconds:.2f} s, against {self.before.seconds:.2f} s.")
+        if self.metric:
+            lines.append(f"By {self.metric.name}, from {self.metric.before:.3f} to {self.metric.after:.3f}.")
+        if self.recall:
+            caught = (
+                f"{e.label} {e.before} and {e.after} of {e.examples}" for e in self.recall[:MOST_LISTED]
+            )
+            more = f", and {len(self.recall) - MOST_LISTED} more" * (len(self.recall) > MOST_LISTED)
+            lines.append(f"Recall before and after: {', '.join(caught)}{more}.")
         if self.is_withheld:
             lines.append("Your call is handed back untouched.")
         lines += route * (not is_routed)

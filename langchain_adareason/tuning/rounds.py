@@ -7,6 +7,7 @@ from pydantic import BaseModel
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.runs.task import Task
 from langchain_adareason.runs.verdict import FEWEST_PAIRS
+from langchain_adareason.tasks.groups import group_start
 from langchain_adareason.tuning.acceptance import Change, Recipes
 
 _USUAL_PAIRS = 100
@@ -42,7 +43,8 @@ class SearchState(BaseModel):
         """The rounds after the first `done` examples, where the whole budget covers so many `trials`."""
         parts, self.tests = folds(task, trials)
         # A sliver of a round is left to the next.
-        stops = [part.stop for part in parts[:-1] if part.stop >= done + FEWEST_PAIRS] + [parts[-1].stop]
+        stops = [group_start(task.training, part.stop) for part in parts[:-1]]
+        stops = [stop for stop in stops if stop >= done + FEWEST_PAIRS] + [parts[-1].stop]
         self.parts = [(start, stop) for start, stop in pairwise([done, *stops]) if stop > start]
 
 

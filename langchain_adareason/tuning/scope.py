@@ -7,7 +7,7 @@ from langchain_adareason.evidence.trials import Episode
 from langchain_adareason.policy.features.pool import Vectors
 from langchain_adareason.policy.policy import Policy
 from langchain_adareason.runs.statistics import paired_gain
-from langchain_adareason.tuning.scores import Scores, differences
+from langchain_adareason.tuning.scores import Scores
 
 _RIDGE = 1.0
 _FEWEST = 20
@@ -23,7 +23,8 @@ def fit_scope(bank: ExampleBank, scores: Scores) -> Vectors | None:
     if len(seen) < _FEWEST:
         return None
     directions = bank.log.embed([bank.site.layout.question(each.asked) for each in seen.values()])
-    gains = [gain for row, gain in differences(scores.incumbent, scores.untouched).items() if row in seen]
+    differences = scores.differences(scores.incumbent, scores.untouched)
+    gains = [differences[row] for row in seen]
     features, targets = np.hstack([directions, np.ones((len(gains), 1))]), np.array(gains)
     inverse = np.linalg.inv(features @ features.T + _RIDGE * np.eye(len(gains)))
     dual = inverse @ targets

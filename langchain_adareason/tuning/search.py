@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from statistics import fmean
 from typing import cast
@@ -18,18 +19,20 @@ from langchain_adareason.models.budget import Spend
 from langchain_adareason.policy.policy import Policy
 from langchain_adareason.policy.recipe import Recipe
 from langchain_adareason.runs.health import hopeless
+from langchain_adareason.runs.pair import Pair
 from langchain_adareason.runs.session import Session
-from langchain_adareason.runs.verdict import Pair
+from langchain_adareason.tasks.groups import group_start
 from langchain_adareason.tuning import review
 from langchain_adareason.tuning.acceptance import Assessment, Challenger, Change, Recipes
 from langchain_adareason.tuning.conclusion import Findings, conclusion, exported
 from langchain_adareason.tuning.diagnosis import failures_by_kind
 from langchain_adareason.tuning.estimate import with_examples
+from langchain_adareason.tuning.guard import broken_cases, recheck_labels
 from langchain_adareason.tuning.proposals import Proposals
 from langchain_adareason.tuning.report import GAIN_GIVEN_UP, TuningReport
 from langchain_adareason.tuning.rounds import SearchState, folds
 from langchain_adareason.tuning.scope import fit_scope, is_in_scope
-from langchain_adareason.tuning.scores import Scores, differences
+from langchain_adareason.tuning.scores import Scores
 from langchain_adareason.tuning.setup import TuningSetup
 
 _FIRST_TRIALS = 2
@@ -79,6 +82,8 @@ class Search(PolicySearch[TuningReport]):
             return "proposer" if self.banks else "verifier"
         scores, state, played = self.scores, self.state, self._played
         if played:
+            if _edits(self.policy) != _edits(self.scored):
+                scores.pairs = [each.model_copy(update={"is_final": False}) for each in scores.pairs]
             self.scored, self._judged_from = self.policy, (state.edited_at, state.given_up)
         scores.pairs += [
             Pair.on(self.log.examples[r], scores.untouched[r].outcome, played[r].outcome) for r in played
@@ -131,7 +136,11 @@ class Search(PolicySearch[TuningReport]):
             challenger, self._assessed = self._proposed[0], None
             self.proposals.set_aside(challenger.recipes)
             with self._improving():
-                self._assessed = challenger.assess(self.proposals.policy(challenger.recipes), self.scores)
+                self._assessed = challenger.assess(
+                    self.proposals.policy(challenger.recipes),
+                    self.scores,
+                    is_last_round=self.state.rounds_to_come == 1,
+                )
             if self._assessed:
                 is_reviewed = self.reviews_changes and self._assessed.wins
                 return (
@@ -186,13 +195,19 @@ class Search(PolicySearch[TuningReport]):
 
     def conclude(self) -> tuple[TuningReport, Policy]:
         is_held_out = bool(self.setup.task.held_out and self.scored is not UNTOUCHED and not self.stopped)
+        self.scored, trial = self.policy if is_held_out else self.scored, self.log.trial
+        broken = broken_cases(self.log, self.scored, self.setup.must_keep * self.scored.is_edited)
         if is_held_out:
-            self.scored, trial = self.policy, self.log.trial
             sides = [(trial(UNTOUCHED, each), trial(self.policy, each)) for each in self.setup.task.held_out]
             self.scores.pairs = self.session.compare(sides, self.log.spent)
         if self.stopped:
             warnings.warn(self.stopped, stacklevel=1)
-        return conclusion(self.findings(is_held_out=is_held_out))
+        found = replace(self.findings(is_held_out=is_held_out), broken=broken)
+        report, learned = conclusion(found)
+        is_open = self.setup.guards_labels and not broken and (report.broken or not report.is_withheld)
+        if is_open and recheck_labels(self.scores, self.scored, found.judged):
+            return conclusion(found)
+        return report, learned
 
     def findings(self, *, is_held_out: bool) -> Findings:
         edited_at, given_up = (0, 0) if is_held_out or not self.scored.is_edited else self._judged_from
@@ -220,7 +235,7 @@ class Search(PolicySearch[TuningReport]):
         first = list(log.play(UNTOUCHED, range(min(_FIRST_TRIALS, len(task.training)))).values())
         cost = with_examples(total(first, with_grading=True), len(first), task)
         trials = task.budget.affordable(Spend(), cost, len(first))
-        stop = fact("first round", int, lambda: folds(task, trials)[0][0].stop)
+        stop = fact("first round", int, lambda: group_start(task.training, folds(task, trials)[0][0].stop))
         self.scores.untouched = log.play(UNTOUCHED, range(stop))
         looked = {row: each for row, each in self.scores.untouched.items() if each.exchanges}
         found = fact(
@@ -315,7 +330,7 @@ class Search(PolicySearch[TuningReport]):
             if any(r.rules for r in recipes)
             else "opening",
             description="; ".join(site.recipe.name for site in sites),
-            gain=fmean(differences(scored, untouched).values()),
+            gain=fmean(self.scores.differences(scored, {row: untouched[row] for row in scored}).values()),
             is_kept=True,
         )
 
@@ -328,3 +343,8 @@ class Search(PolicySearch[TuningReport]):
             first = self._proposed[0]
             for each in [first, *(each for each in self.proposals.waiting if each is not first)]:
                 yield {"site": names[each.site], "kind": each.kind, "description": each.description}
+
+
+def _edits(policy: Policy) -> list[tuple[Recipe, bool]]:
+    """What its bill turns on. Its pool of examples may grow from round to round."""
+    return [(site.recipe, site.scope is None) for site in policy.sites]

@@ -8,17 +8,22 @@ from langchain_core.embeddings import Embeddings
 
 from langchain_adareason.changes import KINDS
 from langchain_adareason.changes.kind import Kind
+from langchain_adareason.digest import digest
 from langchain_adareason.errors import UsageError, check_keywords
 from langchain_adareason.graph.setup import Setup, checked_embeddings
 from langchain_adareason.models.introspect import model_identity
 from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.models.wrapper import require_chat_model
 from langchain_adareason.policy.about import check_cost_weight
+from langchain_adareason.runs.identity import value_digest
+from langchain_adareason.runs.metrics import Metric, MetricLike
 from langchain_adareason.runs.options import JudgedOptions
 from langchain_adareason.runs.preview import Preview
 from langchain_adareason.runs.program import Program
+from langchain_adareason.runs.task import Task
 from langchain_adareason.tasks.example import Example
-from langchain_adareason.tasks.splits import Examples
+from langchain_adareason.tasks.groups import together
+from langchain_adareason.tasks.splits import Examples, question_key
 from langchain_adareason.tuning.routes.options import RouteOptions
 
 CHANGEABLE = (*(kind.name for kind in KINDS), "model")
@@ -38,6 +43,10 @@ class TuningOptions(JudgedOptions, total=False):
     """Finds the nearest examples. all-MiniLM-L6-v2 by default."""
     cost_weight: float | None
     """The accuracy, from 0 to 1, that the cost of one untouched call is worth. See `Setup.price`."""
+    metric: MetricLike | None
+    """What the search and the verdict count: "accuracy", "macro_f1", "kappa", or a function of (outputs, examples)."""
+    must_keep: Collection[str] | None
+    """The ids of examples. A policy that gets one wrong, where your call gets it right, is not handed back."""
     models: Mapping[str, AnyRunnable] | None
     """Other models that may answer, by the names that the policy will know them by."""
     max_loss: float | None
@@ -54,6 +63,7 @@ class TuningSetup(Setup):
 
     kinds: list[type[Kind]]
     routes: RouteOptions
+    must_keep: list[Example]
 
     @classmethod
     def of(cls, model: AnyRunnable, examples: Examples, options: TuningOptions) -> Self:
@@ -64,6 +74,10 @@ class TuningSetup(Setup):
         program = Program.around(model, options.get("program"), options.get("inputs"), models=routes.models)
         require_chat_model(options.get("proposer") or model, "proposer")
         task = routes.task(program, options)
+        must_keep = _must_keep(options.get("must_keep"), task)
+        # They are scored first, since they have a say in every later change.
+        first = set(map(id, must_keep))
+        task = replace(task, training=together(sorted(task.training, key=lambda each: id(each) not in first)))
         if len(task.training) > MOST_EXAMPLES:
             note = f"{MOST_EXAMPLES:,} of the {len(task.training):,} examples are used."
             task = replace(task, training=task.training[:MOST_EXAMPLES], notes=[*task.notes, note])
@@ -75,6 +89,8 @@ class TuningSetup(Setup):
             preview=Preview.of(task),
             kinds=[kind for kind in kinds if kind.name in routes.change],
             routes=routes,
+            must_keep=must_keep,
+            metric=Metric.of(options.get("metric"), task.training if routes.labelled else []),
         )
 
     @property
@@ -85,12 +101,38 @@ class TuningSetup(Setup):
     def identities(self) -> list[dict[str, Any]]:
         """Whatever the order of its examples."""
         is_default = self.options.get("change") is None
-        own = {
+        own: dict[str, Any] = {
             "proposer": model_identity(self.proposer),
             "change": [sorted(self.change & _NAMED_IN_IDENTITY if is_default else self.change), is_default],
             "cost_weight": self.options.get("cost_weight"),
         }
+        if metric := self.options.get("metric"):
+            own["metric"] = value_digest(metric)
+        if self.must_keep:
+            own["must_keep"] = sorted(map(digest, self.must_keep))
         return [self.identity("tune", **own, **self.task.stated_identity, **self.routes.identity)]
+
+
+def _must_keep(given: Any, task: Task) -> list[Example]:
+    """The examples with these ids or, where one repeats a question, the one that was kept."""
+    if given is not None and not isinstance(given, Iterable):
+        raise UsageError(f'`must_keep` is a list of examples\' ids, such as ["row3"], not {given!r:.60}.')
+    ids, key = (
+        {given} if isinstance(given, str) else set(map(str, given or ())),
+        question_key(task.program.inputs),
+    )
+    if not ids:
+        return []
+    wanted = {key(each) for part in task.given for each in part if each.id in ids}
+    found = [each for each in [*task.training, *task.held_out] if key(each) in wanted]
+    used = set(map(key, found))
+    named = {each.id for part in task.given for each in part if each.id in ids and key(each) in used}
+    if unknown := sorted(ids - named):
+        raise UsageError(
+            f"`must_keep` names {unknown[0]!r:.60}, and no example that is used has that id. "
+            "Give ids as Example(id=...), or in a column `id`."
+        )
+    return found
 
 
 def _change(given: Any) -> tuple[frozenset[str], list[type[Kind]]]:

@@ -11,7 +11,7 @@ from langchain_adareason.papers.adv_cot.report import PromptReport
 from langchain_adareason.results import Spend
 from langchain_adareason.runs.evaluation import Evaluation, Row
 from langchain_adareason.runs.outcome import Outcome
-from langchain_adareason.runs.verdict import Pair
+from langchain_adareason.runs.pair import Pair
 from langchain_adareason.tuning.acceptance import Change
 from langchain_adareason.tuning.diagnosis import Confusion, Suspect
 from langchain_adareason.tuning.report import SiteReport, TuningReport

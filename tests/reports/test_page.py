@@ -11,7 +11,7 @@ from langchain_adareason.papers.adv_cot.report import PromptReport
 from langchain_adareason.results import Spend
 from langchain_adareason.runs.evaluation import Evaluation
 from langchain_adareason.runs.outcome import Outcome
-from langchain_adareason.runs.verdict import Pair
+from langchain_adareason.runs.pair import Pair
 from langchain_adareason.tuning.report import SiteReport, TuningReport
 from tests.support.world import topic_examples, world
 

@@ -10,7 +10,7 @@ from langchain_adareason.graph.setup import Setup
 from langchain_adareason.papers.adareasoner.schedule import Schedule
 from langchain_adareason.policy.actions.selectors import RewardModelSelector, Selector
 from langchain_adareason.policy.features.questions import KINDS, Questions
-from langchain_adareason.runs.verdict import Pair
+from langchain_adareason.runs.pair import Pair
 from langchain_adareason.runs.views.plots import FrontierPoint
 
 _COST_WEIGHTS = (0.0, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.5, 1.0, 3.0)
@@ -55,6 +55,8 @@ def policy_report(setup: Setup, schedule: Schedule, selector: Selector) -> Polic
         # That was earned by earlier policies, and the one returned changes nothing.
         report.verdict = "no_evidence"
     report.is_withheld |= bool(schedule.stopped)
+    if not keeps_baseline:
+        report.guard(setup)
     if report.is_withheld and report.verdict not in {"worse", "not_measured"}:
         report.notes.append("What was learned did not earn its cost, so the baseline is handed back.")
     return report

@@ -87,7 +87,11 @@ class Schedule:
         self.checks += checks.values()
         seen = dict.fromkeys(each.question for each, _ in results)
         self._available = list(dict.fromkeys([*self._available, *seen]))
-        self._unseen = [question for question in self._unseen if question not in seen]
+        examples = self.waves.session.task.examples
+        groups = {examples[question].group for question in seen} - {None}
+        self._unseen = [
+            each for each in self._unseen if each not in seen and examples[each].group not in groups
+        ]
         patience = max(2 * _WAVE_UNIT, self.waves.survey.chooser.space.breadth)
         self.stopped = hopeless([outcome for _, outcome in self.results], at_least=patience)
 

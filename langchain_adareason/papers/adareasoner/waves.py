@@ -61,8 +61,10 @@ class Waves:
     def trial(self, suggestion: Suggestion, sample: int = 0) -> Trial:
         task, survey, (row, action) = self.session.task, self.survey, suggestion
         embedding = survey.questions.embeddings[row]
+        group = task.examples[row].group
+        twins = [place for place, each in enumerate(task.training) if each.group == group] if group else []
         edit = survey.chooser.decision(
-            Selection(action), survey.messages[row], survey.forms[row], embedding
+            Selection(action), survey.messages[row], survey.forms[row], embedding, twins
         ).edit
         if (base := self._base) is None:
             return Trial(task.program, task.examples[row], edit, action.fingerprint, sample)

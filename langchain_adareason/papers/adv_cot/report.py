@@ -12,7 +12,7 @@ from langchain_adareason.papers.adv_cot.study import VerifierStudy
 from langchain_adareason.papers.adv_cot.workspace import Workspace
 from langchain_adareason.prompting.judging import STATED_CONFIDENCE
 from langchain_adareason.prompting.vote import Strategy
-from langchain_adareason.runs.verdict import Pair
+from langchain_adareason.runs.pair import Pair
 from langchain_adareason.runs.views import plots
 
 
@@ -82,7 +82,8 @@ def prompt_report(work: Workspace, study: VerifierStudy | None, pairs: Sequence[
         history=prompts.history,
     )
     report.is_withheld &= is_changed
-    if report.is_withheld:
+    report.guard(work.run)
+    if report.is_withheld and not report.broken:
         report.notes.append(
             "What was learned did not earn its cost, so the result is the prompt that you started with."
         )

@@ -26,6 +26,7 @@ from langchain_adareason.runs.task import Task, checked_budget
 from langchain_adareason.runs.verdict import FEWEST_PAIRS
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.forms import infer_forms
+from langchain_adareason.tasks.groups import group_start
 from langchain_adareason.tasks.privacy import labels_of, private_values, redacted
 from langchain_adareason.tasks.splits import Examples
 
@@ -119,7 +120,8 @@ class PromptSetup(Setup):
         """Those that have no part in learning."""
         count = len(self.task.held_out) or self._affordable(_VERDICT_EXAMPLES, _VERDICT_BUDGET, 2)
         count = count if self.task.held_out or count >= FEWEST_PAIRS else 0
-        return range(len(self.examples) - count, len(self.examples))
+        start = len(self.examples) - count
+        return range(start if self.task.held_out else group_start(self.examples, start), len(self.examples))
 
     @cached_property
     def study_examples(self) -> range:

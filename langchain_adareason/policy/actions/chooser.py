@@ -41,11 +41,17 @@ class Chooser:
         return self.decision(selection, message, form, embedding)
 
     def decision(
-        self, selection: Selection, message: str, form: AnswerForm | None, embedding: Floats
+        self,
+        selection: Selection,
+        message: str,
+        form: AnswerForm | None,
+        embedding: Floats,
+        hidden: Sequence[int] = (),
     ) -> Decision:
+        """The examples at the `hidden` places are not shown."""
         action = selection.action
         count = action.procedure("worked_examples") if self.examples.examples else 0
-        shown = worked_examples(self.examples, message, embedding, count) if count else ""
+        shown = worked_examples(self.examples, message, embedding, count, hidden) if count else ""
         return Decision(action, action.edit(form, shown), (shown,), selection.unfamiliar)
 
     def choosing_by(self, selector: Selector | None) -> Self:

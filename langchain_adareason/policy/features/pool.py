@@ -52,7 +52,7 @@ class Stored(Value):
     values: str = ""
     """What its answer copies from the question."""
     origin: str = ""
-    """Names the example that it came from."""
+    """Names the example that it came from or, during a run, its group."""
     original: str = Field(default="", exclude=True, repr=False)
     """Its question before redaction, by which a run knows near copies. It is never saved."""
 

@@ -29,12 +29,15 @@ def worked_pool(examples: Sequence[Example], embeddings: Floats, redact: Redact)
     return Pool(tuple(stored), np.pad(directions, [(0, 1), (0, 0)]))  # The last row is for their one kind.
 
 
-def worked_examples(pool: Pool, message: str, embedding: Floats, count: int) -> str:
+def worked_examples(
+    pool: Pool, message: str, embedding: Floats, count: int, hidden: Sequence[int] = ()
+) -> str:
     """Up to `count` of the nearest examples, to go before `message`. Its own question is never one."""
     room, asked = _MOST_CHARACTERS, _squeezed(message)
     nearness = pool.directions[: len(pool.examples)] @ unit_rows(embedding[None])[0]
     shown: list[str] = []
-    for row in np.argsort(-nearness)[: 4 * count + 1]:
+    order = np.argsort(-nearness)
+    for row in order[~np.isin(order, hidden)][: 4 * count + 1]:
         example = pool.examples[row].shown
         text = f"Question: {example.question}\n{example.reply}\n\n"
         is_own = np.isclose(nearness[row], 1) or _squeezed(example.question) in asked

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from langchain_core.messages import BaseMessage
 
-from langchain_adareason.runs.verdict import Pair
+from langchain_adareason.runs.pair import Pair
 from langchain_adareason.tasks.rewards.base import RIGHT
 
 

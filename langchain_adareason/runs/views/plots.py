@@ -83,7 +83,7 @@ class Plot:
 def gain_axis(comparisons: Iterable[Comparison]) -> Axis:
     """One scale in points for every gain on a page, with zero in the middle."""
     reach = max((100 * max(-c.gain.low, c.gain.high) for c in comparisons if c.gain), default=1)
-    return Axis.over([-reach, reach], "Change in accuracy, in points", "{:g}", 1)
+    return Axis.over([-reach, reach], "Change, in points", "{:g}", 1)
 
 
 def report_cost(report: Comparison, frontier: Sequence[FrontierPoint] = ()) -> Plot | None:

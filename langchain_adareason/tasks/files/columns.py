@@ -47,6 +47,7 @@ _USUAL_NAMES = {
     "rationale": ["rationale", "explanation", "reasoning"],
     "task": ["task"],
     "id": ["id"],
+    "group": [],
 }
 # Beside `answer`, these may be the truth that it was checked against, or a source, or a topic.
 _RIVALS = (
@@ -199,6 +200,8 @@ class Columns:
                 if part == "choices" and not found and not matching("answer1", parts["answer"]):
                     parts[part] = choice_columns(free)
             taken |= {*parts[part]}
+        if self.named["group"] is None and {"group", "variables"} <= {*table.names}:  # a dumped Example
+            parts["group"] = ["group"]
         for name in matching("alternatives", parts["alternatives"] if not self.named["alternatives"] else []):
             if parts["answer"] and not parts["choices"] and _offers_answer(table, name, parts["answer"][0]):
                 raise UsageError(

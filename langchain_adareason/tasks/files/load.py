@@ -42,6 +42,7 @@ def load_examples(
     rationale: str | None = None,
     task: str | None = None,
     id: str | None = None,  # noqa: A002
+    group: str | None = None,
     encoding: str | None = None,
     delimiter: str | None = None,
     sheet: str | None = None,
@@ -61,6 +62,7 @@ def load_examples(
         rationale: The column of worked reasoning.
         task: The column to group results by.
         id: The column that names each example.
+        group: The column that names an incident, a customer or a document, whose rows give each other away.
         encoding: A text file's encoding. By default it is detected.
         delimiter: The character between a CSV file's cells. By default it is detected.
         sheet: The name of a workbook's sheet. By default, the one that has the columns.
@@ -79,6 +81,7 @@ def load_examples(
             "rationale": rationale,
             "task": task,
             "id": id,
+            "group": group,
         }
     )
     if not isinstance(source, str | os.PathLike):

@@ -54,6 +54,7 @@ class RowReader:
             "choices": list(choices.values()),
             "task": _joined(cells["task"]) or None,
             "id": _joined(cells["id"]) or None,
+            "group": _joined(cells["group"]) or None,
         }
         if not (columns := [*cells["answer"], *cells["tool_calls"]]):
             return Unlabelled(**asked)
@@ -123,6 +124,7 @@ class RowReader:
     def _variables(self, row: dict[str, Any]) -> dict[str, Any]:
         # The question's own columns stay, for a prompt that has {subject} and {body}. So do numbered choices.
         kept = {"question", *["choices"] * any(name[-1].isdigit() for name in self.parts["choices"])}
+        kept |= set() if "variables" in row else {"group"}
         used = {
             "question",
             *(column_key(name) for part in self.parts.keys() - kept for name in self.parts[part]),

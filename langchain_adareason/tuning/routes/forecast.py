@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from scipy import special
 
 from langchain_adareason.tuning.routes.cascades import Cascade, Flags, Floats, ReplyTable
 
@@ -16,6 +17,8 @@ _HARM_AT_PAR, _HARM_A_LOG_SAVING, _MOST_HARM = 0.15, 0.1, 0.6
 """Before any label: the further an arm's cost is below the user's, the more one of its departures costs."""
 _SHARED_WEIGHT, _ARM_WEIGHT, _CASCADE_WEIGHT = 60.0, 40.0, 200.0
 """How many labelled departures it takes to move that belief half-way: for all arms, one arm, one cascade."""
+_SIMPLY_WORSE, _FLUKE = 0.3, 0.03
+"""The chance that an arm is simply worse than the user's, and that one of its departures wins even so."""
 _UNSEEN_DEPARTURES = 0.5
 _HARM_VARIANCE = 0.6
 _OWN_SCORE = 0.2
@@ -95,9 +98,14 @@ def _harm_by_arm(lost: Floats, judged: Flags, costs: Floats) -> Floats:
     # Departures on one question share its luck, so together they count as one.
     shares = judged / judged.sum(axis=1, keepdims=True).clip(1)
     expected += ((lost - expected) * shares).sum() / (shares.sum() + _SHARED_WEIGHT)
-    return np.asarray(
-        expected + ((lost - expected) * judged).sum(axis=0) / (judged.sum(axis=0) + _ARM_WEIGHT)
-    )
+    counts, total = judged.sum(axis=0), (lost * judged).sum(axis=0)
+    usual = expected + (total - expected * counts) / (counts + _ARM_WEIGHT)
+    # That belief is slow, and so too kind to an arm that is simply worse: one whose departures never win.
+    losses, wins = (((sign * lost > 0) & judged).sum(axis=0) for sign in (1, -1))
+    chance = (0.5 + usual / 2).clip(0.05, 0.95)
+    evidence = losses * np.log((1 - _FLUKE) / chance) + wins * np.log(_FLUKE / (1 - chance))
+    is_worse = special.expit(special.logit(_SIMPLY_WORSE) + evidence)
+    return np.asarray(usual + is_worse * ((total + 1) / (counts + 1) - usual).clip(0))
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,7 +3,7 @@
 import numpy as np
 
 from langchain_adareason.models.budget import Spend
-from langchain_adareason.runs.verdict import Pair
+from langchain_adareason.runs.pair import Pair
 from langchain_adareason.runs.views.plots import FrontierPoint
 from langchain_adareason.tuning.routes.cascades import Flags, cascades
 from langchain_adareason.tuning.routes.choice import Aim, Choice, choices
@@ -37,7 +37,11 @@ class Replays:
     def cross_validated(self, aim: Aim) -> tuple[list[Pair], list[float]]:
         """Each question under the route that the other questions chose: its pair, and whether it departs."""
         screening, pairs, departures = self._screening, [], []
-        folds = np.arange(len(self._outcomes)) % _FOLDS
+        groups = [screening.log.questions[row].group or row for row in screening.rows]
+        places = {group: place for place, group in enumerate(dict.fromkeys(groups))}
+        if len(places) == 1:
+            return [], []
+        folds = np.array([places[group] % _FOLDS for group in groups])
         played = [
             aim.best(self.choices(folds != fold)).replay(self.replies, self._features)
             for fold in range(_FOLDS)
@@ -49,9 +53,10 @@ class Replays:
             departures.append(float(self.replies.departs[place, kept]))
             if not np.isnan(self._scores[place, 0]):
                 spend = sum((outcomes[arm].spend for arm in np.flatnonzero(asked)), Spend())
+                seconds = sum(outcomes[arm].seconds for arm in np.flatnonzero(asked))
                 before = outcomes[0].model_copy(update={"score": float(self._scores[place, 0])})
                 after = outcomes[kept].model_copy(
-                    update={"score": float(self._scores[place, kept]), "spend": spend}
+                    update={"score": float(self._scores[place, kept]), "spend": spend, "seconds": seconds}
                 )
                 pair = Pair.on(screening.log.questions[row], before, after)
                 pairs.append(

@@ -234,7 +234,11 @@ class Screening:
         own = self._total(OWN, with_grading=True)
         tests = min(len(task.held_out), task.budget.affordable(Spend(), own, count) // (3 * _TRIALS_A_TEST))
         cost = sum((self._total(each, with_grading=True) for each in self.candidates), Spend())
-        return task.budget.affordable(self.log.spent + own * (tests * _TRIALS_A_TEST) // count, cost, count)
+        return task.budget.affordable(
+            self.log.spent + own * ((tests + len(self._setup.must_keep)) * _TRIALS_A_TEST) // count,
+            cost,
+            count,
+        )
 
     def _costs(self) -> Floats:
         """As shares of the user's."""
