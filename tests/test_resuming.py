@@ -438,12 +438,12 @@ def test_a_finished_training_returns_the_policy_that_was_judged(desk, finish, tm
     assert (tmp_path / "policy" / "policy.json").read_text() == saved
 
 
-def test_a_resumed_training_embeds_no_question_again(desk, tmp_path):
+def test_a_resumed_training_does_not_embed_its_questions_again(desk, tmp_path):
     stop(desk, 20, "train", tmp_path)
     desk.credit, embeddings = 1, WordEmbeddings()
     with pytest.raises(RunStoppedError):
         desk.run("train", tmp_path, embeddings=embeddings)
-    assert embeddings.batches == []
+    assert list(map(len, embeddings.batches)) == [4]  # By these it knows the embedder again.
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

@@ -9,6 +9,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMe
 from pydantic import BaseModel, ConfigDict
 
 from langchain_adareason.models.messages import is_human, last_human_index, leading_system, media_of
+from langchain_adareason.stored import whole_characters
 
 ACKNOWLEDGED = "OK"
 """Answers a call that only carries structured output. It reads alike in most languages."""
@@ -73,7 +74,7 @@ class Shown(Value):
             for place, call in enumerate(turn.tool_calls)
         ]
         last = list(takewhile(lambda turn: not turn.tool_calls, reversed(replies)))
-        reply = "\n\n".join(turn.text for turn in reversed(last))
+        reply = whole_characters("\n\n".join(turn.text for turn in reversed(last)))
         return cls(question=asked.text, calls=tuple(calls), reply=reply, media=tuple(media_of(asked)))
 
     @property

@@ -176,7 +176,7 @@ async def test_training_in_async_code_passes_the_servers_blocking_call_check(tmp
     }
     with blockbuster_ctx():
         await atrain_policy(world(opposite_needs), tmp_path / "data.csv", **options)
-    assert Policy.load(tmp_path / "new" / "run").model == "FunctionModel:simulated"
+    assert Policy.load(tmp_path / "new" / "run").about.model == "FunctionModel:simulated"
 
 
 @pytest.mark.parametrize("graph", ["tune", "optimize_prompt"])

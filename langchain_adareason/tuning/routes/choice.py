@@ -2,14 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from math import sqrt
 
 import numpy as np
+from scipy import special
 
 from langchain_adareason.tuning.routes.cascades import Cascade, Flags, Floats, Indices, ReplyTable
-from langchain_adareason.tuning.routes.forecast import LossForecast, Trend
+from langchain_adareason.tuning.routes.forecast import UNSEEN_DEPARTURES, LossForecast, Trend
 
 _CAUTION = 0.15
 """Standard deviations added to a forecast loss: whichever looks best among many has been lucky."""
+_CAUTION_AT_THE_BOUND = 0.75
+_DOUBT_OF_KINDS = 2.5
+"""The log odds against a pattern in where the losses fall, before it is seen."""
 _PRICES_OF_LOSS = np.geomspace(0.3, 300, 60)
 """In bills for a whole unit of score."""
 _LEAST_SHARE = 0.03
@@ -31,6 +36,8 @@ class Choice:
     cost: float = 1.0
     weights: Floats | None = None
     """A row for each cascade, over the features. The one that scores lowest is taken."""
+    questions: int = 1
+    """How many the forecast rests on."""
 
     @property
     def arms(self) -> list[int]:
@@ -39,6 +46,12 @@ class Choice:
     @property
     def cautious_loss(self) -> float:
         return self.loss + _CAUTION * self.doubt
+
+    @property
+    def bounded_loss(self) -> float:
+        """For `max_loss`. A lucky sample is given more questions, so a forecast that is right on average would fail."""
+        seen = max(0.0, self.loss * self.questions - UNSEEN_DEPARTURES)
+        return max(self.cautious_loss, self.loss + _CAUTION_AT_THE_BOUND * sqrt(seen) / self.questions)
 
     @property
     def burden(self) -> float:
@@ -62,7 +75,8 @@ class Aim:
     """The accuracy that a share of the user's bill must earn."""
 
     def best(self, found: Sequence[Choice]) -> Choice:
-        within = (each for each in found if self.max_loss is None or each.cautious_loss <= self.max_loss)
+        bound = np.inf if self.max_loss is None else self.max_loss
+        within = (each for each in found if each.bounded_loss <= bound)
         return min(within, key=self._regret)
 
     def _regret(self, choice: Choice) -> float:
@@ -76,7 +90,10 @@ def choices(replies: ReplyTable, cascades: Sequence[Cascade], features: Floats |
     forecast = LossForecast.of(replies, cascades)
     costs, losses = forecast.costs.mean(axis=1), forecast.losses
     found = [Choice((cascades[0],))]
-    found += [Choice((cascades[i],), losses[i], forecast.doubt[i], costs[i]) for i in range(1, len(cascades))]
+    found += [
+        Choice((cascades[i],), losses[i], forecast.doubt[i], costs[i], None, len(replies.costs))
+        for i in range(1, len(cascades))
+    ]
     if features is None or len(cascades) == 1:
         return found
     best = (costs + _PRICES_OF_LOSS[:, None] * [each.cautious_loss for each in found]).argmin(axis=1)
@@ -100,13 +117,23 @@ def _by_kind(
             found.append(
                 Choice(
                     tuple(cascades[each] for each in menu[used]),
-                    float(seen + expected) / 2,
+                    _beyond_luck(float(seen + expected) / 2, each_loss, taken),
                     float(forecast.doubt[menu[taken]].mean()),
                     float(forecast.costs[menu[taken], rows].mean()),
                     cost.weights[used] + price * loss.weights[used],
+                    len(rows),
                 )
             )
     return found
+
+
+def _beyond_luck(loss: float, each_loss: Floats, taken: Indices) -> float:
+    """`loss`, or as far as it may be luck, what the same shares would lose if dealt out blindly."""
+    shares = np.bincount(taken, minlength=len(each_loss)) / len(taken)
+    blind = float(shares @ each_loss.mean(axis=1))
+    variance = float(shares @ (each_loss - shares @ each_loss).var(axis=1)) / len(taken)
+    is_real = special.expit((blind - loss) ** 2 / (2 * variance or 1) - _DOUBT_OF_KINDS)
+    return max(loss, float(blind - is_real * (blind - loss)))
 
 
 def frontier(found: Sequence[Choice], chosen: Choice) -> list[tuple[Choice, float]]:

@@ -19,7 +19,7 @@ _SHARED_WEIGHT, _ARM_WEIGHT, _CASCADE_WEIGHT = 60.0, 40.0, 200.0
 """How many labelled departures it takes to move that belief half-way: for all arms, one arm, one cascade."""
 _SIMPLY_WORSE, _FLUKE = 0.3, 0.03
 """The chance that an arm is simply worse than the user's, and that one of its departures wins even so."""
-_UNSEEN_DEPARTURES = 0.5
+UNSEEN_DEPARTURES = 0.5
 _HARM_VARIANCE = 0.6
 _OWN_SCORE = 0.2
 _BEYOND_LUCK = 2
@@ -44,7 +44,7 @@ class LossForecast:
     @property
     def rates(self) -> Floats:
         """Of departure. A cascade that was never seen to depart still may, unless it is the user's call."""
-        unseen = _UNSEEN_DEPARTURES * (np.arange(len(self.harm)) > 0) / self.departures.shape[1]
+        unseen = UNSEEN_DEPARTURES * (np.arange(len(self.harm)) > 0) / self.departures.shape[1]
         return np.asarray(self.departures.mean(axis=1) + unseen)
 
     @property
@@ -71,7 +71,7 @@ class LossForecast:
                 costs,
                 departures,
                 harm,
-                np.sqrt(departures.sum(axis=1) + _UNSEEN_DEPARTURES) / len(rows),
+                np.sqrt(departures.sum(axis=1) + UNSEEN_DEPARTURES) / len(rows),
                 surprises,
             )
         lost = np.nan_to_num(replies.scores[:, :1] - replies.scores)
@@ -83,7 +83,7 @@ class LossForecast:
         weights = departures + (kept > 0) / len(rows)
         harm = (by_arm[kept] * weights).sum(axis=1) / weights.sum(axis=1).clip(1e-9)
         harm += unexpected[rows, kept].sum(axis=1) / (counts + _CASCADE_WEIGHT)
-        rates = (departures.sum(axis=1) + _UNSEEN_DEPARTURES) / len(rows)
+        rates = (departures.sum(axis=1) + UNSEEN_DEPARTURES) / len(rows)
         # The belief is slow to move, so it gives way where a cascade's own labels show it too kind.
         own = (lost[rows, kept] * judged[rows, kept]).sum(axis=1) / counts.clip(1)
         reach = _BEYOND_LUCK * np.sqrt(_HARM_VARIANCE / counts.clip(1e-9))
@@ -104,7 +104,7 @@ def _harm_by_arm(lost: Floats, judged: Flags, costs: Floats) -> Floats:
     losses, wins = (((sign * lost > 0) & judged).sum(axis=0) for sign in (1, -1))
     chance = (0.5 + usual / 2).clip(0.05, 0.95)
     evidence = losses * np.log((1 - _FLUKE) / chance) + wins * np.log(_FLUKE / (1 - chance))
-    is_worse = special.expit(special.logit(_SIMPLY_WORSE) + evidence)
+    is_worse = special.expit(special.logit(_SIMPLY_WORSE) + evidence) * (losses > 0)
     return np.asarray(usual + is_worse * ((total + 1) / (counts + 1) - usual).clip(0))
 
 
