@@ -14,8 +14,8 @@ from langchain_adareason.tasks.reading.words import terms, word_count
 
 _ALIKE = 0.6
 """Of two questions' words, each weighed by its rarity."""
-_MOST_SHARE, _SMALL_GROUP = 0.25, 5
-"""What more of the examples have in common is the task's own wording, which new questions will have too."""
+_MOST_SHARE, _MOST_OF_WORDING, _SMALL_GROUP = 0.25, 0.12, 5
+"""What more of the examples have in common, new questions will have too. Wording may be that of one kind of task."""
 _CONTEXT_WORDS, _PARAGRAPH_WORDS = 8, 20
 _SHARED_BY_NAME = {"context", "passage", "document", "group", "groupid"}
 _ROWS_AT_ONCE = 500
@@ -26,8 +26,8 @@ def grouped(examples: Sequence[Example]) -> list[Example]:
     free = [row for row, each in enumerate(examples) if each.group is None]
     if not (others := [examples[row] for row in free]):
         return list(examples)
-    most = max(_SMALL_GROUP, _MOST_SHARE * len(examples))
-    parts = _components(len(others), [*_by_context(others, most), *_near_copies(others, most)])
+    most, fewer = (max(_SMALL_GROUP, share * len(examples)) for share in (_MOST_SHARE, _MOST_OF_WORDING))
+    parts = _components(len(others), [*_by_context(others, most, fewer), *_near_copies(others, fewer)])
     found = list(examples)
     for rows in (rows for rows in parts if 1 < len(rows) <= most):
         name = min(digest(others[row]) for row in rows)
@@ -51,24 +51,25 @@ def group_start(examples: Sequence[Example], row: int) -> int:
     return next(place for place, each in enumerate(examples) if each.group == examples[row].group) or row
 
 
-def _by_context(examples: Sequence[Example], most: float) -> Iterator[list[int]]:
+def _by_context(examples: Sequence[Example], most: float, most_unnamed: float) -> Iterator[list[int]]:
     rows = defaultdict[tuple[str, str], list[int]](list)
+    # Each turn of one conversation may be an example.
+    openings = {each.history[0].text for each in examples if each.history}
     for row, each in enumerate(examples):
-        for key in set(_contexts(each)):
+        opening = each.conversation[0].text
+        is_telling = opening in openings and word_count(opening) >= _CONTEXT_WORDS
+        for key in {*_contexts(each), *[("", opening)] * is_telling}:
             rows[key].append(row)
-    return (each for each in rows.values() if len(each) <= most)
+    for (name, _), each in rows.items():
+        if len(each) <= (most if name in _SHARED_BY_NAME else most_unnamed):
+            yield each
 
 
 def _contexts(example: Example) -> Iterator[tuple[str, str]]:
     for name, value in example.variables.items():
-        text = variable_text(value)
-        if value not in (None, "", []) and (
-            column_key(name) in _SHARED_BY_NAME or word_count(text) >= _CONTEXT_WORDS
-        ):
-            yield name, text
-    # Each turn of one conversation may be an example.
-    if word_count(opening := example.conversation[0].text) >= _CONTEXT_WORDS:
-        yield "", opening
+        key, text = column_key(name), variable_text(value)
+        if value not in (None, "", []) and (key in _SHARED_BY_NAME or word_count(text) >= _CONTEXT_WORDS):
+            yield key, text
     yield from (("", line) for line in example.question.splitlines() if word_count(line) >= _PARAGRAPH_WORDS)
 
 

@@ -113,6 +113,12 @@ def test_templated_questions_and_a_context_that_all_share_are_no_groups():
     assert {pair.group for pair in tuned(desk(), examples, budget=Budget(calls=60)).report.pairs} == {None}
 
 
+def test_the_preamble_of_one_kind_of_puzzle_makes_no_group():
+    preambles = [" ".join(WORDS[25 * kind : 25 * (kind + 1)]) for kind in range(5)]
+    examples = [Example(question=f"{preambles[n % 5]}\nTicket {n}", answer=str(n)) for n in range(40)]
+    assert {pair.group for pair in tuned(desk(), examples, budget=Budget(calls=40)).report.pairs} == {None}
+
+
 def test_a_test_examples_group_is_not_learned_from():
     examples, model = incidents("named"), copycat()
     report = tuned(model, examples[1::2], test_examples=examples[:40:2], budget=Budget(calls=100)).report
