@@ -13,6 +13,7 @@ from langchain_adareason.tasks.files import load_examples
 from langchain_adareason.tasks.rewards.base import Grade
 
 if TYPE_CHECKING:
+    from langchain_adareason.erasure.forget import forget
     from langchain_adareason.models.local import LocalChatModel
     from langchain_adareason.papers.adareasoner.learners.reinforce import Reinforce
     from langchain_adareason.papers.adareasoner.training import atrain_policy, estimate_training, train_policy
@@ -52,6 +53,7 @@ __all__ = [
     "estimate_training",
     "estimate_tuning",
     "evaluate",
+    "forget",
     "load_examples",
     "optimize_prompt",
     "train_policy",
@@ -64,6 +66,7 @@ _ON_FIRST_USE = {
     "papers.adv_cot.optimize": ["aoptimize_prompt", "estimate_optimization", "optimize_prompt"],
     "papers.adv_cot.prompts": ["Prompts"],
     "papers.adv_cot.runnable": ["AdvCoT"],
+    "erasure.forget": ["forget"],
     "models.local": ["LocalChatModel"],
     "papers.adareasoner.learners.reinforce": ["Reinforce"],
     "policy.middleware": ["AdaReasonerMiddleware"],

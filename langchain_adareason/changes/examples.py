@@ -29,6 +29,8 @@ class FewShot(Kind):
     name = "examples"
 
     def opening(self, recipe: Recipe, accuracy: float) -> Recipe:
+        if recipe.count or recipe.reasoning:
+            return recipe
         first = self._first(recipe) or recipe
         if first.count and not first.worked:
             return self._hinted(first, above=accuracy + _EXAMPLES_MAY_ADD) or first
@@ -57,6 +59,8 @@ class FewShot(Kind):
             yield recipe.but(count=more), priors.MORE_EXAMPLES
         if recipe.count > 1:
             yield recipe.but(count=recipe.count // 2), priors.FEWER_EXAMPLES
+        if self.is_portable:
+            return
         if not (
             self.layout.site.is_bound
             or any(each.shown.calls or each.shown.has_media for each in known.examples)
@@ -97,7 +101,10 @@ class FewShot(Kind):
     @property
     def _is_near_telling(self) -> bool:
         """A neighbour with the same context gives the answer away, as it will not for a new context."""
-        return not self.site.reads_a_context and self.bank.showable().agreement >= _AGREEING
+        return (
+            not (self.site.reads_a_context or self.is_portable)
+            and self.bank.showable().agreement >= _AGREEING
+        )
 
     def _first(self, recipe: Recipe, *, worked: bool | None = None) -> Recipe | None:
         """With as many examples as are usual and fit, if there are any."""

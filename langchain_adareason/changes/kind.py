@@ -43,6 +43,11 @@ class Kind:
         return self.setup.options.get("change") is not None
 
     @property
+    def is_portable(self) -> bool:
+        """Whether the run may only find what a plain prompt can hold."""
+        return self.layout.portable is not None
+
+    @property
     def can_write(self) -> bool:
         """Whether `write` has anything to change at this site."""
         return False

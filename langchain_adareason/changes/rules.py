@@ -38,7 +38,7 @@ class Rules(Kind):
     def opening(self, recipe: Recipe, accuracy: float) -> Recipe:  # noqa: ARG002
         # Examples show a label, but not that a value was copied.
         is_telling = self.layout.answers.copied or not (recipe.count or self.bank.needs_working_out)
-        return recipe.but(rules=self._of_form) if is_telling else recipe
+        return recipe.but(rules=self._of_form) if is_telling and not recipe.rules else recipe
 
     def candidates(self, recipe: Recipe) -> Iterator[Candidate]:
         if (rules := self._of_form) and not set(rules) & set(recipe.rules):

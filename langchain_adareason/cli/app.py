@@ -8,7 +8,7 @@ import warnings
 import typer
 from pydantic import ValidationError
 
-from langchain_adareason.cli import demo, evaluate, inspection, learn, use
+from langchain_adareason.cli import demo, evaluate, inspection, learn, review, use
 from langchain_adareason.cli.output import errors
 from langchain_adareason.errors import AdaReasonError, RunStoppedError, UsageError, first_problem
 
@@ -34,6 +34,8 @@ for command in (
     use.ask,
     inspection.inspect,
     evaluate.evaluate,
+    review.diff,
+    review.forget,
     learn.train,
     learn.optimize,
 ):

@@ -34,6 +34,7 @@ from langchain_adareason.tuning import tune as tuning
 from langchain_adareason.tuning.setup import CHANGEABLE
 
 TestData = Annotated[Path | None, Option(help="Take the verdict on these examples.")]
+StartFrom = Annotated[Path | None, Option(help="Go on from this saved policy.")]
 Margin = Annotated[float, Option(help='The loss of accuracy that "cheaper" must rule out.')]
 
 
@@ -69,6 +70,11 @@ def tune(
         Path | None,
         Option(help="Questions without answers, such as a log. If you have no answers, give DATA again."),
     ] = None,
+    teacher: Annotated[
+        str | None, Option(help="A stronger model to write references for --unlabelled.")
+    ] = None,
+    start_from: StartFrom = None,
+    portable: Annotated[bool, Option("--portable", help="Find only what a plain prompt can hold.")] = False,
     test_data: TestData = None,
     margin: Annotated[
         float | None,
@@ -89,6 +95,9 @@ def tune(
         "models": (others := models_from(models, options.reply_tokens)),
         "budget": options.budget().model_copy(update={"prices_by_model": prices_from(model_prices, others)}),
         "max_loss": max_loss,
+        "teacher": model_from(teacher) if teacher else None,
+        "start_from": Policy.load(start_from) if start_from else None,
+        "portable": portable,
         "unlabelled": options.examples(unlabelled, is_labelled=False) if unlabelled else None,
         **({} if margin is None else {"margin": margin}),
     }
@@ -112,7 +121,7 @@ def train(
     visible_reasoning: Annotated[
         bool, Option(help="Allow actions that ask for reasoning in the reply.")
     ] = True,
-    start_from: Annotated[Path | None, Option(help="Go on from this saved policy.")] = None,
+    start_from: StartFrom = None,
 ) -> None:
     """Choose each question's instruction and settings, by AdaReasoner alone.
 

@@ -16,6 +16,8 @@ from rich.text import Text
 from langchain_adareason.errors import printable
 from langchain_adareason.models.budget import Spend
 
+SIGN_STYLES = {"+": "green", "-": "red", " ": "dim"}
+
 
 class _Console(Console):
     """Rich passes on escape sequences, which steer a terminal, and fails on half an emoji."""

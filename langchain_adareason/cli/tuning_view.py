@@ -5,20 +5,19 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 from rich.text import Text
 
-from langchain_adareason.cli.output import table
+from langchain_adareason.cli.output import SIGN_STYLES, table
 from langchain_adareason.runs.views.changes import flips, line_diff, shorten
 from langchain_adareason.tuning.report import TuningReport
 
 _MOST_LISTED = 3
 _LONGEST_LINE = 400
 _LONGEST_CELL = 100
-_STYLES = {"+": "green", "-": "red", " ": "dim"}
 
 
 def tuning_parts(report: TuningReport) -> Iterator[RenderableType]:
     """The page's sections, shorter."""
     if report.is_withheld:
-        yield Text("Your call is handed back untouched.", "bold")
+        yield Text(report.handed_back, "bold")
     if routing := report.routing:
         yield from map(Text, routing.sentences(report, is_withheld=report.is_withheld))
         yield from (
@@ -50,7 +49,7 @@ def _diffs(report: TuningReport) -> Iterator[Text]:
                 f"\n{subject}, {'as tried' if report.is_withheld else 'now'} with {site.recipe}", "bold"
             )
             for sign, line in line_diff(site.before, site.after):
-                yield Text(f"{sign} {shorten(line, _LONGEST_LINE)}", _STYLES[sign])
+                yield Text(f"{sign} {shorten(line, _LONGEST_LINE)}", SIGN_STYLES[sign])
         elif not report.is_withheld:
             yield Text(f"\n{subject}: untouched", "bold")
 

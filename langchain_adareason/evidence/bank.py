@@ -8,7 +8,9 @@ from langchain_adareason.evidence.proofs import exchange_at
 from langchain_adareason.evidence.replies import Replies
 from langchain_adareason.evidence.survey import Surveyed, is_made_by_template
 from langchain_adareason.evidence.trials import Episode, TrialLog
-from langchain_adareason.policy.features.pool import Pool, Stored, Vectors
+from langchain_adareason.policy.features.pool import Pool, Stored, Vectors, public_terms
+from langchain_adareason.policy.matching import find
+from langchain_adareason.policy.policy import Policy
 from langchain_adareason.policy.recipe import Recipe
 from langchain_adareason.policy.site import SitePolicy
 from langchain_adareason.prompting.shown import Shown
@@ -25,9 +27,13 @@ _MOST_READ = 200
 class ExampleBank:
     """The examples of the site at `index`. It grows when `refresh` takes in the latest episodes."""
 
-    def __init__(self, log: TrialLog, sites: Sequence[Surveyed], index: int, redact: Redact) -> None:
+    def __init__(
+        self, log: TrialLog, sites: Sequence[Surveyed], index: int, redact: Redact, start: Policy
+    ) -> None:
         self.log = log
         self.site = sites[index]
+        self.earlier = find(start.sites, self.site.sample) or SitePolicy()
+        """What the policy that the run starts from has at this site."""
         self.withheld: set[int] = set()
         """The rows that have a right reply, and yet cannot be shown without a leak."""
         self._sites, self._index, self._redact = [each.layout.site for each in sites], index, redact
@@ -42,14 +48,15 @@ class ExampleBank:
 
     def refresh(self) -> None:
         for worked, known in self._sets.items():
-            if worked or len(known.examples) < len(self.log.examples):
+            if worked or len(self._stored) < len(self.log.examples):
                 found = self._found(worked=worked)
                 if worked or len(found) > len(known.examples):
                     self._sets[worked] = ExampleSet(found, self.log.embed)
 
     def policy(self, recipe: Recipe, scope: Vectors | None = None) -> SitePolicy:
         pool = self.showable(worked=recipe.worked).pool(recipe) if recipe.count else Pool()
-        return SitePolicy(self.site.layout, recipe, pool, scope=scope if recipe != Recipe() else None)
+        scope = scope if recipe != Recipe() else None
+        return SitePolicy(self.site.layout, recipe, pool, self.earlier.corrections, scope)
 
     def tokens(self, recipe: Recipe) -> float:
         """About how many a request has under this recipe."""
@@ -80,7 +87,7 @@ class ExampleBank:
     def _found(self, *, worked: bool) -> list[Stored]:
         rows = self._known_rows()
         if worked:
-            return [each for row in rows if (each := self._worked(row))]
+            return self._with_earlier([each for row in rows if (each := self._worked(row))], worked=True)
         self._replies.prove(new := [row for row in rows if row not in self._stored])
         for row in new:
             asked, reply = self._asked(row), self._replies.made(row)
@@ -88,7 +95,18 @@ class ExampleBank:
                 asked, reply = own.asked, own.turns
             if asked and reply and (stored := self._store(row, asked, reply)):
                 self._stored[row] = stored
-        return [self._stored[row] for row in rows if row in self._stored]
+        return self._with_earlier([self._stored[row] for row in rows if row in self._stored], worked=False)
+
+    def _with_earlier(self, found: list[Stored], *, worked: bool) -> list[Stored]:
+        """A new example takes the place of an earlier one, but not of a correction."""
+        earlier = self.earlier
+        kept = [*earlier.pool.examples] * (worked == earlier.recipe.worked)
+        corrections = [*earlier.corrections.examples] * (not worked)
+        if not kept + corrections:
+            return found
+        corrected, new = ({_asked_in(each) for each in part} for part in (corrections, found))
+        old = [each for each in kept if _asked_in(each) not in corrected and _asked_in(each) not in new]
+        return [*(each for each in found if _asked_in(each) not in corrected), *old, *corrections]
 
     def _worked(self, row: int) -> Stored | None:
         """With its reasoning: the example's rationale, or the longest of the model's right replies."""
@@ -120,6 +138,11 @@ class ExampleBank:
         if not (stored := layout.stored(asked, reply, answer, example, self._redact, self.log.origins[row])):
             self.withheld.add(row)
         return stored
+
+
+def _asked_in(example: Stored) -> frozenset[str]:
+    """Ids are no guide: each month's file may count its rows from 1."""
+    return public_terms(" ".join(each.question for each in example.shown.exchanges))
 
 
 def _length(shown: Shown) -> int:

@@ -56,7 +56,7 @@ class TrialLog:
         self.examples = session.task.training
         self.questions = [*self.examples, *session.task.unlabelled]
         self.episodes: defaultdict[int, list[Episode]] = defaultdict(list)
-        self.spent = Spend()
+        self.spent = session.task.already_spent
         """Unlike the gate's count, this starts again with a resumed run, which thus plans as it first did."""
         self._embeddings = embeddings
         self._directions: dict[str, Vectors] = {}

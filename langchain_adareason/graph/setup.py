@@ -15,7 +15,13 @@ from langchain_adareason.models.budget import Spend
 from langchain_adareason.models.introspect import model_identity, model_label
 from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.policy.about import About
-from langchain_adareason.policy.features.embedding import MINILM, NoEmbeddings, default_embeddings
+from langchain_adareason.policy.features.embedding import (
+    MINILM,
+    NoEmbeddings,
+    default_embeddings,
+    embedder_name,
+)
+from langchain_adareason.policy.policy import Policy
 from langchain_adareason.runs.journal import Journal
 from langchain_adareason.runs.metrics import Metric
 from langchain_adareason.runs.preview import Preview
@@ -104,8 +110,37 @@ class Setup(ABC):
         return replace(self, embeddings=embeddings), identities
 
 
-def checked_embeddings(given: Any, examples: Iterable[Example], english: str = MINILM) -> Embeddings:
-    """The option `embeddings`, or the built-in embedder that can read these examples."""
+def checked_start(options: Mapping[str, Any]) -> Policy | None:
+    """The option `start_from`."""
+    if (start := options.get("start_from")) is None:
+        return None
+    if not isinstance(start, Policy):
+        raise UsageError(f"`start_from` must be a Policy, such as Policy.load(folder), not {start!r:.60}.")
+    if start.models or options.get("models") or options.get("max_loss") is not None:
+        raise UsageError("`start_from` does not go with a choice among models. Tune without it.")
+    if start.about.redaction == "function" and not callable(options.get("redact")):
+        raise UsageError("`start_from` was made with a `redact` function. Give the same one.")
+    return start
+
+
+def embeddings_for(
+    options: Mapping[str, Any], examples: Iterable[Example], english: str = MINILM
+) -> Embeddings:
+    """The option `embeddings`, or that of `start_from`, or the built-in embedder that can read these examples."""
+    start, given = options.get("start_from"), options.get("embeddings")
     if given is not None and not hasattr(given, "embed_documents"):
         raise UsageError(f"`embeddings` must be a LangChain Embeddings, not {type(given).__name__}.")
-    return given or default_embeddings((example.text for example in examples), english)
+    if start is None or not start.needs_embeddings:
+        return given or default_embeddings((example.text for example in examples), english)
+    embeddings: Embeddings = given or start.embeddings
+    if start.about.embedder != embedder_name(embeddings):
+        raise UsageError(f"`start_from` was trained with the embedder {start.about.embedder}; use that one.")
+    return embeddings
+
+
+def other_prompt() -> UsageError:
+    """For a `start_from` that knows none of the program's requests."""
+    return UsageError(
+        "`start_from` was made for another prompt than the one that this program sends. "
+        "Give the `program` (--program) that it was made with."
+    )

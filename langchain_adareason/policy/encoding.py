@@ -1,9 +1,11 @@
 """A policy as files: `policy.json`, and the safetensors file that it names. See docs/formats.md."""
 
 import hashlib
-import json
+import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
+from functools import partial
 from typing import Any, Final, Literal
 
 import numpy as np
@@ -23,10 +25,11 @@ from langchain_adareason.policy.actions.selectors import (
     Selector,
 )
 from langchain_adareason.policy.actions.space import ActionSpace
+from langchain_adareason.policy.entries import Entry, as_text
 from langchain_adareason.policy.features.form_guesser import FormGuesser
-from langchain_adareason.policy.features.pool import Pool, Stored
+from langchain_adareason.policy.features.pool import Embed, Pool, Vectors
 from langchain_adareason.policy.features.questions import Projection, Questions
-from langchain_adareason.policy.layout import Layout
+from langchain_adareason.policy.layout import ANY_PROMPT, Layout
 from langchain_adareason.policy.migrations import upgraded
 from langchain_adareason.policy.recipe import Recipe
 from langchain_adareason.policy.router import Router
@@ -37,8 +40,10 @@ from langchain_adareason.tasks.forms import AnswerForm
 
 FORMAT: Final = 3
 MANIFEST = "policy.json"
+Embedder = Callable[[About, Sequence[str]], Vectors]
 Decoded = tuple[list[SitePolicy], About]
 _Arrays = dict[str, Any]
+_Pools = Callable[[Sequence[Entry], Layout, str, bool], Pool]
 
 
 class _SavedRewardModel(Value):
@@ -52,16 +57,16 @@ class _SavedRewardModel(Value):
 class _SavedChooser(Value):
     space: ActionSpace
     answer_forms: tuple[AnswerForm, ...] | None = None
-    examples: tuple[Stored, ...] = ()
+    examples: tuple[Entry, ...] = ()
     selector: _SavedRewardModel | Literal["network"] | None = None
 
 
 class _SavedSite(Value):
-    layout: Layout
     recipe: Recipe = Recipe()
-    pool: tuple[Stored, ...] = ()
-    corrections: tuple[Stored, ...] = ()
+    corrections: tuple[Entry, ...] = ()
+    pool: tuple[Entry, ...] = ()
     routes: tuple[Route, ...] = ()
+    layout: Layout
 
 
 class _Manifest(Value):
@@ -82,20 +87,26 @@ def encode(sites: Sequence[SitePolicy], about: About) -> dict[str, bytes]:
     manifest = _Manifest(
         format=FORMAT, about=about, sites=saved, chooser=chooser, weights=next(iter(files), None)
     )
-    return {**files, MANIFEST: json.dumps(manifest.model_dump(mode="json"), indent=2).encode()}
+    dumped = manifest.model_dump(mode="json", exclude_defaults=True)
+    for site, each in zip(dumped["sites"], sites, strict=True):
+        site["recipe"] = site.get("recipe", {}) | {
+            "rules": [dict(r) if r.replaces else r.text for r in each.recipe.rules]
+        }
+    return {**files, MANIFEST: f"{as_text(dumped)}\n".encode()}
 
 
-def decode(read: Callable[[str], bytes]) -> Decoded:
-    """From the files of any format so far."""
+def decode(read: Callable[[str], bytes], embed: Embedder) -> Decoded:
+    """From the files of any format so far. `embed` is for the questions that a person has added or edited."""
     manifest = _Manifest.model_validate(upgraded(stored.read_json(read(MANIFEST), FORMAT)))
     arrays: _Arrays = {}
     if name := manifest.weights:
         if _weights_name(data := read(name)) != name:
             raise UsageError(f"{name} is damaged.")
         arrays = safetensors.load(data)
-    chooser = _decode_chooser(manifest.chooser, arrays) if manifest.chooser else None
-    sites = [_decode_site(each, f"{index}.", arrays, chooser) for index, each in enumerate(manifest.sites)]
-    return sites, manifest.about
+    pools = partial(_decode_pool, arrays, partial(embed, manifest.about))
+    chooser = _decode_chooser(manifest.chooser, arrays, pools) if manifest.chooser else None
+    sites = [_decode_site(each, f"{index}.", arrays, pools) for index, each in enumerate(manifest.sites)]
+    return [replace(each, chooser=chooser) for each in sites], manifest.about
 
 
 def _encode_site(site: SitePolicy, prefix: str, arrays: _Arrays) -> _SavedSite:
@@ -103,51 +114,79 @@ def _encode_site(site: SitePolicy, prefix: str, arrays: _Arrays) -> _SavedSite:
     return _SavedSite(
         layout=site.layout,
         recipe=site.recipe,
-        pool=_encode_pool(site.pool, f"{prefix}pool", arrays),
-        corrections=_encode_pool(site.corrections, f"{prefix}corrections", arrays),
+        pool=_encode_pool(site.pool, site.layout, f"{prefix}pool", arrays),
+        corrections=_encode_pool(site.corrections, site.layout, f"{prefix}corrections", arrays),
         routes=site.router.routes if site.router else (),
     )
 
 
-def _decode_site(saved: _SavedSite, prefix: str, arrays: _Arrays, chooser: Chooser | None) -> SitePolicy:
+def _decode_site(saved: _SavedSite, prefix: str, arrays: _Arrays, pools: _Pools) -> SitePolicy:
     if (weights := arrays.get(f"{prefix}router")) is not None and len(weights) != len(saved.routes):
         raise UsageError("Its routes no longer match the weights that choose among them.")
+    if saved.recipe.count < 0 or not all(rule.text.strip() for rule in saved.recipe.rules):
+        raise UsageError("A recipe has a blank rule, or a `count` below 0.")
     return SitePolicy(
         saved.layout,
         saved.recipe,
-        _decode_pool(saved.pool, f"{prefix}pool", arrays),
-        _decode_pool(saved.corrections, f"{prefix}corrections", arrays),
+        pools(saved.pool, saved.layout, f"{prefix}pool", saved.recipe.nearest),
+        pools(saved.corrections, saved.layout, f"{prefix}corrections", True),  # noqa: FBT003
         arrays.get(f"{prefix}scope"),
         Router(saved.routes, weights) if saved.routes else None,
-        chooser,
     )
 
 
-def _encode_pool(pool: Pool, name: str, arrays: _Arrays) -> tuple[Stored, ...]:
-    if pool.directions.size:
-        arrays |= {name: pool.directions, f"{name}.keys": np.array(_keys(pool), np.int64)}
-    return pool.examples
+def _encode_pool(pool: Pool, layout: Layout, name: str, arrays: _Arrays) -> tuple[Entry, ...]:
+    entries = [Entry.of(each, layout) for each in pool.examples]
+    if not pool.directions.size:
+        return tuple(entries)
+    # The keys keep the run's own order, which breaks ties. The file's is by id, so that a diff is short.
+    arrays |= {name: pool.directions, f"{name}.keys": np.array([*map(_key, pool.texts)], np.int64)}
+    firsts = {each.question: each.id for each in reversed(entries)}
+    return tuple(
+        sorted(entries, key=lambda each: re.sub(r"\d+", lambda n: n[0].zfill(20), firsts[each.question]))
+    )
 
 
-def _decode_pool(examples: tuple[Stored, ...], name: str, arrays: _Arrays) -> Pool:
-    # An example of format 2 could end in a tool's result.
-    pool = Pool(tuple(each.model_copy(update={"shown": each.shown.closed()}) for each in examples))
-    if name not in arrays or not (vectors := arrays[name]).size:
+def _decode_pool(
+    arrays: _Arrays,
+    embed: Embed,
+    entries: Sequence[Entry],
+    layout: Layout,
+    name: str,
+    is_embedded: bool,  # noqa: FBT001
+) -> Pool:
+    pool = Pool(tuple(each.stored(layout) for each in entries))
+    if not (entries and is_embedded):
         return pool
-    keys = _keys(pool)
-    if f"{name}.keys" in arrays:
-        saved = arrays[f"{name}.keys"].tolist()
+    vectors = arrays.get(name, np.zeros((0, 0), np.float32))
+    if f"{name}.keys" in arrays or not vectors.size:
+        saved = arrays.get(f"{name}.keys", np.zeros(0)).tolist()
     else:  # Earlier formats kept no keys, and format 1 no row for its examples' one kind.
-        saved, vectors = keys, np.pad(vectors, [(0, int(name == "worked_examples")), (0, 0)])
-    rows = {key: row for row, key in enumerate(saved)}
-    if len(saved) != len(vectors) or not rows.keys() >= set(keys):
-        raise UsageError("Its examples no longer match their embeddings. Add examples with `with_examples`.")
-    return Pool(pool.examples, vectors if saved == keys else vectors[[rows[key] for key in keys]])
+        saved, vectors = (
+            [*map(_key, pool.texts)],
+            np.pad(vectors, [(0, int(name == "worked_examples")), (0, 0)]),
+        )
+    if len(saved) != len(vectors):
+        raise UsageError(
+            "Its examples no longer match their embeddings. Undo the edit, and save it once first."
+        )
+    places = defaultdict[int, list[int]](list)
+    for row, key in enumerate(saved):
+        places[key].append(row)
+    known = dict(zip(saved, vectors, strict=True))
+    order = [rows.pop(0) if (rows := places[_key(each.question)]) else len(saved) for each in pool.examples]
+
+    def directions(texts: Sequence[str]) -> Vectors:
+        if new := [text for text in texts if _key(text) not in known]:
+            known.update(zip(map(_key, new), embed(new), strict=True))
+        return np.array([known[_key(text)] for text in texts])
+
+    return Pool.of([pool.examples[row] for row in np.argsort(order, kind="stable")], directions)
 
 
-def _keys(pool: Pool) -> list[int]:
-    """Ties each vector to its text, since people reorder and delete examples in `policy.json`."""
-    return [int(digest(text)[:15], 16) for text in pool.texts]
+def _key(text: str) -> int:
+    """Ties each vector to its text, since people reorder, edit and delete examples in `policy.json`."""
+    return int(digest(text)[:15], 16)
 
 
 def _encode_chooser(chooser: Chooser, arrays: _Arrays) -> _SavedChooser:
@@ -173,14 +212,14 @@ def _encode_chooser(chooser: Chooser, arrays: _Arrays) -> _SavedChooser:
     return _SavedChooser(
         space=chooser.space,
         answer_forms=chooser.forms.forms if chooser.forms else None,
-        examples=_encode_pool(chooser.examples, "worked_examples", arrays),
+        examples=_encode_pool(chooser.examples, ANY_PROMPT, "worked_examples", arrays),
         selector=saved,
     )
 
 
-def _decode_chooser(saved: _SavedChooser, arrays: _Arrays) -> Chooser:
+def _decode_chooser(saved: _SavedChooser, arrays: _Arrays, pools: _Pools) -> Chooser:
     forms = None if saved.answer_forms is None else FormGuesser(saved.answer_forms, arrays["forms"])
-    examples = _decode_pool(saved.examples, "worked_examples", arrays)
+    examples = pools(saved.examples, ANY_PROMPT, "worked_examples", True)  # noqa: FBT003
     return Chooser(saved.space, forms, examples, _decode_selector(saved, arrays))
 
 

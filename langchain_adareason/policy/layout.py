@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import model_validator
 
 from langchain_adareason.digest import digest
-from langchain_adareason.policy.features.pool import Answers, Stored
+from langchain_adareason.policy.features.pool import Answers, Stored, stored_id
 from langchain_adareason.policy.features.question_rule import QuestionRule
 from langchain_adareason.prompting.excerpts import shortened
 from langchain_adareason.prompting.shown import Shown, Value, history_of
@@ -51,6 +51,9 @@ class Layout(Value):
     """Whether its answers depend on what varies in its system text."""
     public: tuple[str, ...] = ()
     """Values that look private, and yet are the prompt's own or are labels."""
+
+    portable: tuple[tuple[str, str], ...] | None = None
+    """Set by a portable run: each role and template of the user's prompt, or none where that cannot be read."""
 
     is_any_prompt: bool = False
     """Whether it stands for every prompt, as in a policy whose edits depend on no wording."""
@@ -160,7 +163,7 @@ class Layout(Value):
         if not all(is_copied(value, " ".join([_given(shown), *self.public])) for value in values):
             return None
         stored = self.answers.stored(safe[1], shown.closed(), safe[3], origin)
-        return stored.model_copy(update={"original": question})
+        return stored.model_copy(update={"original": question, "id": stored_id(example.id, redact)})
 
     def _varying_system(self, asked: Asked) -> str:
         if not self.shows_system:

@@ -53,7 +53,9 @@ class AdaReasonerMiddleware(AgentMiddleware[Any, Any]):
                 )
             )
         leaf, ours, asked = self._adapt(request, handler)
-        return leaf.response_with(answer(carry_out(ours, self.policy.decide(asked)), ours.config))
+        return leaf.response_with(
+            answer(carry_out(self.policy, ours, self.policy.decide(asked)), ours.config)
+        )
 
     async def awrap_model_call(
         self,
@@ -68,7 +70,7 @@ class AdaReasonerMiddleware(AgentMiddleware[Any, Any]):
             )
         leaf, ours, asked = self._adapt(request, handler)
         return leaf.response_with(
-            await aanswer(carry_out(ours, await self.policy.adecide(asked)), ours.config)
+            await aanswer(carry_out(self.policy, ours, await self.policy.adecide(asked)), ours.config)
         )
 
     def _must_wrap(self, request: ModelRequest[Any]) -> bool:

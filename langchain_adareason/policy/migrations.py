@@ -16,9 +16,13 @@ def upgraded(saved: Any) -> Any:
     about = {name: part[name] for name in ("embedder", "embedder_is_local") if name in part}
     manifest = {"format": 3, "about": {"model": saved["model"], **about}, "weights": part.get("weights")}
     if saved.get("tuned"):
-        return {**manifest, "sites": part["sites"]}
+        pools = ("pool", "corrections")
+        sites = [
+            site | {name: [*map(_entry, site.get(name, ()))] for name in pools} for site in part["sites"]
+        ]
+        return {**manifest, "sites": sites}
     examples = [
-        {"question": question, "shown": {"question": question, "reply": answer}}
+        _entry({"question": question, "shown": {"question": question, "reply": answer}})
         for question, answer in part.get("worked_examples") or ()
     ]
     chooser = {name: part.get(name) for name in ("answer_forms", "selector")}
@@ -27,3 +31,14 @@ def upgraded(saved: Any) -> Any:
         "sites": [{"layout": {**dict(ANY_PROMPT), "rule": part.get("question_rule", {})}}],
         "chooser": {"space": saved["space"], "examples": examples, **chooser},
     }
+
+
+def _entry(example: dict[str, Any]) -> dict[str, Any]:
+    """What was shown stood apart, and nothing was left to be worked out."""
+    shown, rest = dict(example["shown"]), {name: value for name, value in example.items() if name != "shown"}
+    return (
+        dict.fromkeys(("kind", "label", "values", "origin"), "")
+        | {"message": shown.pop("question")}
+        | shown
+        | rest
+    )

@@ -4,13 +4,14 @@ import base64
 import logging
 import warnings
 from collections import OrderedDict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
 from langchain_core.embeddings import Embeddings
+from langchain_core.prompts import ChatPromptTemplate
 from pydantic import ValidationError
 
 from langchain_adareason import stored
@@ -31,9 +32,11 @@ from langchain_adareason.policy.features.embedding import (
     default_embeddings,
     embedder_name,
 )
-from langchain_adareason.policy.features.pool import directions
+from langchain_adareason.policy.features.pool import Stored, Vectors, directions
 from langchain_adareason.policy.features.question_rule import text_to_embed
+from langchain_adareason.policy.portable import chat_prompt
 from langchain_adareason.policy.site import SitePolicy
+from langchain_adareason.prompting.edit import Rule
 from langchain_adareason.prompting.sites import Asked
 from langchain_adareason.tasks.privacy import Redact
 from langchain_adareason.tasks.splits import Examples, as_examples
@@ -89,13 +92,17 @@ class Policy:
 
         Pass `embeddings` if it was trained with an embedder of your own.
         """
+
+        def embed(about: About, texts: Sequence[str]) -> Vectors:
+            return directions(cls((), about, embeddings).embeddings, texts)
+
         if isinstance(path, Mapping):
             with stored.opening("the policy", "this mapping"):
-                sites, about = encoding.decode(lambda name: base64.b64decode(path[name]))
+                sites, about = encoding.decode(lambda name: base64.b64decode(path[name]), embed)
         else:
             folder = storage.folder_of(Path(path))
             with stored.opening("the policy", folder):
-                sites, about = storage.load(folder)
+                sites, about = storage.load(folder, embed)
         return cls(sites, about, embeddings)
 
     def files(self) -> dict[str, bytes]:
@@ -154,6 +161,51 @@ class Policy:
             )
         redact = self.about.redaction != "none" if redact is None else redact
         return policy.but(corrected(policy._sites, given, partial(directions, policy.embeddings), redact))
+
+    def with_rules(self, rules: Sequence[str], *, site: str | None = None) -> "Policy":
+        """This policy with these rules in place of its own. The verdict does not cover them.
+
+        Where it knows several prompts, `site` names one.
+        """
+        if not isinstance(rules, list | tuple) or not all(
+            isinstance(each, str) and each.strip() for each in rules
+        ):
+            raise UsageError(f"`rules` is a list of sentences, not {rules!r:.60}.")
+        if site is None and len(self._sites) > 1:
+            raise UsageError(
+                f"Name one of this policy's prompts as `site`: {[s.layout.site.name for s in self._sites]}."
+            )
+        named, new = (
+            matching.sender_of(self._sites, "", site),
+            tuple(Rule(text=each.strip()) for each in rules),
+        )
+        sites = zip(self._sites, self.sites, strict=True)
+        return self.but(
+            (replace(s, recipe=s.recipe.but(rules=new)) if own is named else s for own, s in sites),
+            tradeoff=None,
+        )
+
+    def without(self, *, ids: Collection[str]) -> "Policy":
+        """This policy, less the examples and corrections with these ids. Calls no model.
+
+        The reference that a reply's metadata gives for an example will do for its id.
+        """
+        names = [ids] if isinstance(ids, str) else list(map(str, ids))
+        if unknown := [name for name in names if not self.named(name)]:
+            raise UsageError(f"This policy holds no example with the id {unknown[0]!r:.60}.")
+        return self.but(each.without(names) for each in self._sites)
+
+    def named(self, name: str) -> list[Stored]:
+        """The examples that it holds under this id."""
+        return [each for site in self._sites for each in site.stored if each.is_named(name)]
+
+    def to_chat_prompt(self) -> ChatPromptTemplate:
+        """Your prompt with this policy in it, which sends the same messages without this library.
+
+        Raises:
+            UsageError: A plain prompt cannot hold all of it. `tune(..., portable=True)` gives one that it can.
+        """
+        return chat_prompt(self.sites)
 
     def choose(self, message: str, *, site: str | None = None) -> Decision:
         """The decision for a last human message. `choose(text).prompt(text)` is what would be sent in its place.

@@ -68,11 +68,15 @@ class AdaReasoner(Switchboard):
 
     def _plan(self, request: Request) -> Call | Plan[AIMessage]:
         decided = request.config.get("configurable", {}).pop(_DECIDED, None)
-        return carry_out(request, decided or self.policy.decide(questions_of(request)), self.verifier)
+        return carry_out(
+            self.policy, request, decided or self.policy.decide(questions_of(request)), self.verifier
+        )
 
     async def _aplan(self, request: Request) -> Call | Plan[AIMessage]:
         decided = request.config.get("configurable", {}).pop(_DECIDED, None)
-        return carry_out(request, decided or await self.policy.adecide(questions_of(request)), self.verifier)
+        return carry_out(
+            self.policy, request, decided or await self.policy.adecide(questions_of(request)), self.verifier
+        )
 
     def batch(
         self, inputs: list[LanguageModelInput], config: _Configs = None, **kwargs: Any
@@ -103,7 +107,7 @@ class AdaReasoner(Switchboard):
 
 
 def carry_out(
-    request: Request, decisions: Sequence[Decision], verifier: AnyRunnable | None = None
+    policy: Policy, request: Request, decisions: Sequence[Decision], verifier: AnyRunnable | None = None
 ) -> Call | Plan[AIMessage]:
     """The calls for the decisions on `questions_of`. Where no one asked anything, the request goes out untouched."""
     *earlier, decision = decisions
@@ -114,6 +118,7 @@ def carry_out(
     for examples in decision.examples_as_text:
         before = before.replace(examples, "", 1)
     note = {
+        "policy": policy.fingerprint,
         "action": action.name,
         "choices": dict(action.cell),
         "instruction": (before + after).strip(),
@@ -136,7 +141,7 @@ def check_policy(policy: Policy, model: AnyRunnable) -> None:
     if policy.needs_embeddings:
         _ = policy.embeddings
     if (trained_with := policy.about.model) and trained_with != (label := model_label(model)):
-        advice = "train_policy(..., start_from=policy) adapts it" if policy.chooser else "tune it again"
+        advice = f"{'train_policy' if policy.chooser else 'tune'}(..., start_from=policy) adapts it"
         warnings.warn(
             f"This policy was trained with {trained_with} and is used with {label}. Its verdict does not "
             f"carry over; {advice}.",

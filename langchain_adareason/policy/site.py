@@ -1,6 +1,6 @@
 """The policy for one prompt of a program: its edits, and what picks one for each question."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
@@ -8,7 +8,6 @@ from typing import Self
 
 import numpy as np
 
-from langchain_adareason.digest import digest
 from langchain_adareason.policy.actions.action import Action
 from langchain_adareason.policy.actions.chooser import Chooser
 from langchain_adareason.policy.decision import UNTOUCHED, Decision
@@ -27,7 +26,6 @@ _CORRECTIONS_SHOWN = 4
 _RELATED = 0.25
 """The cosine below which a correction has nothing to do with a question."""
 _ROUNDING = 1e-5
-_REFERENCE_LENGTH = 12
 _NO_RECIPE = Recipe()
 
 
@@ -72,17 +70,29 @@ class SitePolicy:
         return replace(self, recipe=Recipe(), pool=Pool(), scope=None, router=None)
 
     def exported(self) -> Self:
-        """With its examples named by what they show. A digest of the original would let a value be guessed."""
+        """As it may be saved: with nothing of its examples but what it shows."""
 
         def renamed(pool: Pool) -> Pool:
-            names = (
-                {"origin": digest(each.shown)[:_REFERENCE_LENGTH], "original": ""} for each in pool.examples
-            )
-            return replace(
-                pool, examples=tuple(each.model_copy(update=next(names)) for each in pool.examples)
-            )
+            examples = (e.model_copy(update={"origin": e.reference, "original": ""}) for e in pool.examples)
+            return replace(pool, examples=tuple(examples))
 
-        return replace(self, pool=renamed(self.pool), corrections=renamed(self.corrections))
+        pool = self.pool if self.layout.portable is None else Pool(self.pool.examples[: self.recipe.count])
+        return replace(self, pool=renamed(pool), corrections=renamed(self.corrections))
+
+    @property
+    def stored(self) -> list[Stored]:
+        """Every example that it holds."""
+        return [
+            *self.pool.examples,
+            *self.corrections.examples,
+            *(self.chooser.examples.examples if self.chooser else ()),
+        ]
+
+    def without(self, names: Collection[str]) -> Self:
+        chooser = self.chooser and replace(self.chooser, examples=self.chooser.examples.without(names))
+        return replace(
+            self, pool=self.pool.without(names), corrections=self.corrections.without(names), chooser=chooser
+        )
 
     def covers(self, direction: Vectors) -> bool:
         return self.scope is None or bool(direction @ self.scope[:-1] + self.scope[-1] >= 0)
@@ -124,7 +134,8 @@ class SitePolicy:
             name = edit.route.name(is_edited=is_edited) + f" ({name})" * is_edited
         shown = tuple(each.origin for each in fixed + chosen)
         site = None if layout.is_any_prompt else layout.site.name
-        return Decision(Action(settings=edit.settings, preset=name), edit, (text,), site=site, shown=shown)
+        action = Action(settings=edit.settings, preset=name)
+        return Decision(action, edit, (text,), self.pool.is_remote(direction, chosen), site, shown)
 
     def _examples(
         self, recipe: Recipe, asked: Asked, direction: Vectors, origin: str | None
@@ -134,6 +145,8 @@ class SitePolicy:
         corrections = self._corrections(recipe, question, direction)
         # Of corrections to one question, that with the request's own variables stands last.
         corrections.sort(key=lambda each: each.fits(asked.message))
+        if origin is None and self.layout.portable is not None:  # A plain prompt cannot leave one out.
+            return list(self.pool.examples[: recipe.count]), corrections, ""
         if not recipe.shows_nearest:
             return self.pool.fixed(question, recipe.count, origin), corrections, ""
         ranking = self.pool.ranking(question, direction, origin)
@@ -161,7 +174,7 @@ class SitePolicy:
         ranking = self.corrections.ranking(question, direction, with_own=True)
         found = [each for _, each in reversed(ranking[:_CORRECTIONS_SHOWN])]
         least = _RELATED
-        if found and recipe.shows_nearest:
+        if found and recipe.shows_nearest and self.pool.examples:
             # The pool holds the corrections too. One is singled out where no example is nearer.
             least = max(least, self.pool.nearness(direction) - _ROUNDING)
         return [each for each in found if self._is_within(least, each, question, direction)]
@@ -179,5 +192,5 @@ def _both(first: Decision, chosen: Decision) -> Decision:
         action=replace(chosen.action, preset=name, settings={**edit.settings, **chosen.action.settings}),
         edit=edit,
         examples_as_text=chosen.examples_as_text + first.examples_as_text,
-        unfamiliar=chosen.unfamiliar,
+        unfamiliar=chosen.unfamiliar or first.unfamiliar,
     )

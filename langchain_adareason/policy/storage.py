@@ -8,7 +8,7 @@ from filelock import FileLock
 
 from langchain_adareason import stored
 from langchain_adareason.errors import UsageError
-from langchain_adareason.policy.encoding import MANIFEST, Decoded, decode
+from langchain_adareason.policy.encoding import MANIFEST, Decoded, Embedder, decode
 
 
 def save(folder: Path, files: Mapping[str, bytes]) -> None:
@@ -32,12 +32,12 @@ def save(folder: Path, files: Mapping[str, bytes]) -> None:
         raise UsageError(f"Cannot save the policy in {folder}: {error}") from error
 
 
-def load(folder: Path) -> Decoded:
+def load(folder: Path, embed: Embedder) -> Decoded:
     """Takes no lock, since the folder may be read-only. A save in between makes it start again."""
     while True:
         saved = (folder / MANIFEST).stat()
         try:
-            return decode(lambda name: (folder / name).read_bytes())
+            return decode(lambda name: (folder / name).read_bytes(), embed)
         except FileNotFoundError:
             now = (folder / MANIFEST).stat()
             if (now.st_ino, now.st_mtime_ns) == (saved.st_ino, saved.st_mtime_ns):

@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any
 
 from langchain_core.messages import BaseMessage, SystemMessage
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from langchain_adareason.models.descriptions import Description
 from langchain_adareason.models.messages import (
@@ -30,6 +30,11 @@ class Rule(Value):
     text: str
     replaces: str = ""
     """The sentence that it takes the place of. Without one, it is listed at the end."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, given: Any) -> Any:
+        return {"text": given} if isinstance(given, str) else given
 
 
 class Procedure(Value):

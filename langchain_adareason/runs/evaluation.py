@@ -139,11 +139,13 @@ class Evaluation(Viewable):
         write_atomically(Path(path), text.getvalue().encode("utf-8-sig", "replace"))
 
 
+def is_formula(text: str) -> bool:
+    """Whether a spreadsheet would run it. Some also take the full-width signs."""
+    return unicodedata.normalize("NFKC", text.lstrip()[:1]) in {"=", "+", "-", "@"}
+
+
 def _inert(cell: object) -> object:
-    """A leading apostrophe keeps a spreadsheet from running text as a formula."""
-    # Some spreadsheets also take the full-width signs.
-    start = unicodedata.normalize("NFKC", cell.lstrip()[:1]) if isinstance(cell, str) else ""
-    return f"'{cell}" if start in {"=", "+", "-", "@"} else cell
+    return f"'{cell}" if isinstance(cell, str) and is_formula(cell) else cell
 
 
 def _result(rows: Sequence[Row], name: str, learning: Spend) -> MethodResult:

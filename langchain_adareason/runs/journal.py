@@ -53,6 +53,19 @@ class Journal:
     def put(self, key: str, record: Any) -> None:
         _write(self.store, self._namespace, key, self._texts.set_aside(record))
 
+    def delete(self, key: str) -> None:
+        self.store.delete(self._namespace, key)
+
+    def delete_unused_texts(self) -> None:
+        """Those that no record holds any longer."""
+        items = self.store.search(("adareason",), limit=_EVERYTHING)
+        used: set[str] = set()
+        for item in (item for item in items if item.namespace != _TEXTS):
+            _read(item, lambda value: used.update(value.get(_PIECES, ())))
+        for item in items:
+            if item.namespace == _TEXTS and item.key not in used:
+                self.store.delete(_TEXTS, item.key)
+
     def fact(self, key: str, kind: type[_T], make: Callable[[], _T]) -> _T:
         """What was recorded under `key`. The first time, that is what `make` gives."""
         if (record := self.get(key)) is None:

@@ -47,10 +47,11 @@ class Session:
         """Open the run `run_id` of `journal`, in which its examples keep the order that they first had."""
         self.run_id = run_id
         self.journal = journal.section(run_id)
+        is_new = self.journal.get("split") is None
+        if is_new or self.journal.get("questions") is None:  # By these an example is found, to be erased.
+            self.journal.put("questions", {digest(each): [each.id, each.text] for each in task.examples})
         # A run that began with no groups goes on without, or its requests would change.
-        groups = self.journal.fact(
-            "groups", dict[str, str], lambda: {} if self.journal.get("split") else task.groups
-        )
+        groups = self.journal.fact("groups", dict[str, str], lambda: task.groups if is_new else {})
         self.task = task.with_split(self.journal.fact("split", list[list[str]], lambda: task.split), groups)
         self._shared = journal.shared_by(run_id)
         self._trials = self.journal.section("trials")
@@ -116,7 +117,7 @@ class Session:
 
     def reopen(self) -> None:
         """Count the run's calls anew from the journal, on behalf of whoever calls now."""
-        self._open_gate("", self.task.options.get("budget"), Spend())
+        self._open_gate("", self.task.options.get("budget"), self.task.already_spent)
 
     def part(self, name: str, budget: Budget | None, already_spent: Spend) -> Self:
         """This run, with a gate that counts its own calls on top of `already_spent`."""

@@ -7,7 +7,7 @@ from typing import Any, Self, SupportsFloat
 
 from langchain_adareason.digest import digest
 from langchain_adareason.errors import UsageError
-from langchain_adareason.models.budget import Budget
+from langchain_adareason.models.budget import Budget, Spend
 from langchain_adareason.plural import counted
 from langchain_adareason.runs.identity import value_digest
 from langchain_adareason.runs.options import JudgedOptions
@@ -43,6 +43,8 @@ class Task:
     given: tuple[Sequence[Example], Sequence[Example]] = ((), ())
     """The examples and test examples before any was left out, which depends on their order."""
     unlabelled: list[Example] = field(default_factory=list)
+    already_spent: Spend = Spend()  # noqa: RUF009
+    """Of its budget, before its first trial."""
 
     @classmethod
     def prepare(cls, program: Program, examples: Examples, options: Any, *, is_labelled: bool = True) -> Self:

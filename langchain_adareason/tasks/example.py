@@ -22,6 +22,8 @@ from typing_extensions import TypedDict
 from langchain_adareason.models.messages import is_human, last_human_index, leading_system
 from langchain_adareason.tasks.chats import turns_of
 
+RATED_DOWN = "rated_down"
+"""The key in an example's `source`."""
 _SAID = {"type", "role", "content", "name", "tool_calls", "tool_call_id"}
 """What a message says. Its id and its metadata differ each time, and would make it another example."""
 
@@ -152,6 +154,11 @@ class Example(BaseModel):
         return [*self.history, self.messages[-1] if self.has_media else HumanMessage(self.text)]
 
     @property
+    def is_labelled(self) -> bool:
+        """False for a logged question that still needs its answer."""
+        return not isinstance(self, Unlabelled)
+
+    @property
     def has_answer(self) -> bool:
         """Whether there is an answer. Without one, the tool calls are the whole reference."""
         return self.answer != ""
@@ -190,6 +197,10 @@ class Unlabelled(Example):
     """A question whose answer is not known. It can be asked, and is never graded."""
 
     answer: str | dict[str, JsonValue] = "unknown"
+
+    @property
+    def was_rated_down(self) -> bool:
+        return bool(self.source.get(RATED_DOWN))
 
 
 def calls_text(calls: list[ToolCall]) -> str:

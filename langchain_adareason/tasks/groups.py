@@ -60,9 +60,9 @@ def _by_context(examples: Sequence[Example], most: float, most_unnamed: float) -
         is_telling = opening in openings and word_count(opening) >= _CONTEXT_WORDS
         for key in {*_contexts(each), *[("", opening)] * is_telling}:
             rows[key].append(row)
-    for (name, _), each in rows.items():
-        if len(each) <= (most if name in _SHARED_BY_NAME else most_unnamed):
-            yield each
+    for (name, _), sharing in rows.items():
+        if len(sharing) <= (most if name in _SHARED_BY_NAME else most_unnamed):
+            yield sharing
 
 
 def _contexts(example: Example) -> Iterator[tuple[str, str]]:

@@ -30,7 +30,7 @@ def as_examples(
     checked: list[Any] = rows if is_ready else load_examples(rows)
     if not may_lack_answers and any(isinstance(each, Unlabelled) for each in checked):
         raise UsageError(
-            f"`{argument}` holds questions without answers. Give those to `tune` as `unlabelled`."
+            f"`{argument}` holds questions without answers, which only `tune` takes. Keep those that are `is_labelled`."
         )
     return [example.model_copy(update=_whole(dict(example))) for example in checked]
 
@@ -42,8 +42,8 @@ def as_unlabelled(questions: Iterable[str | Example | dict[str, Any]]) -> list[E
             "`unlabelled` is a list of questions. For a file, use load_examples(path, answer=[])."
         )
     rows = [{"question": each} if isinstance(each, str) else each for each in questions]
-    if not rows:
-        return []
+    if all(isinstance(each, Unlabelled) for each in rows):
+        return as_examples(rows, may_lack_answers=True) if rows else []
     return as_examples(load_examples(map(_without_answer, rows), answer=[]), may_lack_answers=True)
 
 

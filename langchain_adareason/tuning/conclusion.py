@@ -5,7 +5,9 @@ from dataclasses import dataclass
 
 from langchain_core.messages import SystemMessage
 
+from langchain_adareason.digest import digest
 from langchain_adareason.evidence.bank import ExampleBank
+from langchain_adareason.evidence.trials import UNTOUCHED
 from langchain_adareason.plural import counted
 from langchain_adareason.policy.about import Tradeoff
 from langchain_adareason.policy.description import beyond_messages
@@ -21,6 +23,7 @@ from langchain_adareason.tuning.acceptance import Change
 from langchain_adareason.tuning.advice import advice
 from langchain_adareason.tuning.diagnosis import find_confusions, find_suspects
 from langchain_adareason.tuning.guard import latest_pairs
+from langchain_adareason.tuning.logs import FILE, ToLabel, worth_a_label
 from langchain_adareason.tuning.report import SiteReport, TuningReport
 from langchain_adareason.tuning.routes.findings import RouteFindings
 from langchain_adareason.tuning.scores import Scores
@@ -58,7 +61,11 @@ def conclusion(found: Findings) -> tuple[TuningReport, Policy]:
         sites=[_site_report(bank, site) for site, bank in zip(policy.sites, found.banks, strict=False)],
         alpha=ALPHA if is_routed else SEARCH_ALPHA,
         method=found.method,
+        started_from=None if (start := found.setup.baseline) is UNTOUCHED else start.fingerprint,
         changes=found.changes,
+        taught=len(found.setup.taught),
+        is_agreement=any(pair.example in found.setup.taught for pair in found.judged),
+        to_label=_to_label(found),
         confusions=find_confusions(log, incumbent),
         suspects=find_suspects(log, incumbent, found.banks) if len(incumbent) >= FEWEST_PAIRS else [],
         routing=routes and routes.report,
@@ -66,18 +73,18 @@ def conclusion(found: Findings) -> tuple[TuningReport, Policy]:
     )
     is_dearer = found.setup.routes.max_loss is not None and report.share_of_bill > 1
     is_worth_it = not report.is_withheld or (routes and routes.is_within_loss(report))
-    report.is_withheld = not policy.is_edited or is_dearer or not is_worth_it
+    report.is_withheld = not (policy.is_edited or start is not UNTOUCHED) or is_dearer or not is_worth_it
     latest = recall(latest_pairs(found.scores, found.judged))
     report.recall = latest if report.recall and found.method == "prequential" else report.recall
     report.guard(found.setup, latest, found.broken)
     if report.routing and not (report.routing.route or report.is_withheld):
         report.routing.bill_after = report.routing.bill_before * report.share_of_bill
-    if not policy.is_edited and report.verdict in {"improved", "cheaper"}:
+    if not policy.is_edited and start is UNTOUCHED and report.verdict in {"improved", "cheaper"}:
         report.verdict = "no_evidence"
         report.notes.append("The figures are of changes that were later dropped.")
     if is_routed:
         report.examples_to_decide = None  # Its own report says how many would certify the loss.
-    report.notes += [] if report.is_withheld else _notes_on(policy)
+    report.notes += _notes_on_logs(report) + ([] if report.is_withheld else _notes_on(policy))
     if withheld := len({row for bank in found.banks for row in bank.withheld}):
         report.notes.append(
             f"{counted(withheld, 'example', 'is', 'are')} never shown, for a picture, a file or a private answer "
@@ -88,7 +95,9 @@ def conclusion(found: Findings) -> tuple[TuningReport, Policy]:
         is_routed or found.stopped or (report.verdict in {"improved", "cheaper"} and not report.is_withheld)
     ):
         report.advice += advice(report, found.setup, log, [bank.site.layout for bank in found.banks])
-    return report, exported(policy, found.setup).but(tradeoff=_tradeoff(report) if policy.is_edited else None)
+    return report, exported(policy, found.setup).but(
+        tradeoff=_tradeoff(report) if policy.is_edited and start is UNTOUCHED else None
+    )
 
 
 def exported(policy: Policy, setup: TuningSetup) -> Policy:
@@ -103,6 +112,23 @@ def _tradeoff(report: TuningReport) -> Tradeoff | None:
         return None
     before, after = bills(report.pairs)
     return Tradeoff(gain=report.gain.value, before=before, after=after)
+
+
+def _to_label(found: Findings) -> list[ToLabel]:
+    log, taught = found.scores.log, found.setup.taught
+    disputed = [each for row in found.scores.wrong_rows if digest(each := log.examples[row]) in taught]
+    known = [each for each in log.session.task.examples if each.is_labelled]
+    return worth_a_label(found.setup.logs, known, disputed, log.embed)
+
+
+def _notes_on_logs(report: TuningReport) -> list[str]:
+    basis = "measures agreement with it, right or wrong" if report.is_agreement else "is on your own labels"
+    notes = {
+        f"The teacher wrote {report.taught} references. The verdict {basis}.": report.taught,
+        f"{counted(len(report.to_label), 'logged question', 'is', 'are')} most worth a label: see `report.to_label`, "
+        f"or fill in {FILE} in the run's folder.": report.to_label,
+    }
+    return [note for note, applies in notes.items() if applies]
 
 
 def _notes_on_search(found: Findings) -> list[str]:
@@ -123,6 +149,8 @@ def _notes_on_search(found: Findings) -> list[str]:
             f"{len(in_groups)} examples are in {counted(len(set(in_groups)), 'group')}, as near copies, by a shared "
             "context or as you gave them. None was shown with its own group, and the interval allows for them."
         )
+    if (start := found.setup.baseline) is not UNTOUCHED:
+        notes.append(f"The verdict is against the policy that you started from, {start.fingerprint}.")
     if rejected := found.rejected_proposals:
         notes.append(
             f"The provider rejected {rejected} of the proposer's calls, which therefore wrote no rule. "

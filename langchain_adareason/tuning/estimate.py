@@ -1,5 +1,6 @@
 """What `tune` would cost, found without calling a model."""
 
+from dataclasses import replace
 from math import ceil
 from statistics import fmean
 
@@ -55,6 +56,20 @@ def _with_proposals(setup: TuningSetup, trial: Spend, spare_trials: int) -> Spen
 def estimate_run(setup: TuningSetup) -> Estimate:
     """For a program that calls its model once. `tune` stops early when it has nothing left to try."""
     task, preview = setup.task, setup.preview
+    if setup.teaching:
+        count, cost = setup.teaching.teacher.likely(preview)
+        left = task.budget.part(1 - max(getattr(cost, name) / cap for name, cap in task.budget.caps.items()))
+        task = replace(
+            task, training=task.training[: max(1, count)], options={**task.options, "budget": left}
+        )
+        rest = estimate_run(replace(setup, task=task, teaching=None))
+        total = {
+            name: getattr(rest, name) + getattr(cost, name)
+            for name in ("calls", "input_tokens", "output_tokens")
+        }
+        dollars = None if rest.dollars is None and not cost.dollars else (rest.dollars or 0) + cost.dollars
+        notes = [f"The teacher writes about {count:,} references.", *rest.notes]
+        return rest.model_copy(update={**sums, "dollars": dollars, "notes": notes})
     shown = _example_tokens(task) * ("examples" in setup.change)
     each = typical_call(setup.model, preview.input_tokens + shown, task.budget)
     each += typical_call(setup.model, preview.input_tokens, task.budget) * preview.calls_ahead

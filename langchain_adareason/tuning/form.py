@@ -13,6 +13,7 @@ from langchain_adareason.graph.forms import RewardName, RunForm
 from langchain_adareason.graph.run import Run
 from langchain_adareason.graph.search import PolicySearch
 from langchain_adareason.models.names import named_model
+from langchain_adareason.policy.policy import Policy
 from langchain_adareason.runs.metrics import MetricName
 from langchain_adareason.tasks.example import Example, Unlabelled
 from langchain_adareason.tasks.files import load_examples
@@ -61,6 +62,10 @@ class TuningInput(RunForm):
         default_factory=list, description="Questions without answers. With these, the examples may be empty."
     )
     unlabelled_file: str | None = Field(default=None, description="Or a file of them, in the graph's folder.")
+    portable: bool | None = Field(default=None, description="Find only what a plain prompt can hold.")
+    start_from: str | None = Field(
+        default=None, description="A saved policy to go on from, in the graph's folder."
+    )
     review: bool = Field(
         default=False, description="Pause after the verdict, to accept or reject the policy."
     )
@@ -87,10 +92,11 @@ class TuningInput(RunForm):
         return {
             "form": self.model_copy(update={"unlabelled": []}),
             "unlabelled": [q.model_dump() for q in questions],
+            "start_from": self.start_from and Policy.load(folder.path(self.start_from)).packed(),
         }
 
     def arguments(self, given: dict[str, Any], record: Mapping[str, Any]) -> dict[str, Any]:
-        given |= {role: named_model(given[role]) for role in ("model", "proposer") if given[role]}
+        given |= {role: named_model(given[role]) for role in ("model", "proposer", "teacher") if given[role]}
         given["models"] = {alias: named_model(each) for alias, each in (given["models"] or {}).items()}
         if self.system and given["program"]:
             raise UsageError("This graph has a program of its own, so leave `system` empty.")
@@ -106,6 +112,8 @@ class TuningInput(RunForm):
         }
         if self.reward == "judge":
             given["reward"] = JudgeReward(given["proposer"] or given["model"])
+        start = record.get("start_from")
+        given["start_from"] = Policy.load(start, embeddings=given["embeddings"]) if start else None
         return given | {"unlabelled": [Unlabelled(**row) for row in record["unlabelled"]]}
 
     def prepare(self, run: Run[Any]) -> None:
@@ -118,6 +126,7 @@ class TuningModels(BaseModel):
 
     model: str | None = Field(default=None, description="The model to tune.")
     proposer: str | None = Field(default=None, description="Writes the rules. A strong model helps.")
+    teacher: str | None = Field(default=None, description="Writes references for the unlabelled questions.")
     models: dict[str, str] | None = Field(
         default=None, description='Others that may answer, by names of yours: {"mini": "openai:gpt-4o-mini"}.'
     )

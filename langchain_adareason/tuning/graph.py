@@ -25,6 +25,7 @@ def create_tuning_graph(
     checkpointer: Checkpointer = None,
     store: BaseStore | None = None,
     proposer: AnyRunnable | str | None = None,
+    teacher: AnyRunnable | str | None = None,
     models: Mapping[str, AnyRunnable | str] | None = None,
     program: ProgramFactory | None = None,
     inputs: Inputs | None = None,
@@ -42,6 +43,7 @@ def create_tuning_graph(
         checkpointer: Makes the run resumable, with `invoke(None, config)`, and lets it pause.
         store: Keeps the examples and replies. By default, the checkpointer's own SQLite or Postgres database.
         proposer: A stronger model, to write the rules.
+        teacher: A stronger model, to write references for the unlabelled questions.
         models: Other models that may answer, by the names that the policy will know them by.
         program: Builds your chain or agent around a chat model.
         inputs: Makes the program's input from an example, where that cannot be inferred.
@@ -55,6 +57,7 @@ def create_tuning_graph(
     options = {
         "model": model,
         "proposer": proposer,
+        "teacher": teacher,
         "models": models,
         "program": program,
         "inputs": inputs,

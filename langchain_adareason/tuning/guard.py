@@ -4,22 +4,22 @@ from contextlib import suppress
 
 from langchain_adareason.digest import digest
 from langchain_adareason.errors import BudgetExceededError
-from langchain_adareason.evidence.trials import UNTOUCHED, TrialLog
+from langchain_adareason.evidence.trials import TrialLog
 from langchain_adareason.policy.policy import Policy
 from langchain_adareason.runs.labels import FEWEST_CAUGHT, by_label
 from langchain_adareason.runs.pair import Pair, bills
-from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.rewards.base import RIGHT
 from langchain_adareason.tuning.scores import Scores
+from langchain_adareason.tuning.setup import TuningSetup
 
 
-def broken_cases(log: TrialLog, policy: Policy, must_keep: list[Example]) -> list[str]:
+def broken_cases(log: TrialLog, policy: Policy, setup: TuningSetup) -> list[str]:
     """In words. One that could not be checked counts as broken."""
     found = []
-    for example in must_keep:
+    for example in setup.must_keep:
         fault: str | None = "could not be checked"
         with suppress(BudgetExceededError):
-            before, after = log.session.play([log.trial(each, example) for each in (UNTOUCHED, policy)])
+            before, after = log.session.play([log.trial(each, example) for each in (setup.baseline, policy)])
             if (pair := Pair.on(example, before, after)).is_scored:
                 fault = "is now wrong" if pair.after.score < RIGHT <= pair.before.score else None
         found += [f"the example {example.label} {fault}"] if fault else []

@@ -1,6 +1,7 @@
 """The report of `tune`."""
 
 from collections import Counter
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, Field
@@ -16,6 +17,7 @@ from langchain_adareason.tuning.diagnosis import (
     Confusion,
     Suspect,
 )
+from langchain_adareason.tuning.logs import FILE, ToLabel, save_to_label
 from langchain_adareason.tuning.routes.report import RoutingReport
 
 GAIN_GIVEN_UP = 0.03
@@ -56,6 +58,14 @@ class TuningReport(PolicyReport):
     confusions: list[Confusion] = Field(default_factory=list)
     suspects: list[Suspect] = Field(default_factory=list)
     advice: list[str] = Field(default_factory=list)
+    started_from: str | None = None
+    """The fingerprint of the policy that the verdict is against."""
+    taught: int = 0
+    """How many references a teacher wrote."""
+    is_agreement: bool = False
+    """Whether the verdict is on those, and so measures agreement with the teacher."""
+    to_label: list[ToLabel] = Field(default_factory=list, repr=False)
+    """The logged questions that are most worth a person's label."""
     routing: RoutingReport | None = None
     """Where other models or the thinking switch were tried."""
 
@@ -68,6 +78,26 @@ class TuningReport(PolicyReport):
             gain, tokens = sum(each.gain for each in kept), sum(each.added_tokens for each in kept)
             earnings.append(Earnings("rules" if kind == "rule" else kind, tried, len(kept), gain, tokens))
         return earnings
+
+    @property
+    def measure(self) -> str:
+        if not self.is_agreement:
+            return super().measure
+        return f"{self.metric.name} against the teacher" if self.metric else "agreement with the teacher"
+
+    def save(self, folder: str | Path) -> None:
+        """Also write any questions to label, as `to-label.csv`."""
+        super().save(folder)
+        save_to_label(self.to_label, Path(folder, FILE))
+
+    @property
+    def handed_back(self) -> str:
+        """What the user gets where the result is withheld."""
+        return (
+            "The policy that you started from is handed back."
+            if self.started_from
+            else "Your call is handed back untouched."
+        )
 
     def __str__(self) -> str:
         route = self.routing.sentences(self, is_withheld=self.is_withheld) if self.routing else []
@@ -89,7 +119,7 @@ class TuningReport(PolicyReport):
             more = f", and {len(self.recall) - MOST_LISTED} more" * (len(self.recall) > MOST_LISTED)
             lines.append(f"Recall before and after: {', '.join(caught)}{more}.")
         if self.is_withheld:
-            lines.append("Your call is handed back untouched.")
+            lines.append(self.handed_back)
         lines += route * (not is_routed)
         for site in [] if self.is_withheld else [s for s in self.sites if s.is_changed or not self.routing]:
             lines.append(

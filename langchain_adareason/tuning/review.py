@@ -56,8 +56,6 @@ def objection(bank: ExampleBank, candidate: Recipe, answer: Any) -> str | None:
 def edited(candidate: Recipe, answer: dict[str, Any]) -> Recipe:
     """The candidate, with the fields that the answer gives."""
     fields = {**dict(candidate), **{name: answer[name] for name in _OF_THE_RECIPE if name in answer}}
-    if isinstance(answer.get("rules"), list):
-        fields["rules"] = [{"text": text} for text in answer["rules"]]
     edit = {**dict(candidate.edit), **{name: answer[name] for name in _OF_THE_EDIT if name in answer}}
     recipe = Recipe.model_validate({**fields, "edit": edit})
     if not recipe.count:

@@ -18,6 +18,7 @@ class Scores:
     def __init__(self, setup: TuningSetup, log: TrialLog) -> None:
         self.log = log
         self.untouched: dict[int, Episode] = {}
+        """Those of the baseline, which with `start_from` is that policy."""
         self.incumbent: dict[int, Episode] = {}
         """For each row, the latest episode of the policy so far, or of one that it grew from."""
         self.pairs: list[Pair] = []

@@ -8,19 +8,25 @@ from functools import partial
 from statistics import fmean
 from typing import cast
 
+from langchain_core.prompts import ChatPromptTemplate
+
 from langchain_adareason.errors import BudgetExceededError
 from langchain_adareason.evidence.bank import ExampleBank
 from langchain_adareason.evidence.survey import Survey, survey
 from langchain_adareason.evidence.trials import UNTOUCHED, Episode, TrialLog, total
 from langchain_adareason.graph.result import StoredRun
 from langchain_adareason.graph.search import PolicySearch
+from langchain_adareason.graph.setup import other_prompt
 from langchain_adareason.graph.state import Node, State
-from langchain_adareason.models.budget import Spend
+from langchain_adareason.policy.matching import find
 from langchain_adareason.policy.policy import Policy
+from langchain_adareason.policy.portable import templates_of
 from langchain_adareason.policy.recipe import Recipe
+from langchain_adareason.prompting.sites import Asked
 from langchain_adareason.runs.health import hopeless
 from langchain_adareason.runs.pair import Pair
 from langchain_adareason.runs.session import Session
+from langchain_adareason.runs.verdict import FEWEST_PAIRS
 from langchain_adareason.tasks.groups import group_start
 from langchain_adareason.tuning import review
 from langchain_adareason.tuning.acceptance import Assessment, Challenger, Change, Recipes
@@ -71,7 +77,7 @@ class Search(PolicySearch[TuningReport]):
             return "discriminator"
         rows = range(*self.state.parts.pop(0))
         rows = rows[: self.scores.affordable_pairs(self.state.tests)] if self.round else rows
-        self.scores.untouched |= self.log.play(UNTOUCHED, rows)
+        self.scores.untouched |= self.log.play(self.setup.baseline, rows)
         self._played = self.log.play(self.policy, rows)
         self.rounds_begun += 1
         return "discriminator"
@@ -196,9 +202,12 @@ class Search(PolicySearch[TuningReport]):
     def conclude(self) -> tuple[TuningReport, Policy]:
         is_held_out = bool(self.setup.task.held_out and self.scored is not UNTOUCHED and not self.stopped)
         self.scored, trial = self.policy if is_held_out else self.scored, self.log.trial
-        broken = broken_cases(self.log, self.scored, self.setup.must_keep * self.scored.is_edited)
+        broken = broken_cases(self.log, self.scored, self.setup) if self.scored.is_edited else []
         if is_held_out:
-            sides = [(trial(UNTOUCHED, each), trial(self.policy, each)) for each in self.setup.task.held_out]
+            sides = [
+                (trial(self.setup.baseline, each), trial(self.policy, each))
+                for each in self.setup.task.held_out
+            ]
             self.scores.pairs = self.session.compare(sides, self.log.spent)
         if self.stopped:
             warnings.warn(self.stopped, stacklevel=1)
@@ -224,6 +233,8 @@ class Search(PolicySearch[TuningReport]):
         )
 
     def baseline_of(self, learned: Policy) -> Policy:
+        if self.setup.baseline is not UNTOUCHED:
+            return self.setup.baseline
         return learned.but((each.without_recipe() for each in learned.sites), tradeoff=None)
 
     def best(self) -> tuple[Policy, str | None]:
@@ -232,19 +243,25 @@ class Search(PolicySearch[TuningReport]):
     def _look(self) -> None:
         """Play the first round's examples untouched, and find the program's prompts in them."""
         log, task, fact = self.log, self.setup.task, self.session.journal.fact
-        first = list(log.play(UNTOUCHED, range(min(_FIRST_TRIALS, len(task.training)))).values())
+        if (start := self.setup.baseline) is not UNTOUCHED and not self.setup.preview.calls_ahead:
+            requests = self.session.first_requests(task.training[:FEWEST_PAIRS], may_skip=True)
+            if not any(find(start.sites, Asked.of(each)) for each in requests.values()):
+                raise other_prompt()
+        first = list(log.play(start, range(min(_FIRST_TRIALS, len(task.training)))).values())
         cost = with_examples(total(first, with_grading=True), len(first), task)
-        trials = task.budget.affordable(Spend(), cost, len(first))
+        trials = task.budget.affordable(task.already_spent, cost, len(first))
         stop = fact("first round", int, lambda: group_start(task.training, folds(task, trials)[0][0].stop))
-        self.scores.untouched = log.play(UNTOUCHED, range(stop))
+        self.scores.untouched = log.play(start, range(stop))
         looked = {row: each for row, each in self.scores.untouched.items() if each.exchanges}
         found = fact(
             "sites", Survey, lambda: survey(log, looked, may_probe=not self.setup.preview.calls_ahead)
         )
         log.spent += found.spend
-        self.banks = [
-            ExampleBank(log, found.sites, index, self.setup.redact) for index in range(len(found.sites))
-        ]
+        sites = found.sites
+        if self.setup.options.get("portable"):
+            own = {"portable": templates_of(task.program.parts.of_type(ChatPromptTemplate))}
+            sites = [each.model_copy(update={"layout": each.layout.model_copy(update=own)}) for each in sites]
+        self.banks = [ExampleBank(log, sites, index, self.setup.redact, start) for index in range(len(sites))]
         self.proposals, self.state.parts = Proposals(self.setup, self.banks, self.scores), [(0, stop)]
         for bank in self.banks * ("examples" in self.setup.change):
             bank.write(fact("most written", int, lambda: int(_WRITING_SHARE * trials)))
@@ -313,7 +330,13 @@ class Search(PolicySearch[TuningReport]):
             self.key(f"round {self.round}"), SearchState, lambda: self.state
         )
         self.log.spent = self.state.spent
-        scope = fit_scope(self.banks[0], self.scores) if len(self.banks) == 1 else None
+        # Questions out of scope go out untouched, which is only known to be safe where that is the baseline.
+        may_choose = (
+            len(self.banks) == 1
+            and self.setup.baseline is UNTOUCHED
+            and not self.setup.options.get("portable")
+        )
+        scope = fit_scope(self.banks[0], self.scores) if may_choose else None
         self.policy = self.proposals.policy(self.state.recipes, scope)
         return "generator" if self.state.parts else "verifier"
 

@@ -9,7 +9,7 @@ from langchain_core.embeddings import Embeddings
 from langchain_adareason.digest import digest
 from langchain_adareason.errors import UsageError, check_keywords
 from langchain_adareason.graph.embedder import with_embedder
-from langchain_adareason.graph.setup import Setup, checked_embeddings
+from langchain_adareason.graph.setup import Setup, checked_start, embeddings_for
 from langchain_adareason.models.introspect import model_label
 from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.papers.adareasoner.learners.base import Learner
@@ -18,7 +18,7 @@ from langchain_adareason.papers.adareasoner.learners.reinforce import Reinforce,
 from langchain_adareason.policy.about import check_cost_weight
 from langchain_adareason.policy.actions.selectors import NetworkSelector, RewardModelSelector, Selector
 from langchain_adareason.policy.actions.space import ActionSpace
-from langchain_adareason.policy.features.embedding import BERT, MINILM, embedder_name
+from langchain_adareason.policy.features.embedding import BERT, MINILM
 from langchain_adareason.policy.features.questions import Questions
 from langchain_adareason.policy.policy import Policy
 from langchain_adareason.prompting.edit import Edit
@@ -74,20 +74,13 @@ class TrainingSetup(Setup):
         options: TrainingOptions = {"measure": True, **given}
         check_cost_weight(options.get("cost_weight") or 0)
         program = Program.around(model, options.get("program"), options.get("inputs"))
-        reinforce, start = _reinforce(options.get("learner", "bayesian")), options.get("start_from")
-        if start is not None and not isinstance(start, Policy):
-            raise UsageError(
-                f"`start_from` must be a Policy, such as Policy.load(folder), not {start!r:.60}."
-            )
-        if start and start.models:
-            raise UsageError(
-                "`start_from` sends questions to other models, and `train_policy` trains with one."
-            )
-        if start and start.about.redaction == "function" and "redact" not in options:
-            raise UsageError("`start_from` was made with a `redact` function. Give `train_policy` the same.")
+        reinforce, start = _reinforce(options.get("learner", "bayesian")), checked_start(options)
         earlier = _earlier(options, reinforce)
         space, task = _space(model, options, reinforce), Task.prepare(program, examples, options)
-        embeddings, preview = _embeddings(options, reinforce, task), Preview.of(task)
+        embeddings, preview = (
+            embeddings_for(options, task.examples, BERT if reinforce else MINILM),
+            Preview.of(task),
+        )
         if task.budget.calls:
             task = _within(task, task.budget.calls, probing_costs=preview.calls_ahead)
         return cls(
@@ -168,16 +161,6 @@ def _within(task: Task, calls: int, *, probing_costs: bool) -> Task:
         f"The program calls another model first, so reading examples costs calls: {len(training)} are used."
     )
     return replace(task, training=training, held_out=held_out, notes=[*task.notes, note])
-
-
-def _embeddings(options: TrainingOptions, reinforce: Reinforce | None, task: Task) -> Embeddings:
-    start, given = options.get("start_from"), options.get("embeddings")
-    if start is None or not start.needs_embeddings:
-        return checked_embeddings(given, task.examples, BERT if reinforce else MINILM)
-    embeddings = checked_embeddings(given or start.embeddings, ())
-    if start.about.embedder != embedder_name(embeddings):
-        raise UsageError(f"`start_from` was trained with the embedder {start.about.embedder}; use that one.")
-    return embeddings
 
 
 def _base_of(start: Policy) -> Policy | None:

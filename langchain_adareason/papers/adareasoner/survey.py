@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from pydantic import BaseModel
 
-from langchain_adareason.errors import UsageError
 from langchain_adareason.graph.embedder import Retried
+from langchain_adareason.graph.setup import other_prompt
 from langchain_adareason.models.budget import Spend
 from langchain_adareason.models.messages import question_text
 from langchain_adareason.papers.adareasoner.estimate import trial_cost
@@ -89,10 +89,7 @@ def _record(setup: TrainingSetup, session: Session) -> _Embedded:
     sites = setup.base.sites if setup.base else ()
     found = [(each, find(sites, each)) for each in map(Asked.of, requests)]
     if sites and not any(site for _, site in found):
-        raise UsageError(
-            "`start_from` was made for another prompt than the one that this program sends. "
-            "Give the `program` (--program) that it was made with."
-        )
+        raise other_prompt()
     questions = [(site or any_prompt(rule)).layout.question(each) for each, site in found]
     embeddings = Retried(setup.embeddings, session.gate)
     vectors = embeddings.embed_documents([text_to_embed(question) for question in questions])

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import islice, pairwise
@@ -14,11 +14,12 @@ from langchain_core.embeddings import Embeddings
 from numpy.typing import NDArray
 from pydantic import Field
 
+from langchain_adareason.digest import digest
 from langchain_adareason.policy.features.question_rule import text_to_embed
 from langchain_adareason.policy.features.questions import unit_rows
 from langchain_adareason.prompting.shown import Shown, Value
 from langchain_adareason.prompting.turns import Reference
-from langchain_adareason.tasks.privacy import private_values
+from langchain_adareason.tasks.privacy import Redact, private_values, redacted
 from langchain_adareason.tasks.reading.words import terms
 
 Vectors = NDArray[np.float32]
@@ -26,6 +27,8 @@ Embed = Callable[[Sequence[str]], Vectors]
 """Gives a row of length 1 for each text."""
 
 _MOST_RANKED = 64
+_REFERENCE_LENGTH = 12
+_MOST_COMPARED, _REMOTE = 300, 0.01
 _MOST_COPIES = 8
 _KIND_NAME_WEIGHT = 0.5
 _KIND_MEMBERS_WEIGHT = 0.5
@@ -40,8 +43,8 @@ _ALIKE_WITH_WORDS_ADDED = 0.8
 class Stored(Value):
     """An example that can be shown."""
 
-    undigested: ClassVar[dict[str, set[str]]] = {"shown": {"closing"}}
-    """It follows from the rest."""
+    undigested: ClassVar[dict[str, Any]] = {"shown": {"closing"}, "id": True}
+    """Neither changes what is sent, given the rest."""
 
     question: str
     shown: Shown
@@ -53,8 +56,22 @@ class Stored(Value):
     """What its answer copies from the question."""
     origin: str = ""
     """Names the example that it came from or, during a run, its group."""
+    id: str = ""
+    """The example's own, or a digest of one that looks private."""
     original: str = Field(default="", exclude=True, repr=False)
     """Its question before redaction, by which a run knows near copies. It is never saved."""
+
+    @property
+    def reference(self) -> str:
+        """What a reply calls it: a digest of what is shown. One of the original would let a value be guessed."""
+        return digest(self.shown)[:_REFERENCE_LENGTH]
+
+    @property
+    def name(self) -> str:
+        return self.id or self.origin or self.reference
+
+    def is_named(self, name: str) -> bool:
+        return bool({name, hidden_id(name)} & {self.id, self.origin, self.name} - {""})
 
     def fits(self, message: str) -> bool:
         """Whether `message` has all that stands around this example's question, such as its variables."""
@@ -186,6 +203,26 @@ class Pool:
         np.fill_diagonal(cosines, -1)
         return float(np.quantile(cosines.max(axis=1), _CLOSE))
 
+    def is_remote(self, direction: Vectors, likely: Sequence[Stored]) -> bool:
+        """Whether a question is unlike all of its examples. The `likely` ones are tried first, for speed."""
+        known = self.known_directions
+        near = (known[each.question] @ direction for each in likely if each.question in known)
+        if not (known and direction.size) or any(each >= self._remoteness for each in near):
+            return False
+        return self.nearness(direction) < self._remoteness
+
+    @cached_property
+    def _remoteness(self) -> float:
+        """A cosine that hardly any question falls below with its nearest other one, copies aside."""
+        questions = self.directions[: len(self.examples)]
+        cosines = questions[:_MOST_COMPARED] @ questions.T
+        return float(np.quantile(np.where(cosines < _CLOSE, cosines, -1).max(axis=1), _REMOTE))
+
+    def without(self, names: Collection[str]) -> "Pool":
+        kept = Pool(tuple(each for each in self.examples if not any(map(each.is_named, names))))
+        known = self.known_directions
+        return Pool.of(kept.examples, lambda texts: np.array([known[t] for t in texts])) if known else kept
+
     def _is_own(self, row: int, asked: frozenset[str], origin: str | None) -> bool:
         example = self.examples[row]
         # Questions about different pictures are often worded alike.
@@ -211,6 +248,16 @@ def directions(embeddings: Embeddings, texts: Sequence[str]) -> Vectors:
     """An `Embed`, once it has its embedder."""
     vectors = embeddings.embed_documents([text_to_embed(text) for text in texts])
     return unit_rows(np.array(vectors, dtype=float)).astype(np.float32)
+
+
+def hidden_id(name: str) -> str:
+    """What is stored in place of an id that looks private."""
+    return digest(name)[:_REFERENCE_LENGTH]
+
+
+def stored_id(name: str | None, redact: Redact) -> str:
+    """An id may be a customer's address or account."""
+    return "" if not name else name if redacted(name, redact) == name else hidden_id(name)
 
 
 def is_near_copy(one: frozenset[str], other: frozenset[str]) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from langchain_adareason.policy.features.pool import Pool, Stored
+from langchain_adareason.policy.features.pool import Pool, Stored, stored_id
 from langchain_adareason.policy.features.questions import Floats, unit_rows
 from langchain_adareason.prompting.shown import Shown
 from langchain_adareason.tasks.example import Example
@@ -23,7 +23,8 @@ def worked_pool(examples: Sequence[Example], embeddings: Floats, redact: Redact)
     wholes = ([each.text, each.worked_answer, each.variables, each.answer] for each in examples[:_MOST_KEPT])
     shown: list[list[Any]] = [redacted(whole, redact, keep=labels) for whole in wholes]
     stored = (
-        Stored(question=asked, shown=Shown(question=asked, reply=answer)) for asked, answer, *_ in shown
+        Stored(question=asked, shown=Shown(question=asked, reply=answer), id=stored_id(each.id, redact))
+        for each, (asked, answer, *_) in zip(examples, shown, strict=False)
     )
     directions: Any = unit_rows(embeddings[:_MOST_KEPT])
     return Pool(tuple(stored), np.pad(directions, [(0, 1), (0, 0)]))  # The last row is for their one kind.

@@ -74,6 +74,10 @@ class Columns:
         return ("question",) if self._wanted("answer") == [] else ("question", "answer")
 
     @property
+    def of_questions(self) -> "Columns":
+        return Columns({**self.named, "answer": [], "tool_calls": None, "alternatives": None})
+
+    @property
     def grades_calls(self) -> bool:
         """`tool_calls=[]` reads answers alone."""
         return self._wanted("tool_calls") != []

@@ -22,6 +22,8 @@ CRITERIA = {"expected_facts", "guidelines", "expected_retrieved_context"}
 """MLflow's expectations that are for a judge, and are no answer."""
 
 _REFERENCES = ("expectations", "reference_outputs", "reference")
+OF_FEEDBACK = ("feedback", "feedbacks", "correction")
+"""Where an exported run may hold its feedback, besides `feedback_stats`."""
 _RUN_MARKS = ("run_type", "feedback_stats")
 _LOG_MARKS = (*_RUN_MARKS, "trace_id", "dataset_record_id", "error")
 _SIDE = re.compile(
@@ -58,7 +60,7 @@ class Record(NamedTuple):
 def unpacked(record: Any) -> Record | None:
     """One flat row of a dict or of a LangSmith example. None for anything else."""
     if not isinstance(record, Mapping):
-        names = ("inputs", "outputs", "id", "metadata", *_REFERENCES, *_LOG_MARKS)
+        names = ("inputs", "outputs", "id", "metadata", *_REFERENCES, *_LOG_MARKS, *OF_FEEDBACK)
         record = {name: getattr(record, name) for name in names if hasattr(record, name)}
         if not isinstance(record.get("inputs"), Mapping):
             return None
@@ -100,14 +102,20 @@ def _by_keys(record: Mapping[str, Any]) -> Record | None:
         return None
     # LangSmith's references are always a dict.
     is_logged = names or not (is_blank(outputs) or isinstance(outputs, Mapping))
-    run = run_marks(record) or ({"error": record.get("error")} if is_logged else None)
+    run = run_marks(record) or (
+        {name: record.get(name) for name in ("error", *OF_FEEDBACK)} if is_logged else None
+    )
     return two_sides(inputs, outputs, record)._replace(has_reference=False if names else None, run=run)
 
 
 def run_marks(record: Mapping[str, Any], *, is_flat: bool = False) -> dict[str, Any]:
     """The fields that show a record to be a run's. In a flat row, an `error` or an id may be anything."""
     is_run = any(name in record for name in (_RUN_MARKS if is_flat else _LOG_MARKS))
-    return {name: record.get(name) for name in ("error", "status", "feedback_stats")} if is_run else {}
+    return (
+        {name: record.get(name) for name in ("error", "status", "feedback_stats", *OF_FEEDBACK)}
+        if is_run
+        else {}
+    )
 
 
 def by_prefix(values: Mapping[str, Any]) -> Record | None:

@@ -2,8 +2,10 @@
 
 import os
 import warnings
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +14,13 @@ from pydantic_core import to_jsonable_python
 from langchain_adareason.digest import digest
 from langchain_adareason.errors import UsageError
 from langchain_adareason.tasks.chats import Turn
-from langchain_adareason.tasks.example import Example, calls_text
+from langchain_adareason.tasks.example import RATED_DOWN, Example, calls_text
 from langchain_adareason.tasks.files.cells import is_blank, structured
 from langchain_adareason.tasks.files.choices import with_letters
 from langchain_adareason.tasks.files.columns import Columns, matching
 from langchain_adareason.tasks.files.exchanges import Closings, reply_of
 from langchain_adareason.tasks.files.exports import by_prefix
+from langchain_adareason.tasks.files.feedback import by_feedback
 from langchain_adareason.tasks.files.formats import read_file
 from langchain_adareason.tasks.files.old_outputs import left_out, unreferenced, untrusted, without
 from langchain_adareason.tasks.files.rows import RowReader
@@ -43,6 +46,7 @@ def load_examples(
     task: str | None = None,
     id: str | None = None,  # noqa: A002
     group: str | None = None,
+    feedback: str | Iterable[Any] | None = None,
     encoding: str | None = None,
     delimiter: str | None = None,
     sheet: str | None = None,
@@ -63,6 +67,8 @@ def load_examples(
         task: The column to group results by.
         id: The column that names each example.
         group: The column that names an incident, a customer or a document, whose rows give each other away.
+        feedback: Read logs by this key or column of their feedback, or by a list of LangSmith's `Feedback`. An
+            approved output is a reference, and so is a correction. Any other row is not `is_labelled`.
         encoding: A text file's encoding. By default it is detected.
         delimiter: The character between a CSV file's cells. By default it is detected.
         sheet: The name of a workbook's sheet. By default, the one that has the columns.
@@ -84,16 +90,18 @@ def load_examples(
             "group": group,
         }
     )
+    read = _examples if feedback is None else partial(_from_logs, feedback)
     if not isinstance(source, str | os.PathLike):
         try:
-            return _examples(_read_iterable(source), columns, first_choice, "the examples")
+            return read(_read_iterable(source), columns, first_choice, "the examples")
         except UsageError as error:
             raise UsageError(f"Cannot load the examples: {error}") from None
     try:
+        needed = columns if feedback is None else columns.of_questions
         table = read_file(
-            Path(source).expanduser(), columns, encoding=encoding, delimiter=delimiter, sheet=sheet
+            Path(source).expanduser(), needed, encoding=encoding, delimiter=delimiter, sheet=sheet
         )
-        return _examples(table, columns, first_choice, source)
+        return read(table, columns, first_choice, source)
     except UsageError as error:
         raise UsageError(f"Cannot load {source}: {error}") from error.__cause__
     except OSError as error:
@@ -114,7 +122,33 @@ def _read_iterable(source: Any) -> Table:
     return from_records(((f"item {n}", record) for n, record in enumerate(source, start=1)), class_names)
 
 
+def _from_logs(
+    feedback: str | Iterable[Any], table: Table, columns: Columns, first_choice: int | None, source: object
+) -> list[Example]:
+    """Where approved outputs for one question differ, a correction settles it, or else a person must."""
+    rated = by_feedback(_without_prefixes(table, columns), columns, feedback)
+    found = _by_place(rated.questions, columns.of_questions, first_choice, source)
+    for place in rated.rated_down & found.keys():
+        found[place].source[RATED_DOWN] = True
+    alike = defaultdict[tuple[str, ...], dict[str, Example]](dict)
+    for place, each in (
+        _by_place(rated.approved, columns, first_choice, source) if rated.approved.rows else {}
+    ).items():
+        alike[_all_asked(each)][place] = each
+    for rivals in alike.values():
+        best = {place: each for place, each in rivals.items() if place in rated.corrected} or rivals
+        if not any(_disagreement(next(iter(best.values())), each) for each in best.values()):
+            found |= best
+    return list(found.values())
+
+
 def _examples(table: Table, columns: Columns, first_choice: int | None, source: object) -> list[Example]:
+    found = _by_place(table, columns, first_choice, source)
+    _check_conflicts(found)
+    return list(found.values())
+
+
+def _by_place(table: Table, columns: Columns, first_choice: int | None, source: object) -> dict[str, Example]:
     if not table.rows:
         raise UsageError("it holds no examples; give at least one row with a question and an answer.")
     table = _without_prefixes(table, columns)
@@ -136,12 +170,11 @@ def _examples(table: Table, columns: Columns, first_choice: int | None, source: 
                 record = table.records.get(place)
                 sides = record.source if record else reader.source(row, replies[place], example)
             example.source.update(to_jsonable_python(sides, bytes_mode="base64", fallback=str))
-    _check_conflicts(dict(zip(table.rows, examples, strict=True)))
     if faults:
-        warnings.warn(f"In {source}, left out {left_out(faults)}.", stacklevel=3)
+        warnings.warn(f"In {source}, left out {left_out(faults)}.", stacklevel=4)
     for guess in reader.guesses:
-        warnings.warn(f"In {source}, {guess}", stacklevel=3)
-    return examples
+        warnings.warn(f"In {source}, {guess}", stacklevel=4)
+    return dict(zip(table.rows, examples, strict=True))
 
 
 @contextmanager

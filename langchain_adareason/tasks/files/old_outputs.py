@@ -56,7 +56,7 @@ def untrusted(
         if not all(turn.is_trained for turn in replies[place] if turn.role == "assistant"):
             faults[place] = "whose reply has weight 0"
         marks = [name for name in sides if is_reply and _is_thumb_down(row.get(name))]
-        marks += [name for name in names if _is_bad(row.get(name))]
+        marks += [name for name in names if is_bad(row.get(name))]
         if marks:
             faults[place] = f"marked as bad in column {marks[-1]!r}"
     runs = {place: record.run for place, record in table.records.items()}
@@ -94,12 +94,13 @@ def _scores(run: Mapping[str, Any]) -> dict[str, float]:
         match stat:
             case {"avg": int(mean) | float(mean)}:
                 scores[name] = mean
-            case {"values": {**values}} if any(map(_is_bad, values)):
+            case {"values": {**values}} if any(map(is_bad, values)):
                 scores[name] = 0.0
     return scores
 
 
-def _is_bad(verdict: Any) -> bool:
+def is_bad(verdict: Any) -> bool:
+    """Whether a cell speaks against an output."""
     return bool(re.fullmatch(rf"{FAILED}|-1(?:\.0)?", str(verdict).strip(), re.IGNORECASE))
 
 

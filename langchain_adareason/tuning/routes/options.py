@@ -64,7 +64,9 @@ class RouteOptions:
             labelled, unlabelled, change = [], [*as_unlabelled(labelled), *unlabelled], change & _ROUTING
         is_wanted = bool(
             models or unlabelled or max_loss is not None or (is_stated and "reasoning" in change)
-        )
+        ) and not (options.get("portable") or options.get("start_from"))
+        if not (labelled or is_wanted):
+            raise UsageError("With no answers, `portable` and `start_from` need a `teacher`.")
         return cls(is_wanted, change, models, max_loss, labelled, unlabelled, notes)
 
     @property

@@ -1,0 +1,1 @@
+"""Removing an example from all that a folder holds."""
