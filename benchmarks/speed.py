@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial, wraps
+from itertools import product
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -18,7 +19,15 @@ from langchain_core.messages import HumanMessage, SystemMessage
 
 from benchmarks.common import print_row
 from benchmarks.house_rules import house_rules
-from langchain_adareason import ActionSpace, AdaReasoner, Budget, optimize_prompt, train_policy
+from langchain_adareason import (
+    ActionSpace,
+    AdaReasoner,
+    Budget,
+    Prices,
+    load_examples,
+    optimize_prompt,
+    train_policy,
+)
 from langchain_adareason.papers.adareasoner.learners.bayesian import BayesianLearner
 from tests.support.advice_world import advice_world
 from tests.support.helpdesk import SYSTEM, desk, tickets, tuned
@@ -99,6 +108,41 @@ def tuning_time() -> None:
         print_row([f"CPU time of `tune`, {count:,} examples, {len(model.calls)} calls", f"{seconds:.1f} s"])
 
 
+def logs() -> None:
+    """Loading LangSmith's runs, one in a hundred with a thumb, and a whole `tune` on them."""
+    priced = Budget(
+        calls=400, prices=Prices(input=9, output=9), prices_by_model={"mini": Prices(input=1, output=1)}
+    )
+    ways = {
+        "with a teacher": {"teacher": desk(alone=1)},
+        "choosing a model": {
+            "models": {"mini": desk()},
+            "change": "model",
+            "max_loss": 0.02,
+            "budget": priced,
+        },
+    }
+    for count, (way, options) in product((2000, 20_000), ways.items()):
+        runs = (
+            {
+                "id": each.id,
+                "run_type": "chain",
+                "inputs": {"question": each.text},
+                "outputs": {"output": each.answer},
+            }
+            | {"feedback_stats": {"user_score": {"avg": 1.0}} if number % 100 == 0 else {}}
+            for number, each in enumerate(tickets(count))
+        )
+        started, found = time.process_time(), load_examples(runs, feedback="user_score")
+        labelled, rest = ([each for each in found if each.is_labelled == side] for side in (True, False))
+        tuned(desk(), labelled, unlabelled=rest, embeddings=WordEmbeddings(384), **options)
+        seconds, peak = (
+            time.process_time() - started,
+            resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
+        )
+        print_row([f"CPU time for {count:,} logs, {way}", f"{seconds:.1f} s; process peak {peak:.0f} MB"])
+
+
 def tuned_serving(stored: int = 10_000) -> None:
     embeddings, model = WordEmbeddings(384), FunctionModel(reply=lambda *_: "repairs")
     policy = tuned(desk(), tickets(stored), embeddings=embeddings).learned
@@ -168,7 +212,16 @@ def importing() -> None:
 
 
 if __name__ == "__main__":
-    benchmarks = (tuning_time, tuned_serving, learner_time, serving, concurrency, checkpoints, importing)
+    benchmarks = (
+        logs,
+        tuning_time,
+        tuned_serving,
+        learner_time,
+        serving,
+        concurrency,
+        checkpoints,
+        importing,
+    )
     by_name = {benchmark.__name__: benchmark for benchmark in benchmarks}
     for name in sys.argv[1:] or by_name:
         by_name[name]()

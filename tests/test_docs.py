@@ -60,7 +60,9 @@ def test_the_code_runs(page, tmp_path, monkeypatch, request):
     names = {
         "model": FunctionModel(reply=reply),
         "mini": FunctionModel(reply=reply, model_name="mini"),
+        "strong": FunctionModel(reply=reply, model_name="strong"),
         "examples": examples,
+        "runs": [{"id": e.id, "question": e.text, "output": e.answer, "user_score": 1} for e in examples],
         "test_examples": topic_examples(20, 100),
     }
     for block in blocks(page):

@@ -138,6 +138,9 @@ def answering():
 
 
 RUNS = {
+    "go on": lambda **o: tuned(
+        desk(), tickets(30, 100), start_from=tuned(desk(), rows(), budget=BUDGET).policy, budget=BUDGET, **o
+    ),
     "train": lambda **o: train_policy(
         answering(), rows(), space="extended", embeddings=WordEmbeddings(), budget=BUDGET, **o
     ),

@@ -70,6 +70,9 @@ def tune(
         Path | None,
         Option(help="Questions without answers, such as a log. If you have no answers, give DATA again."),
     ] = None,
+    feedback: Annotated[
+        str | None, Option(help="Read DATA as logs, by this key or column of feedback.")
+    ] = None,
     teacher: Annotated[
         str | None, Option(help="A stronger model to write references for --unlabelled.")
     ] = None,
@@ -103,7 +106,7 @@ def tune(
     }
     if not (options.program or options.system_file) and options.system is None:
         errors.print("With no --system, --system-file or --program, the model gets only what the file holds.")
-    examples: list[Example] | None = [] if unlabelled == options.data else None
+    examples = [] if unlabelled == options.data else options.examples(feedback=feedback or None)
     _run("tune", tuning.tune, tuning.estimate_tuning, options, test_data, own, examples, models or ())
 
 

@@ -105,16 +105,15 @@ class CommandOptions:
     first_choice: Annotated[int | None, Option(help="0 or 1, where answers are the choices' numbers.")] = None
     rationale: Annotated[str | None, Option(help="The column of worked reasoning.")] = None
     group: Annotated[str | None, Option(help="The column whose rows give each other's answers away.")] = None
-    feedback: Annotated[str | None, Option(help="Read DATA as logs, by this key or column of feedback.")] = (
-        None
-    )
     encoding: Annotated[str | None, Option(help="Of a text file, where it is guessed wrongly.")] = None
     delimiter: Annotated[str | None, Option(help="Of a CSV file, where it is guessed wrongly.")] = None
     sheet: Annotated[str | None, Option(help="Of a workbook.")] = None
     dry_run: Annotated[bool, Option("--dry-run", help="Estimate the cost, and call no model.")] = False
     as_json: AsJson = False
 
-    def examples(self, path: Path | None = None, *, is_labelled: bool = True) -> list[Example]:
+    def examples(
+        self, path: Path | None = None, *, is_labelled: bool = True, feedback: str | None = None
+    ) -> list[Example]:
         """Those of `path`, or else of DATA. The first is shown."""
         examples = load_examples(
             path or self.data,
@@ -126,7 +125,7 @@ class CommandOptions:
             first_choice=self.first_choice,
             rationale=self.rationale or None,
             group=self.group or None,
-            feedback=None if path else self.feedback or None,
+            feedback=feedback,
             encoding=self.encoding or None,
             delimiter=self.delimiter or None,
             sheet=self.sheet or None,

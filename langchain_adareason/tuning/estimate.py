@@ -63,7 +63,7 @@ def estimate_run(setup: TuningSetup) -> Estimate:
             task, training=task.training[: max(1, count)], options={**task.options, "budget": left}
         )
         rest = estimate_run(replace(setup, task=task, teaching=None))
-        total = {
+        sums = {
             name: getattr(rest, name) + getattr(cost, name)
             for name in ("calls", "input_tokens", "output_tokens")
         }

@@ -300,3 +300,26 @@ def test_a_chat_files_system_message_may_list_the_labels(adareason, tmp_path):
     rows = ({"messages": [{"role": role, "content": text} for role, text in chat]} for chat in chats)
     (tmp_path / "chats.jsonl").write_text("\n".join(map(json.dumps, rows)))
     assert "calls" in adareason("tune", "chats.jsonl", *MODEL, "--system", SYSTEM, "--dry-run")
+
+
+def test_logs_are_taught_and_the_policy_is_continued_compared_and_erased_from(adareason, server):
+    serve(server, desk(helped=1))
+    rows = [f"{e.id},{e.text},{e.answer},{'up' * (n < 40)}" for n, e in enumerate(tickets(90))]
+    Path("logs.csv").write_text("\n".join(["id,question,output,thumb", *rows]))
+    logs = ["tune", "logs.csv", *MODEL, "--system", SYSTEM, "--feedback", "thumb", "--max-calls", "120"]
+    assert "50 logged questions are most worth a label" in " ".join(adareason(*logs, "--out", "run").split())
+    taught = adareason(
+        *logs, "--out", "later", "--teacher", MODEL[1], "--start-from", "run", "--metric", "kappa"
+    )
+    assert all(
+        each in " ".join(taught.split()) for each in ("Kappa changed", "teacher wrote", "you started from")
+    )
+
+    Policy.load("run").with_rules(["Mind [red]it[/]."]).save("edited")
+    adareason("forget", "edited", "--id", "t3")
+    assert adareason("diff", "run", "run") == "Nothing differs.\n"
+    assert "+ rule: Mind [red]it[/]." in adareason("diff", "run", "edited")
+    assert [each[:10] for each in json.loads(adareason("diff", "run", "edited", "--json"))["removed"]] == [
+        "example t3"
+    ]
+    assert "has the id 't3'" in adareason("forget", "edited", "--id", "t3", code=2)

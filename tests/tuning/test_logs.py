@@ -73,7 +73,7 @@ def test_a_correction_takes_the_place_of_the_output(correction):
         Feedback(**given, run_id=RUNS[0].id, score=True),
         Feedback(**given, run_id=RUNS[3].id, score=0, correction=correction),
     ]
-    assert read(load_examples(RUNS, feedback=feedback)) == ["a", True, False, "right"]
+    assert read(load_examples(RUNS, feedback=feedback)) == ["a", False, False, "right"]
     dumps = [json.loads(run.model_dump_json()) for run in RUNS]
     dumps[3]["feedback"] = [json.loads(feedback[1].model_dump_json())]
     assert read(load_examples(dumps, feedback="user_score")) == ["a", True, False, "right"]
