@@ -36,6 +36,7 @@ def test_the_public_names_are_on_the_api_page(module):
 
 def test_the_manual_imports_only_public_modules():
     pages = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("cookbooks/*.ipynb")]
+    pages.remove(ROOT / "docs" / "architecture.md")  # It is for maintainers.
     imported = {
         found
         for page in pages

@@ -20,6 +20,7 @@ from langchain_adareason.tuning.diagnosis import (
 from langchain_adareason.tuning.logs import FILE, ToLabel, save_to_label
 from langchain_adareason.tuning.routes.report import RoutingReport
 
+_NOTICEABLE_SECONDS = 0.5
 GAIN_GIVEN_UP = 0.03
 """A change that is kept for its saving, and loses more than this, starts the verdict afresh."""
 
@@ -109,7 +110,10 @@ class TuningReport(PolicyReport):
                 f"From {self.before.accuracy.value:.1%} to {self.after.accuracy.value:.1%}: "
                 f"{len(flipped.fixed)} mended, {len(flipped.broken)} broken. {self.spend.sentence}"
             )
-            lines.append(f"A question takes {self.after.seconds:.2f} s, against {self.before.seconds:.2f} s.")
+            if max(self.after.seconds, self.before.seconds) >= _NOTICEABLE_SECONDS:
+                lines.append(
+                    f"A question takes {self.after.seconds:.1f} s, against {self.before.seconds:.1f} s."
+                )
         if self.metric:
             lines.append(f"By {self.metric.name}, from {self.metric.before:.3f} to {self.metric.after:.3f}.")
         if self.recall:

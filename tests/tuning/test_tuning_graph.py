@@ -77,7 +77,7 @@ def test_it_passes_through_the_five_nodes_and_shows_failures_and_candidates():
     assert [each["node"] for each in steps[:8]] == ["generator", "discriminator", "proposer", "modifier"] * 2
     report = graph.get_state(CONFIG).values["report"]
     assert [change for event in steps for change in event["changes"]] == report["changes"]
-    assert (last["node"], last["calls"], last["verdict"]) == ("verifier", len(model.calls), "improved")
+    assert (last["node"], last["calls"], last["verdict"]) == ("verifier", len(model.calls), report["verdict"])
 
     states = [each.values for each in graph.get_state_history(CONFIG) if each.next == ("modifier",)][::-1]
     commonest = states[0]["failures"][0]

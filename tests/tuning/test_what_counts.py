@@ -213,7 +213,7 @@ def test_the_gain_stays_where_a_rule_mends_the_case_that_must_be_kept():
 def test_the_cost_and_the_latency_are_those_of_the_last_policy():
     def reply(messages, kwargs):
         is_cool = kwargs.get("temperature") == 0
-        time.sleep(0.05 * is_cool)
+        time.sleep(0.5 * is_cool)
         return usual_queue(question_in(messages)) + "." * 400 if is_cool else "hire"
 
     report = tuned(FunctionModel(reply=reply), tickets(30), change="settings").report
@@ -225,7 +225,7 @@ def test_the_cost_and_the_latency_are_those_of_the_last_policy():
     assert 0 < len(final) < len(report.pairs) / 2
     assert -report.token_saving.value == pytest.approx(sum(final) / len(final))
     assert report.after.tokens - report.before.tokens == pytest.approx(sum(final) / len(final))
-    assert (report.after.seconds >= 0.05, f"takes {report.after.seconds:.2f} s" in str(report)) == (
+    assert (report.after.seconds >= 0.5, f"takes {report.after.seconds:.1f} s" in str(report)) == (
         True,
         True,
     )
