@@ -35,7 +35,8 @@ def main(
     score = runpy.run_path(str(data / "tools" / "graders.py"))["score"]
     train, questions = ([Example(**row) for row in stored[part][:rows]] for part in ("train", split))
     student, strong = (
-        LocalChatModel(max_tokens=stored["max_tokens"], **own) for own in ({}, {"model": teacher})
+        LocalChatModel(max_tokens=stored["max_tokens"], **own)
+        for own in ({}, {"model": teacher, "thinking": False})
     )
 
     def program(llm: Any) -> Any:

@@ -13,6 +13,7 @@ from langchain_adareason import (
     Prompts,
     evaluate,
     forget,
+    load_examples,
     optimize_prompt,
     train_policy,
 )
@@ -90,6 +91,32 @@ def test_an_example_that_comes_back_can_be_forgotten_again(folder):
     assert tuned(desk(), rows(is_long=True), run_dir=folder, budget=BUDGET).report.verdict == "improved"
     forget(folder, ids=IDS)
     assert holders(folder) == []
+
+
+def test_a_logged_question_and_a_repeat_are_forgotten_and_other_peoples_labels_stay(tmp_path):
+    asked = "Where is Quillfeather?"
+    logs = [{"id": "c1", "question": asked, "output": "?", "thumb": "down"}]
+    logs += [
+        {"id": each.id, "question": each.text, "output": each.answer, "thumb": "up"} for each in tickets(30)
+    ]
+    logs += [
+        {"id": name, "question": "Ticket 99 zanzibar brake", "output": "repairs", "thumb": "up"}
+        for name in "ab"
+    ]
+    logs += [{"id": "c2", "question": "Ticket 98 unrated", "output": "?"}]
+    tuned(desk(), load_examples(logs, feedback="thumb"), run_dir=tmp_path, budget=BUDGET)
+    forget(tmp_path, ids=["c1", "b"])
+    assert holders(tmp_path) == []
+    file = tmp_path / "to-label.csv"
+    file.write_text(file.read_text() + (own := "c3,Bob here. Ticket 98 unrated,hire\n"))
+    with pytest.warns(UserWarning, match="to-label.csv"):
+        forget(tmp_path, ids=["c2"])
+    assert file.read_text().splitlines()[1:] == [own.strip()]
+
+
+def test_a_runs_policy_alone_is_refused(folder):
+    with pytest.raises(UsageError, match="give the run's folder"):
+        forget(folder / "policy", ids=IDS)
 
 
 def test_an_unknown_id_erases_nothing(folder):

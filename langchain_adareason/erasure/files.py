@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from langchain_core.embeddings import Embeddings
+
 from langchain_adareason import stored
 from langchain_adareason.erasure.traces import ERASED, Traces
 from langchain_adareason.graph.report import PolicyReport
@@ -16,8 +18,8 @@ from langchain_adareason.policy.encoding import MANIFEST
 from langchain_adareason.policy.policy import Policy
 from langchain_adareason.runs.evaluation import Evaluation
 from langchain_adareason.runs.views.page import Viewable
-from langchain_adareason.tuning.logs import FILE
 from langchain_adareason.tuning.report import TuningReport
+from langchain_adareason.tuning.to_label import FILE
 
 _REPORTS: dict[str, type[Viewable]] = {
     "sites": TuningReport,
@@ -29,10 +31,10 @@ _REPORTS: dict[str, type[Viewable]] = {
 _CELL_LIMIT = 2**31 - 1
 
 
-def find_in(folder: Path, traces: Traces) -> None:
+def find_in(folder: Path, traces: Traces, embeddings: Embeddings | None) -> None:
     """Note what the policies and the questions to label know of the examples."""
     for path in _policies(folder):
-        policy = Policy.load(path)
+        policy = Policy.load(path, embeddings=embeddings)
         for name in traces.ids:
             for each in policy.named(name):
                 traces.note(name, each.question)
@@ -41,7 +43,7 @@ def find_in(folder: Path, traces: Traces) -> None:
             traces.note(each["id"], each["question"])
 
 
-def erase_from(folder: Path, traces: Traces) -> None:
+def erase_from(folder: Path, traces: Traces, embeddings: Embeddings | None) -> None:
     """Each file is replaced in one rename. The policies go last, since they may be all that knows an id."""
     if (path := folder / "prompts.json").exists():
         with stored.opening("the prompts", path):
@@ -56,14 +58,14 @@ def erase_from(folder: Path, traces: Traces) -> None:
             result.to_csv(folder / "rows.csv")
         Viewable.save(result, folder)
     for path in _policies(folder):
-        policy = Policy.load(path)
+        policy = Policy.load(path, embeddings=embeddings)
         names = {
             e.name
             for site in policy.sites
             for e in site.stored
             if e.id in {"", e.origin} and traces.is_question(e.question)
         }
-        if names := names | {name for name in traces.ids if policy.named(name)}:
+        if names := names | {name for name in traces.names if policy.named(name)}:
             policy.without(ids=names).save(path)
 
 
@@ -85,9 +87,9 @@ def _is_of(item: Any, traces: Traces) -> bool:
     if not isinstance(item, dict):
         return False
     if isinstance(example := item.get("example"), dict):
-        return example.get("id") in traces.ids
+        return example.get("id") in traces.names
     if example or item.get("id"):
-        return (example or item["id"]) in traces.ids | traces.digests
+        return (example or item["id"]) in traces.names | traces.digests
     text = item.get("input") or item.get("question")
     return isinstance(text, str) and (traces.is_question(text) or traces.is_in(text))
 
@@ -97,10 +99,15 @@ def _erase_rows(path: Path, traces: Traces) -> None:
     if path.exists():
         csv.field_size_limit(_CELL_LIMIT)
         rows = list(csv.reader(io.StringIO(path.read_bytes().decode(errors="surrogateescape"), newline="")))
-        kept = [row for row in rows if not (traces.ids & {*map(str.strip, row[:1])} or traces.is_in(row))]
+        kept = [row for row in rows if not _is_row_of(row, traces)]
         if kept != rows:
             csv.writer(text := io.StringIO()).writerows(kept)
             stored.save("the questions to label", path, text.getvalue().encode(errors="surrogateescape"))
+
+
+def _is_row_of(row: list[str], traces: Traces) -> bool:
+    name, question, *_ = [*map(str.strip, row), "", ""]
+    return name in traces.names if name else traces.is_question(question)
 
 
 def _policies(folder: Path) -> Iterator[Path]:

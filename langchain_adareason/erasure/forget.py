@@ -6,6 +6,8 @@ from collections.abc import Collection
 from contextlib import nullcontext
 from pathlib import Path
 
+from langchain_core.embeddings import Embeddings
+
 from langchain_adareason.erasure import files, records
 from langchain_adareason.erasure.traces import Traces
 from langchain_adareason.errors import UsageError
@@ -16,24 +18,28 @@ _HALF_WRITTEN = ".*." + "[0-9a-f]" * 32
 """What a save that was killed leaves."""
 
 
-def forget(folder: str | Path, *, ids: Collection[str]) -> None:
+def forget(folder: str | Path, *, ids: Collection[str], embeddings: Embeddings | None = None) -> None:
     """Erase the examples with these ids from the policy, the journal, the checkpoints and the reports in `folder`.
 
     The runs that had them can no longer be resumed. The replies to other examples stay, for later runs to reuse.
-    If it is interrupted, call it again.
+    If it is interrupted, call it again. `embeddings` is needed only where `Policy.load` needs it.
 
     Raises:
         UsageError: Nothing in the folder has one of the ids. Nothing is then erased.
     """
     if not (folder := Path(folder)).is_dir():
         raise UsageError(f"There is no folder {folder}. Give a run's, or a saved policy's.")
+    if ((run := folder.resolve().parent) / "journal.sqlite").exists() and not (
+        folder / "journal.sqlite"
+    ).exists():
+        raise UsageError(f"The run's records hold the example too, so give the run's folder, {run}.")
     traces = Traces({ids} if isinstance(ids, str) else set(map(str, ids)))
     with open_folder(folder) if (folder / "journal.sqlite").exists() else nullcontext() as journal:
-        files.find_in(folder, traces)
+        files.find_in(folder, traces, embeddings)
         if journal:
             records.find_in(journal, traces)
         if not (unknown := sorted(traces.ids - traces.found)):
-            _erase(folder, journal, traces)
+            _erase(folder, journal, traces, embeddings)
         # Also after an unknown id, which may be that of an erasure that was interrupted just here.
         if journal:
             journal.delete_unused_texts()
@@ -45,13 +51,13 @@ def forget(folder: str | Path, *, ids: Collection[str]) -> None:
     _warn_of_leftovers(folder, traces)
 
 
-def _erase(folder: Path, journal: Journal | None, traces: Traces) -> None:
+def _erase(folder: Path, journal: Journal | None, traces: Traces, embeddings: Embeddings | None) -> None:
     """Whatever knows the ids goes last."""
     for path in [*folder.glob(_HALF_WRITTEN), *folder.glob(f"*/{_HALF_WRITTEN}")]:
         path.unlink()
     if journal and not traces.digests:
         records.erase_from(journal, traces, folder)
-    files.erase_from(folder, traces)
+    files.erase_from(folder, traces, embeddings)
     if journal and traces.digests:
         records.erase_from(journal, traces, folder)
 

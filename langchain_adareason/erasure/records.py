@@ -16,10 +16,13 @@ _DIGEST = re.compile(r"[0-9a-f]{20}")
 def find_in(journal: Journal, traces: Traces) -> None:
     """Note what the runs know of the examples. One that a policy knows by its reference alone is found by its words."""
     for run_id in _run_ids(journal):
-        for digest, (name, question) in (journal.section(run_id).get("questions") or {}).items():
-            if named := traces.ids & {name, name and hidden_id(name)}:
-                traces.note(named.pop(), question, digest)
-            elif name is None and traces.is_question(question):
+        for digest, (question, own, *repeats) in (journal.section(run_id).get("questions") or {}).items():
+            names = {each for name in (own, *repeats) if name for each in (name, hidden_id(name))}
+            for name in traces.ids & names:
+                traces.note(name, question, digest)
+            if own and traces.ids & names:
+                traces.twins.add(own)
+            elif own is None and traces.is_question(question):
                 traces.questions.add(question)
                 traces.digests.add(digest)
 

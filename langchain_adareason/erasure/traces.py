@@ -19,9 +19,15 @@ class Traces:
     ids: set[str]
     found: set[str] = field(default_factory=set)
     """The ids that something in the folder has."""
+    twins: set[str] = field(default_factory=set)
+    """The ids under which they are stored, where a run took them for repeats of those."""
     digests: set[str] = field(default_factory=set)
     questions: set[str] = field(default_factory=set)
     """As they were given, and as they are stored."""
+
+    @property
+    def names(self) -> set[str]:
+        return self.ids | self.twins
 
     def note(self, name: str, question: str, digest: str | None = None) -> None:
         self.found.add(name)

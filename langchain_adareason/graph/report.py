@@ -63,9 +63,9 @@ class Report(Comparison, Viewable):
 
     def guard(self, setup: Setup, latest: Sequence[LabelRecall] = (), broken: Sequence[str] = ()) -> None:
         """Withhold a result that has `broken` a case which must be kept, or wipes out a label."""
-        labels = (latest or self.recall) if setup.guards_labels else []
+        labels = [*latest, *self.recall] if setup.guards_labels else []
         if not self.is_withheld:
-            self.broken = [*broken, *(str(each) for each in labels if each.is_wiped_out)]
+            self.broken = [*broken, *{each.label: str(each) for each in labels if each.is_wiped_out}.values()]
         if self.broken:
             self.verdict, self.is_withheld, self.examples_to_decide = "worse", True, None
 

@@ -34,12 +34,11 @@ class PolicySearch(Run[PolicyRun[_Report]]):
 
     def __init__(self, setup: Setup, session: Session) -> None:
         super().__init__(setup, session)
-        if start := setup.options.get("start_from"):  # The run holds its examples too, so they can be erased.
-            held = {
-                each.reference: [each.name, each.question] for site in start.sites for each in site.stored
-            }
-            if not held.keys() <= (listed := session.journal.get("questions")).keys():
-                session.journal.put("questions", listed | held)
+        if (
+            not (held := setup.further_questions).keys()
+            <= (listed := session.journal.get("questions")).keys()
+        ):
+            session.journal.put("questions", held | listed)
         self.rounds_begun = 0
         self.reviews_changes = False
         self._steps = 0

@@ -22,6 +22,8 @@ from langchain_adareason.policy.features.embedding import (
     embedder_name,
 )
 from langchain_adareason.policy.policy import Policy
+from langchain_adareason.prompting.edit import Edit
+from langchain_adareason.prompting.template import BARE
 from langchain_adareason.runs.journal import Journal
 from langchain_adareason.runs.metrics import Metric
 from langchain_adareason.runs.preview import Preview
@@ -74,6 +76,12 @@ class Setup(ABC):
         return redact
 
     @property
+    def further_questions(self) -> dict[str, list[str | None]]:
+        """Those that a run holds besides its task's, in the same form, so that they can be erased too."""
+        sites = start.sites if (start := self.options.get("start_from")) else ()
+        return {each.reference: [each.question, each.name] for site in sites for each in site.stored}
+
+    @property
     def guards_labels(self) -> bool:
         """Unless the user has said that only accuracy counts, or only a function of their own."""
         metric = self.options.get("metric")
@@ -121,6 +129,16 @@ def checked_start(options: Mapping[str, Any]) -> Policy | None:
     if start.about.redaction == "function" and not callable(options.get("redact")):
         raise UsageError("`start_from` was made with a `redact` function. Give the same one.")
     return start
+
+
+def base_of(start: Policy) -> Policy | None:
+    """All of a policy that a run does not learn anew. A single action counts as part of the recipe."""
+    chooser = start.chooser
+    fixed = chooser.space.baseline_action.edit() if chooser and chooser.space.size == 1 else Edit()
+    edit = {} if (fixed.question, fixed.settings, fixed.procedure) == (BARE, {}, None) else dict(fixed)
+    sites = (replace(each, recipe=each.recipe.with_edit(**edit), chooser=None) for each in start.sites)
+    base = start.but(sites, tradeoff=None)
+    return base if base.is_edited else None
 
 
 def embeddings_for(

@@ -1,20 +1,22 @@
 """What differs between two policies, in words."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Sequence
 from itertools import zip_longest
 
 from langchain_adareason.policy.description import beyond_messages, describe_action
-from langchain_adareason.policy.features.pool import Stored
+from langchain_adareason.policy.features.pool import Stored, id_order
 from langchain_adareason.policy.policy import Policy
 from langchain_adareason.policy.site import SitePolicy
 
 
 def differences(old: Policy, new: Policy) -> list[tuple[str, str]]:
     """Lines, each with the sign for removed, added or a heading. Empty where the two are alike."""
-    about = ({name: str(getattr(each.about, name)) for name in ("model", "embedder")} for each in (old, new))
-    lines = list(_changed(*about))
+    about = (
+        [f"{name}: {getattr(each.about, name)}" for name in ("model", "embedder")] for each in (old, new)
+    )
+    lines = _changed(*about)
     for before, after in zip_longest(old.sites, new.sites):
-        changed = list(_changed(*(_parts(each) if each else {} for each in (before, after))))
+        changed = _changed(*(_parts(each) if each else [] for each in (before, after)))
         lines += [(" ", (after or before).layout.site.name)] * bool(
             changed and (old.sites[1:] or new.sites[1:])
         )
@@ -24,16 +26,17 @@ def differences(old: Policy, new: Policy) -> list[tuple[str, str]]:
     return lines
 
 
-def _changed(old: Mapping[str, str], new: Mapping[str, str]) -> Iterator[tuple[str, str]]:
-    for name in {**old, **new}:
-        if old.get(name) != new.get(name):
-            sides = (("-", old), ("+", new))
-            yield from (
-                (sign, f"{name}: {each[name]}".removesuffix(": ")) for sign, each in sides if name in each
-            )
+def _changed(old: Sequence[str], new: Sequence[str]) -> list[tuple[str, str]]:
+    """The two sides of one setting or example stand together."""
+    before, after = set(old), set(new)
+    lines = [("-", each) for each in old if each not in after] + [
+        ("+", each) for each in new if each not in before
+    ]
+    places = {line.partition(": ")[0]: place for place, line in reversed([*enumerate([*old, *new])])}
+    return sorted(dict.fromkeys(lines), key=lambda each: places[each[1].partition(": ")[0]])
 
 
-def _parts(site: SitePolicy) -> dict[str, str]:
+def _parts(site: SitePolicy) -> list[str]:
     recipe, wording, chooser = site.recipe, site.layout.wording, site.chooser
     parts = {
         "system message": " ... ".join(wording.system),
@@ -49,14 +52,13 @@ def _parts(site: SitePolicy) -> dict[str, str]:
         if chooser.selector
         else describe_action(chooser.space.baseline_action),
     }
-    parts = {name: text for name, text in parts.items() if text}
-    parts |= dict.fromkeys(
-        [*(f"rule: {rule.text}" for rule in recipe.rules), *beyond_messages(recipe.edit)], ""
-    )
-    for each in site.stored:
-        kind = "correction" if each in site.corrections.examples else "example"
-        parts[f"{kind} {each.name}"] = _line(each)
-    return parts
+    lines = [f"{name}: {text}" for name, text in parts.items() if text]
+    lines += [*(f"rule: {rule.text}" for rule in recipe.rules), *beyond_messages(recipe.edit)]
+    corrections = site.corrections.examples
+    return lines + [
+        f"{'correction' if e in corrections else 'example'} {e.name}: {_line(e)}"
+        for e in sorted(site.stored, key=lambda each: id_order(each.name))
+    ]
 
 
 def _line(example: Stored) -> str:

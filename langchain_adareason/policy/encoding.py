@@ -1,7 +1,6 @@
 """A policy as files: `policy.json`, and the safetensors file that it names. See docs/formats.md."""
 
 import hashlib
-import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import fields, replace
@@ -27,7 +26,7 @@ from langchain_adareason.policy.actions.selectors import (
 from langchain_adareason.policy.actions.space import ActionSpace
 from langchain_adareason.policy.entries import Entry, as_text
 from langchain_adareason.policy.features.form_guesser import FormGuesser
-from langchain_adareason.policy.features.pool import Embed, Pool, Vectors
+from langchain_adareason.policy.features.pool import Embed, Pool, Vectors, id_order
 from langchain_adareason.policy.features.questions import Projection, Questions
 from langchain_adareason.policy.layout import ANY_PROMPT, Layout
 from langchain_adareason.policy.migrations import upgraded
@@ -142,9 +141,7 @@ def _encode_pool(pool: Pool, layout: Layout, name: str, arrays: _Arrays) -> tupl
     # The keys keep the run's own order, which breaks ties. The file's is by id, so that a diff is short.
     arrays |= {name: pool.directions, f"{name}.keys": np.array([*map(_key, pool.texts)], np.int64)}
     firsts = {each.question: each.id for each in reversed(entries)}
-    return tuple(
-        sorted(entries, key=lambda each: re.sub(r"\d+", lambda n: n[0].zfill(20), firsts[each.question]))
-    )
+    return tuple(sorted(entries, key=lambda each: id_order(firsts[each.question])))
 
 
 def _decode_pool(

@@ -49,7 +49,7 @@ class Session:
         self.journal = journal.section(run_id)
         is_new = self.journal.get("split") is None
         if is_new or self.journal.get("questions") is None:  # By these an example is found, to be erased.
-            self.journal.put("questions", {digest(each): [each.id, each.text] for each in task.examples})
+            self.journal.put("questions", task.questions)
         # A run that began with no groups goes on without, or its requests would change.
         groups = self.journal.fact("groups", dict[str, str], lambda: task.groups if is_new else {})
         self.task = task.with_split(self.journal.fact("split", list[list[str]], lambda: task.split), groups)

@@ -127,6 +127,17 @@ class Task:
         return [list(map(digest, part)) for part in (self.training, self.held_out)]
 
     @property
+    def questions(self) -> dict[str, list[str | None]]:
+        """By each example's digest: its question, its id, and the ids of any repeats that were left out for it."""
+        found = {digest(each): [each.text, each.id] for each in self.examples}
+        if repeats := [each for part in self.given for each in part if each.id and digest(each) not in found]:
+            key = question_key(self.program.inputs)
+            kept = {key(each): found[digest(each)] for each in self.examples}
+            for each in repeats:
+                kept.get(key(each), []).append(each.id)
+        return found
+
+    @property
     def groups(self) -> dict[str, str]:
         return {digest(each): each.group for each in self.examples if each.group is not None}
 

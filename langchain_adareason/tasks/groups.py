@@ -27,7 +27,10 @@ def grouped(examples: Sequence[Example]) -> list[Example]:
     if not (others := [examples[row] for row in free]):
         return list(examples)
     most, fewer = (max(_SMALL_GROUP, share * len(examples)) for share in (_MOST_SHARE, _MOST_OF_WORDING))
-    parts = _components(len(others), [*_by_context(others, most, fewer), *_near_copies(others, fewer)])
+    contexts = [*_by_context(others, most, fewer)]
+    # Where links chain into one large group, the narrower ones still hold.
+    parts = [*contexts, *_components(len(others), contexts)]
+    parts += _components(len(others), [*contexts, *_near_copies(others, fewer)])
     found = list(examples)
     for rows in (rows for rows in parts if 1 < len(rows) <= most):
         name = min(digest(others[row]) for row in rows)

@@ -23,11 +23,11 @@ from langchain_adareason.tuning.acceptance import Change
 from langchain_adareason.tuning.advice import advice
 from langchain_adareason.tuning.diagnosis import find_confusions, find_suspects
 from langchain_adareason.tuning.guard import latest_pairs
-from langchain_adareason.tuning.logs import FILE, ToLabel, worth_a_label
 from langchain_adareason.tuning.report import SiteReport, TuningReport
 from langchain_adareason.tuning.routes.findings import RouteFindings
 from langchain_adareason.tuning.scores import Scores
 from langchain_adareason.tuning.setup import TuningSetup
+from langchain_adareason.tuning.to_label import FILE, ToLabel, worth_a_label
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -151,6 +151,9 @@ def _notes_on_search(found: Findings) -> list[str]:
         )
     if (start := found.setup.baseline) is not UNTOUCHED:
         notes.append(f"The verdict is against the policy that you started from, {start.fingerprint}.")
+        notes += ["Its learned choice of actions is not carried over."] * bool(
+            start.chooser and start.chooser.selector
+        )
     if rejected := found.rejected_proposals:
         notes.append(
             f"The provider rejected {rejected} of the proposer's calls, which therefore wrote no rule. "

@@ -1,43 +1,14 @@
-"""Logged questions: which of them a run looks at, and which are most worth a person's label."""
+"""Logged questions, and which of them a run looks at."""
 
-import csv
-import io
-import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextlib import suppress
 from heapq import nsmallest
-from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
-
-from langchain_adareason import stored
 from langchain_adareason.digest import digest
-from langchain_adareason.policy.features.pool import Embed
-from langchain_adareason.runs.evaluation import is_formula
 from langchain_adareason.tasks.example import Example, Unlabelled
 from langchain_adareason.tasks.splits import Examples, as_examples, question_key, without_repeats
 
-FILE = "to-label.csv"
-_MOST_SAMPLED, _MOST_COMPARED, _MOST_LISTED = 1000, 200, 50
-
-
-class ToLabel(BaseModel):
-    """A logged question that a person should answer."""
-
-    id: str | None
-    question: str
-    why: str
-    cells: dict[str, Any]
-    """Its other columns in the file."""
-
-    @classmethod
-    def of(cls, example: Example, why: str) -> "ToLabel":
-        dumped = example.model_dump(mode="json", include={"messages", "choices", "variables"}, fallback=str)
-        cells = {name: value for name, value in dumped.items() if value and name != "variables"} | dumped[
-            "variables"
-        ]
-        return cls(id=example.id, question=example.question, why=why, cells=cells)
+MOST_SAMPLED, MOST_LISTED = 1000, 50
 
 
 def parted(examples: Examples) -> tuple[Any, list[Example]]:
@@ -59,75 +30,13 @@ def sampled(logs: Sequence[Example], labelled: Sequence[Example], seed: int) -> 
     def draw(among: Iterable[Example], count: int) -> list[Example]:
         return nsmallest(count, among, key=lambda each: digest([seed, each.text, each.id]))
 
-    drawn = draw(logs, _MOST_SAMPLED) + draw(filter(_was_rated_down, logs), _MOST_LISTED)
+    drawn = draw(logs, MOST_SAMPLED) + draw(filter(was_rated_down, logs), MOST_LISTED)
     drawn = as_examples(drawn, may_lack_answers=True) if drawn else []
-    return without_repeats(drawn, _key, taken=labelled if drawn else ())
+    return without_repeats(drawn, log_key, taken=labelled if drawn else ())
 
 
-def worth_a_label(
-    logs: Sequence[Example], known: Sequence[Example], disputed: Sequence[Example], embed: Embed
-) -> list[ToLabel]:
-    """What users rated down, what the model and its teacher dispute, and what is least like the `known` examples."""
-    if not logs:
-        return []
-    answered = set(map(_key, known))
-    others = [each for each in logs if _key(each) not in answered][:_MOST_COMPARED]
-    if others and known:
-        cosines = (
-            embed([each.text for each in others]) @ embed([each.text for each in known[:_MOST_SAMPLED]]).T
-        )
-        others = [others[row] for row in cosines.max(axis=1).argsort(kind="stable")]
-    reasons = {
-        "A user rated its answer down": [*filter(_was_rated_down, logs)][: _MOST_LISTED // 2],
-        "The model and its teacher disagree": disputed[: _MOST_LISTED // 4],
-        "It is unlike the examples" if known else "There is no label yet": others,
-    }
-    found: dict[str, ToLabel] = {}
-    for why, examples in reasons.items():
-        for each in examples[:_MOST_LISTED]:
-            found.setdefault(_key(each), ToLabel.of(each, why))
-    return list(found.values())[:_MOST_LISTED]
-
-
-def save_to_label(questions: Sequence[ToLabel], path: Path) -> None:
-    """With a blank `answer`, for `load_examples` to read once that is filled in. No answer is ever overwritten."""
-    if not questions or _has_answers(path):
-        return
-    is_chat = any("messages" in each.cells for each in questions)
-    rows = [
-        {"id": each.id}
-        | (
-            {"messages": [{"type": "human", "content": each.question}]}
-            if is_chat
-            else {"question": each.question}
-        )
-        | {"answer": ""}
-        | {name: value for name, value in each.cells.items() if name not in {"id", "answer"}}
-        for each in questions
-    ]
-    writer = csv.DictWriter(text := io.StringIO(), [*dict.fromkeys(name for row in rows for name in row)])
-    writer.writeheader()
-    writer.writerows({name: _cell(value) for name, value in row.items()} for row in rows)
-    # Excel reads UTF-8 only after a byte-order mark.
-    stored.save("the questions to label", path, text.getvalue().encode("utf-8-sig"))
-
-
-def _has_answers(path: Path) -> bool:
-    """Anything but a file of blank answers is taken for someone's work."""
-    with suppress(FileNotFoundError), path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
-        with suppress(csv.Error):
-            return any(row.get("answer", "?") for row in csv.DictReader(file))
-        return True
-    return False
-
-
-def _cell(value: Any) -> str:
-    """A tab keeps a spreadsheet from running text as a formula, and the loader strips it."""
-    text = "" if value is None else value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return "\t" * is_formula(text) + text
-
-
-def _was_rated_down(example: Example) -> bool:
+def was_rated_down(example: Example) -> bool:
+    """Whether it has no answer because a user rejected the one that it got."""
     return isinstance(example, Unlabelled) and example.was_rated_down
 
 
@@ -135,4 +44,4 @@ def _whole(example: Example) -> Any:
     return [example.text, example.variables]
 
 
-_key: Callable[[Example], str] = question_key(_whole)
+log_key: Callable[[Example], str] = question_key(_whole)

@@ -10,7 +10,6 @@ from langchain_adareason.evidence.bank import ExampleBank
 from langchain_adareason.policy.features.pool import Vectors
 from langchain_adareason.policy.policy import Policy
 from langchain_adareason.policy.recipe import Recipe
-from langchain_adareason.prompting.edit import Edit
 from langchain_adareason.tuning.acceptance import Challenger, Group, Recipes
 from langchain_adareason.tuning.failures import CASES_SHOWN, TRIALS_TO_WRITE, Failures
 from langchain_adareason.tuning.scores import Scores
@@ -52,8 +51,6 @@ class Proposals:
         recipes = []
         for bank, kinds in zip(self._banks, self._kinds, strict=True):
             recipe = bank.earlier.recipe
-            if bank.site.layout.portable is not None:
-                recipe = recipe.but(nearest=False, hinter=None, as_text=False, edit=Edit())
             for kind in kinds:
                 recipe = kind.opening(recipe, accuracy)
             recipes.append(recipe)

@@ -17,8 +17,8 @@ from langchain_adareason.tuning.diagnosis import (
     Confusion,
     Suspect,
 )
-from langchain_adareason.tuning.logs import FILE, ToLabel, save_to_label
 from langchain_adareason.tuning.routes.report import RoutingReport
+from langchain_adareason.tuning.to_label import FILE, ToLabel, save_to_label
 
 _NOTICEABLE_SECONDS = 0.5
 GAIN_GIVEN_UP = 0.03

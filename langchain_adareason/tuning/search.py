@@ -16,7 +16,7 @@ from langchain_adareason.evidence.survey import Survey, survey
 from langchain_adareason.evidence.trials import UNTOUCHED, Episode, TrialLog, total
 from langchain_adareason.graph.result import StoredRun
 from langchain_adareason.graph.search import PolicySearch
-from langchain_adareason.graph.setup import other_prompt
+from langchain_adareason.graph.setup import base_of, other_prompt
 from langchain_adareason.graph.state import Node, State
 from langchain_adareason.policy.matching import find
 from langchain_adareason.policy.policy import Policy
@@ -202,7 +202,7 @@ class Search(PolicySearch[TuningReport]):
     def conclude(self) -> tuple[TuningReport, Policy]:
         is_held_out = bool(self.setup.task.held_out and self.scored is not UNTOUCHED and not self.stopped)
         self.scored, trial = self.policy if is_held_out else self.scored, self.log.trial
-        broken = broken_cases(self.log, self.scored, self.setup) if self.scored.is_edited else []
+        broken = broken_cases(self.log, self.scored, self.setup) if self.scored is not UNTOUCHED else []
         if is_held_out:
             sides = [
                 (trial(self.setup.baseline, each), trial(self.policy, each))
@@ -261,7 +261,8 @@ class Search(PolicySearch[TuningReport]):
         if self.setup.options.get("portable"):
             own = {"portable": templates_of(task.program.parts.of_type(ChatPromptTemplate))}
             sites = [each.model_copy(update={"layout": each.layout.model_copy(update=own)}) for each in sites]
-        self.banks = [ExampleBank(log, sites, index, self.setup.redact, start) for index in range(len(sites))]
+        base = base_of(start) or UNTOUCHED
+        self.banks = [ExampleBank(log, sites, index, self.setup.redact, base) for index in range(len(sites))]
         self.proposals, self.state.parts = Proposals(self.setup, self.banks, self.scores), [(0, stop)]
         for bank in self.banks * ("examples" in self.setup.change):
             bank.write(fact("most written", int, lambda: int(_WRITING_SHARE * trials)))

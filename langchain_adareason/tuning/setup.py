@@ -110,7 +110,13 @@ class TuningSetup(Setup):
             return cls._of(model, examples, options, logs)
         teaching = Teaching(Teacher.of(model, logs, options), labelled, options, logs)
         questions = teaching.teacher.task.training
-        setup = teaching.setup(model, [Example(**dict(each)) for each in questions[:_USUALLY_TAUGHT]])
+        # A function of the user's is tried on real answers alone.
+        unmeasured = (
+            replace(teaching, options={**options, "metric": None})
+            if callable(options.get("metric"))
+            else teaching
+        )
+        setup = unmeasured.setup(model, [Example(**dict(each)) for each in questions[:_USUALLY_TAUGHT]])
         return cast("Self", replace(setup, teaching=teaching))
 
     @classmethod
@@ -152,6 +158,10 @@ class TuningSetup(Setup):
         setup = self.teaching.setup(self.model, examples)
         task, taught = replace(setup.task, already_spent=spend), frozenset(map(digest, examples))
         return cast("Self", replace(setup, task=task, taught=taught)).as_in(journal, thread)
+
+    @property
+    def further_questions(self) -> dict[str, list[str | None]]:
+        return super().further_questions | {digest(each): [each.text, each.id] for each in self.logs}
 
     @property
     def change(self) -> frozenset[str]:
@@ -203,8 +213,8 @@ def _portable(names: frozenset[str], options: TuningOptions, start: Policy | Non
     """Those of the changes that a plain prompt can hold."""
     beyond = names - _IN_A_PROMPT if options.get("change") else frozenset()
     beyond |= {name for name in ("models", "max_loss") if options.get(name) is not None}
-    if start and any(each.corrections.examples for each in start.sites):
-        raise UsageError("A plain prompt cannot hold the corrections of `start_from`. Give them as examples.")
+    if start:
+        start.to_chat_prompt()  # It may be handed back.
     if beyond:
         raise UsageError(f"A plain prompt cannot hold {min(beyond)!r}. Leave that out, or `portable`.")
     return names & _IN_A_PROMPT

@@ -10,6 +10,7 @@ from langchain_core.runnables import RunnableLambda
 from langchain_adareason import Budget, Example, evaluate, load_examples, optimize_prompt, train_policy, tune
 from langchain_adareason.errors import UsageError
 from langchain_adareason.runs.statistics import paired_gain
+from langchain_adareason.tasks.groups import grouped
 from tests.support.helpdesk import QUEUES, desk, question_in, shown_in, tickets, tuned
 from tests.support.world import FunctionModel, WordEmbeddings
 
@@ -117,6 +118,14 @@ def test_the_preamble_of_one_kind_of_puzzle_makes_no_group():
     preambles = [" ".join(WORDS[25 * kind : 25 * (kind + 1)]) for kind in range(5)]
     examples = [Example(question=f"{preambles[n % 5]}\nTicket {n}", answer=str(n)) for n in range(40)]
     assert {pair.group for pair in tuned(desk(), examples, budget=Budget(calls=40)).report.pairs} == {None}
+
+
+def test_a_question_that_several_documents_share_leaves_each_its_group():
+    def example(n):
+        question = "Who wrote all of this?" if n in (0, 10, 20) else " ".join(WORDS[2 * n : 2 * n + 2])
+        return Example(question=question, answer="hire", variables={"context": f"Document {n // 10}"})
+
+    assert len({each.group for each in grouped([*map(example, range(100))])} - {None}) == 10
 
 
 def test_a_test_examples_group_is_not_learned_from():

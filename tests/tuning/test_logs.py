@@ -2,6 +2,7 @@
 
 import csv
 import json
+from statistics import fmean
 from uuid import UUID
 
 import pytest
@@ -21,7 +22,7 @@ from langchain_adareason import (
     tune,
 )
 from langchain_adareason.errors import RunStoppedError, UsageError
-from tests.support.helpdesk import accuracy, desk, question_in, router, tickets, tuned, usual_queue
+from tests.support.helpdesk import QUEUES, accuracy, desk, question_in, router, tickets, tuned, usual_queue
 from tests.support.server import prompt_of, tool_call
 from tests.support.world import FunctionModel, WordEmbeddings
 
@@ -89,6 +90,16 @@ def test_a_spreadsheet_of_logs_is_read_by_its_column(tmp_path):
         ["a", True, False, "right", False, False],
         {"{}"},
     )
+
+
+@pytest.mark.parametrize(
+    ("scores", "approved"), [([1, 1, 1, 0, 1, 5], [0, 1, 2, 4, 5]), ([5, 4, 1, 5, 3, 2], [0, 3])]
+)
+def test_the_top_of_a_scale_approves_and_a_stray_score_makes_no_scale(scores, approved):
+    found = load_examples(
+        [logged(n, f"Q{n}?", "a", score) for n, score in enumerate(scores)], feedback="user_score"
+    )
+    assert [n for n, each in enumerate(found) if each.is_labelled] == approved
 
 
 def test_a_key_that_no_run_has_is_named():
@@ -198,6 +209,19 @@ def test_an_agent_learns_its_teachers_calls(server):
         **given,
     )
     assert (run.report.verdict, run.report.taught, run.report.after.accuracy.value) == ("improved", 24, 1)
+
+
+def test_a_metric_of_your_own_sees_only_real_references():
+    def weighted(outputs, examples):
+        return fmean(
+            bool(QUEUES[each.answer]) * (said == each.answer)
+            for said, each in zip(outputs, examples, strict=True)
+        )
+
+    report = tuned(
+        desk(), [], unlabelled=LOGS, teacher=teacher(), metric=weighted, budget=Budget(calls=120)
+    ).report
+    assert "Weighted against the teacher changed by +" in str(report)
 
 
 def test_the_graph_takes_a_teacher():

@@ -4,6 +4,7 @@ import pytest
 
 from langchain_adareason import AdaReasoner, Budget, Example, Policy
 from langchain_adareason.errors import UsageError
+from langchain_adareason.policy.difference import differences
 from tests.support.helpdesk import accuracy, desk, router, shown_in, tickets, tuned
 from tests.support.world import WordEmbeddings
 
@@ -57,10 +58,22 @@ def test_a_relabelled_example_takes_the_place_of_the_old_one_but_not_of_a_correc
     ]
 
 
+def test_a_fixed_instruction_is_kept():
+    learned = tuned(desk(), tickets(20), start_from=Policy.fixed("Be kind."), budget=Budget(calls=60)).learned
+    assert "Be kind." in learned.choose("Message: Ticket 5 brake").prompt("Ticket 5 brake")
+
+
+def test_the_difference_shows_new_examples_under_old_ids(first):
+    again = [each.model_copy(update={"id": f"t{n}"}) for n, each in enumerate(tickets(20, 100))]
+    learned = tuned(desk(), again, start_from=first, budget=Budget(calls=50)).learned
+    assert [sign for sign, line in differences(first, learned) if line.startswith("example")] == ["+"] * 20
+
+
 @pytest.mark.parametrize(
     ("options", "error"),
     [
         ({"program": lambda llm: router(llm, "Translate it into French.")}, "another prompt"),
+        ({"portable": True}, "plain prompt would lose"),
         ({"start_from": "policy"}, "must be a Policy"),
         ({"models": {"mini": desk()}}, "choice among models"),
     ],

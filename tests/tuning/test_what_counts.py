@@ -75,6 +75,22 @@ def test_a_policy_that_wipes_out_a_label_is_not_handed_back(shape, say, label):
     assert served(model, run, alarms()[::8]) == [say("urgent")] * 12
 
 
+def test_a_label_that_is_wiped_out_on_the_test_examples_alone_counts():
+    def reply(messages, kwargs):
+        return (
+            alarms()[number_in(messages) - 100].answer
+            if number_in(messages) >= 100 and shown_in(messages)
+            else usual(messages, kwargs)
+        )
+
+    usual = pulled_by_examples().reply
+    known = [
+        each.model_copy(update={"question": f"Ticket {100 + n} query"}) for n, each in enumerate(alarms())
+    ]
+    report = tuned(FunctionModel(reply=reply), known, test_examples=alarms(), change="examples").report
+    assert report.broken == ["urgent is caught 4 times of 12, down from 12"]
+
+
 def test_it_is_handed_back_where_only_accuracy_counts():
     report = tuned(pulled_by_examples(), alarms(), metric="accuracy").report
     assert (report.verdict, report.is_withheld) == ("improved", False)

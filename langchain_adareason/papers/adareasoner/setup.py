@@ -9,7 +9,7 @@ from langchain_core.embeddings import Embeddings
 from langchain_adareason.digest import digest
 from langchain_adareason.errors import UsageError, check_keywords
 from langchain_adareason.graph.embedder import with_embedder
-from langchain_adareason.graph.setup import Setup, checked_start, embeddings_for
+from langchain_adareason.graph.setup import Setup, base_of, checked_start, embeddings_for
 from langchain_adareason.models.introspect import model_label
 from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.papers.adareasoner.learners.base import Learner
@@ -21,8 +21,6 @@ from langchain_adareason.policy.actions.space import ActionSpace
 from langchain_adareason.policy.features.embedding import BERT, MINILM
 from langchain_adareason.policy.features.questions import Questions
 from langchain_adareason.policy.policy import Policy
-from langchain_adareason.prompting.edit import Edit
-from langchain_adareason.prompting.template import BARE
 from langchain_adareason.runs.journal import Journal
 from langchain_adareason.runs.options import JudgedOptions
 from langchain_adareason.runs.preview import Preview
@@ -92,7 +90,7 @@ class TrainingSetup(Setup):
             space=space,
             reinforce=reinforce,
             earlier=earlier,
-            base=start and _base_of(start),
+            base=start and base_of(start),
         )
 
     @property
@@ -161,16 +159,6 @@ def _within(task: Task, calls: int, *, probing_costs: bool) -> Task:
         f"The program calls another model first, so reading examples costs calls: {len(training)} are used."
     )
     return replace(task, training=training, held_out=held_out, notes=[*task.notes, note])
-
-
-def _base_of(start: Policy) -> Policy | None:
-    """All of a policy that training does not learn anew. A single action counts as part of the recipe."""
-    chooser = start.chooser
-    fixed = chooser.space.baseline_action.edit() if chooser and chooser.space.size == 1 else Edit()
-    edit = {} if (fixed.question, fixed.settings, fixed.procedure) == (BARE, {}, None) else dict(fixed)
-    sites = (replace(each, recipe=each.recipe.with_edit(**edit), chooser=None) for each in start.sites)
-    base = start.but(sites, tradeoff=None)
-    return base if base.is_edited else None
 
 
 def _reinforce(learner: Any) -> Reinforce | None:

@@ -255,6 +255,11 @@ def hidden_id(name: str) -> str:
     return digest(name)[:_REFERENCE_LENGTH]
 
 
+def id_order(name: str) -> str:
+    """Sorts row9 before row10."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(20), name)
+
+
 def stored_id(name: str | None, redact: Redact) -> str:
     """An id may be a customer's address or account."""
     return "" if not name else name if redacted(name, redact) == name else hidden_id(name)

@@ -16,6 +16,7 @@ from langchain_adareason.tasks.files.table import Table
 _GOOD = re.compile(
     r"(?i)true|yes|good|correct|pass(?:ed)?|positive|liked?|:?(?:thumbs?[ _-]?)?up:?|:\+1:|👍.?"
 )
+_STRAY = 0.2
 _CORRECTION = r"corrections?|corrected(?:answer|output|response|label)"
 
 
@@ -51,7 +52,9 @@ def by_feedback(table: Table, columns: Columns, feedback: str | Iterable[Any]) -
     scores = {
         place: [s for each in found if (s := _score(each)) is not None] for place, found in given.items()
     }
-    top = max([1.0, *(score for each in scores.values() for score in each)])
+    # A stray 5 among thumbs makes no scale of five.
+    every = [score for each in scores.values() for score in each]
+    top = max(every) if sum(score > 1 for score in every) > _STRAY * len(every) else 1.0
     outputs = _outputs(table, columns)
     unread = {*matching(_CORRECTION, table.names), *(name for name in table.names if _is_key(name, key))}
     rated = Rated(Table(), set(), Table(), set())
