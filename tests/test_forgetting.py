@@ -114,6 +114,13 @@ def test_a_logged_question_and_a_repeat_are_forgotten_and_other_peoples_labels_s
     assert file.read_text().splitlines()[1:] == [own.strip()]
 
 
+def test_an_answer_that_no_other_example_has_is_erased_too(tmp_path):
+    own = Example(question="Ticket 99 brake", answer="Quillfeather", id="own")
+    tuned(desk(), [own, *tickets(20)], run_dir=tmp_path, budget=BUDGET)
+    forget(tmp_path, ids=["own"])
+    assert holders(tmp_path) == []
+
+
 def test_a_runs_policy_alone_is_refused(folder):
     with pytest.raises(UsageError, match="give the run's folder"):
         forget(folder / "policy", ids=IDS)

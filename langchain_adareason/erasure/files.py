@@ -41,6 +41,9 @@ def find_in(folder: Path, traces: Traces, embeddings: Embeddings | None) -> None
     for each in _report(folder).get("to_label", ()):
         if each["id"] in traces.ids:
             traces.note(each["id"], each["question"])
+    for name, question, *_ in (row for row in _rows(folder / FILE) if len(row) > 1):
+        if name in traces.ids:
+            traces.note(name, question.strip())
 
 
 def erase_from(folder: Path, traces: Traces, embeddings: Embeddings | None) -> None:
@@ -53,7 +56,7 @@ def erase_from(folder: Path, traces: Traces, embeddings: Embeddings | None) -> N
     if report := _report(folder):
         with stored.opening("the report", folder):
             kind = next(kind for field, kind in _REPORTS.items() if field in report)
-            result = kind.model_validate(_without(report, traces))
+            result = kind.model_validate(_without(_without_own_labels(report, traces), traces))
         if isinstance(result, Evaluation):
             result.to_csv(folder / "rows.csv")
         Viewable.save(result, folder)
@@ -67,6 +70,24 @@ def erase_from(folder: Path, traces: Traces, embeddings: Embeddings | None) -> N
         }
         if names := names | {name for name in traces.names if policy.named(name)}:
             policy.without(ids=names).save(path)
+
+
+def _without_own_labels(report: dict[str, Any], traces: Traces) -> dict[str, Any]:
+    """An answer that no other example has may be as private as its question."""
+    pairs = report.get("pairs", ())
+    own, others = (
+        "\n".join(p["reference"] for p in pairs if _is_of(p, traces) == side) for side in (True, False)
+    )
+
+    def is_own(entry: dict[str, Any]) -> bool:
+        texts = (str(entry.get(name) or "").rpartition("=")[2] for name in ("label", "wanted", "given"))
+        return any(text in own and text not in others for text in texts)
+
+    return report | {
+        name: [e for e in report[name] if not is_own(e)]
+        for name in ("recall", "confusions")
+        if name in report
+    }
 
 
 def _without(value: Any, traces: Traces) -> Any:
@@ -96,13 +117,15 @@ def _is_of(item: Any, traces: Traces) -> bool:
 
 def _erase_rows(path: Path, traces: Traces) -> None:
     """A person may have filled in the others."""
-    if path.exists():
-        csv.field_size_limit(_CELL_LIMIT)
-        rows = list(csv.reader(io.StringIO(path.read_bytes().decode(errors="surrogateescape"), newline="")))
-        kept = [row for row in rows if not _is_row_of(row, traces)]
-        if kept != rows:
-            csv.writer(text := io.StringIO()).writerows(kept)
-            stored.save("the questions to label", path, text.getvalue().encode(errors="surrogateescape"))
+    if (kept := [row for row in _rows(path) if not _is_row_of(row, traces)]) != _rows(path):
+        csv.writer(text := io.StringIO()).writerows(kept)
+        stored.save("the questions to label", path, text.getvalue().encode(errors="surrogateescape"))
+
+
+def _rows(path: Path) -> list[list[str]]:
+    csv.field_size_limit(_CELL_LIMIT)
+    text = path.read_bytes().decode(errors="surrogateescape") if path.exists() else ""
+    return list(csv.reader(io.StringIO(text, newline="")))
 
 
 def _is_row_of(row: list[str], traces: Traces) -> bool:

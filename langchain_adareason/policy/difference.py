@@ -1,10 +1,13 @@
 """What differs between two policies, in words."""
 
+import json
 from collections.abc import Sequence
 from itertools import zip_longest
 
 from langchain_adareason.policy.description import beyond_messages, describe_action
+from langchain_adareason.policy.entries import Entry
 from langchain_adareason.policy.features.pool import Stored, id_order
+from langchain_adareason.policy.layout import Layout
 from langchain_adareason.policy.policy import Policy
 from langchain_adareason.policy.site import SitePolicy
 
@@ -56,10 +59,14 @@ def _parts(site: SitePolicy) -> list[str]:
     lines += [*(f"rule: {rule.text}" for rule in recipe.rules), *beyond_messages(recipe.edit)]
     corrections = site.corrections.examples
     return lines + [
-        f"{'correction' if e in corrections else 'example'} {e.name}: {_line(e)}"
+        f"{'correction' if e in corrections else 'example'} {e.name}: {_line(e, site.layout)}"
         for e in sorted(site.stored, key=lambda each: id_order(each.name))
     ]
 
 
-def _line(example: Stored) -> str:
-    return " ".join(example.shown.as_text(is_english=False).split()).removeprefix("> ")
+def _line(example: Stored, layout: Layout) -> str:
+    """As `policy.json` has it."""
+    parts = Entry.of(example, layout).model_dump(exclude={"id", "origin"}, exclude_defaults=True)
+    if parts.keys() == {"question", "reply"}:
+        return f"{example.question} → {example.shown.reply}"
+    return json.dumps(parts, ensure_ascii=False)

@@ -1,6 +1,6 @@
 """Examples that give each other's answers away. A new question has no such twin, so none is scored with one."""
 
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Hashable, Iterator, Sequence
 
 import numpy as np
@@ -8,8 +8,9 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from langchain_adareason.digest import digest
-from langchain_adareason.tasks.context import column_key, variable_text
+from langchain_adareason.tasks.context import column_key, is_context, variable_text
 from langchain_adareason.tasks.example import Example
+from langchain_adareason.tasks.reading.reply import sentences
 from langchain_adareason.tasks.reading.words import terms, word_count
 
 _ALIKE = 0.6
@@ -17,7 +18,6 @@ _ALIKE = 0.6
 _MOST_SHARE, _MOST_OF_WORDING, _SMALL_GROUP = 0.25, 0.12, 5
 """What more of the examples have in common, new questions will have too. Wording may be that of one kind of task."""
 _CONTEXT_WORDS, _PARAGRAPH_WORDS = 8, 20
-_SHARED_BY_NAME = {"context", "passage", "document", "group", "groupid"}
 _ROWS_AT_ONCE = 500
 
 
@@ -64,16 +64,27 @@ def _by_context(examples: Sequence[Example], most: float, most_unnamed: float) -
         for key in {*_contexts(each), *[("", opening)] * is_telling}:
             rows[key].append(row)
     for (name, _), sharing in rows.items():
-        if len(sharing) <= (most if name in _SHARED_BY_NAME else most_unnamed):
+        if len(sharing) <= (most if _is_shared_by_name(name) else most_unnamed):
             yield sharing
 
 
 def _contexts(example: Example) -> Iterator[tuple[str, str]]:
     for name, value in example.variables.items():
         key, text = column_key(name), variable_text(value)
-        if value not in (None, "", []) and (key in _SHARED_BY_NAME or word_count(text) >= _CONTEXT_WORDS):
+        if value not in (None, "", []) and (_is_shared_by_name(key) or word_count(text) >= _CONTEXT_WORDS):
             yield key, text
-    yield from (("", line) for line in example.question.splitlines() if word_count(line) >= _PARAGRAPH_WORDS)
+    # A passage may stand inside the question, on a line of its own or not.
+    passage, words = deque[tuple[str, float]](), 0.0
+    for sentence in sentences(example.question):
+        passage.append((sentence, count := word_count(sentence)))
+        words += count
+        while words >= _PARAGRAPH_WORDS:
+            yield "", " ".join(text for text, _ in passage)
+            words -= passage.popleft()[1]
+
+
+def _is_shared_by_name(key: str) -> bool:
+    return key in {"group", "groupid"} or is_context(key)
 
 
 def _near_copies(examples: Sequence[Example], most: float) -> Iterator[list[int]]:

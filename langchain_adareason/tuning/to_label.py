@@ -30,12 +30,17 @@ class ToLabel(BaseModel):
     """Its other columns in the file."""
 
     @classmethod
-    def of(cls, example: Example, why: str) -> "ToLabel":
+    def of(cls, example: Example, why: str, *, wants_calls: bool) -> "ToLabel":
         dumped = example.model_dump(mode="json", include={"messages", "choices", "variables"}, fallback=str)
         cells = {name: value for name, value in dumped.items() if value and name != "variables"} | dumped[
             "variables"
         ]
-        return cls(id=example.id, question=example.question, why=why, cells=cells)
+        return cls(
+            id=example.id,
+            question=example.question,
+            why=why,
+            cells={"tool_calls": ""} | cells if wants_calls else cells,
+        )
 
 
 def worth_a_label(
@@ -57,9 +62,10 @@ def worth_a_label(
         "It is unlike the examples" if known else "There is no label yet": others,
     }
     found: dict[str, ToLabel] = {}
+    wants_calls = any(each.tool_calls is not None for each in known)
     for why, examples in reasons.items():
         for each in examples[:MOST_LISTED]:
-            found.setdefault(log_key(each), ToLabel.of(each, why))
+            found.setdefault(log_key(each), ToLabel.of(each, why, wants_calls=wants_calls))
     return list(found.values())[:MOST_LISTED]
 
 
@@ -90,7 +96,7 @@ def _has_answers(path: Path) -> bool:
     """Anything but a file of blank answers is taken for someone's work."""
     with suppress(FileNotFoundError), path.open(encoding="utf-8-sig", errors="replace", newline="") as file:
         with suppress(csv.Error):
-            return any(row.get("answer", "?") for row in csv.DictReader(file))
+            return any(row.get("answer", "?") or row.get("tool_calls") for row in csv.DictReader(file))
         return True
     return False
 

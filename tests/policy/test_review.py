@@ -59,8 +59,8 @@ def test_a_reply_that_is_edited_by_hand_is_shown_and_is_the_label(policy, tmp_pa
     changed = edited(policy, tmp_path, line_of(example), line_of(example).replace("repairs", "hire"))
     assert [(each.shown.reply, each.label) for each in changed.named("t5")] == [("hire", "hire")]
     assert differences(policy, changed) == [
-        ("-", f"example t5: Message: {example.text} → repairs"),
-        ("+", f"example t5: Message: {example.text} → hire"),
+        ("-", f"example t5: {example.text} → repairs"),
+        ("+", f"example t5: {example.text} → hire"),
     ]
 
 

@@ -128,6 +128,16 @@ def test_a_question_that_several_documents_share_leaves_each_its_group():
     assert len({each.group for each in grouped([*map(example, range(100))])} - {None}) == 10
 
 
+@pytest.mark.parametrize("form", ["{passage} {own}?", "{own}? {passage}", "{passage}\nQuestion: {own}"])
+def test_a_passage_inside_the_question_makes_a_group(form):
+    passages = [
+        ". ".join(" ".join(WORDS[24 * n + s : 24 * n + s + 8]) for s in (0, 8, 16)) + "." for n in range(10)
+    ]
+    texts = (form.format(passage=passages[n // 5], own=f"What of {n}") for n in range(50))
+    found = grouped([Example(question=text, answer=str(n)) for n, text in enumerate(texts)])
+    assert len({each.group for each in found} - {None}) == 10
+
+
 def test_a_test_examples_group_is_not_learned_from():
     examples, model = incidents("named"), copycat()
     report = tuned(model, examples[1::2], test_examples=examples[:40:2], budget=Budget(calls=100)).report

@@ -80,10 +80,48 @@ def test_a_correction_takes_the_place_of_the_output(correction):
     assert read(load_examples(dumps, feedback="user_score")) == ["a", True, False, "right"]
 
 
+def said(*turns):
+    return {
+        "messages": [{"role": "user", "content": "Why?"}, *({"role": "assistant"} | each for each in turns)]
+    }
+
+
+CALL = {"name": "refund", "args": {"order": 7}}
+
+
+@pytest.mark.parametrize(
+    ("outputs", "correction", "wanted"),
+    [
+        (said({"content": "care"}), "billing", ("billing", None)),
+        (
+            {"choices": [{"message": {"role": "assistant", "content": "care"}}]},
+            {"output": "billing"},
+            ("billing", None),
+        ),
+        (
+            said({"content": "", "tool_calls": [{"name": "cancel", "args": {}}]}),
+            {"tool_calls": [CALL]},
+            ("", [CALL]),
+        ),
+        (
+            {"output": {"queue": "care", "urgent": True}},
+            {"queue": "hire"},
+            ({"queue": "hire", "urgent": True}, None),
+        ),
+    ],
+)
+def test_the_latest_correction_takes_the_shape_of_the_output(outputs, correction, wanted):
+    feedback = [
+        {"key": "ok", "correction": correction, "created_at": "2026-12-02"},
+        {"key": "ok", "correction": "older", "created_at": "2026-12-01"},
+    ]
+    run = {"run_type": "chain", "inputs": {"question": "Why?"}, "outputs": outputs, "feedback": feedback}
+    [example] = load_examples([run, {"run_type": "chain", "inputs": {}, "error": "Boom"}], feedback="ok")
+    assert (example.answer, example.tool_calls) == wanted
+
+
 def test_a_spreadsheet_of_logs_is_read_by_its_column(tmp_path):
-    rows = (
-        "Question,Output,Thumb,Correction\nA?,a,👍,\nB?,b,👎,\nC?,c,,\nD?,d,down,right\nE?,e,up,\nE?,f,up,\n"
-    )
+    rows = "Question,Output,Thumb,Correction\nA?,a,👍,N/A\nB?,b,👎,\nC?,c,,\nD?,d,down,right\nE?,e,up,\nE?,f,up,\n"
     (tmp_path / "logs.csv").write_text(rows, encoding="utf-8")
     found = load_examples(tmp_path / "logs.csv", feedback="thumb")
     assert (read(found), {str(each.variables) for each in found}) == (
@@ -105,6 +143,8 @@ def test_the_top_of_a_scale_approves_and_a_stray_score_makes_no_scale(scores, ap
 def test_a_key_that_no_run_has_is_named():
     with pytest.raises(UsageError, match=r"no row has the feedback 'score'; it has \['user_score'\]"):
         load_examples(RUNS, feedback="score")
+    with pytest.raises(UsageError, match="item 1 has the feedback 'ja'"):
+        load_examples([{"question": "Wo?", "output": "Da.", "thumb": "ja"}], feedback="thumb")
     with pytest.raises(UsageError, match="only `tune` takes"):
         train_policy(desk(), load_examples(RUNS, feedback="user_score"))
 
@@ -184,7 +224,7 @@ def test_a_cheap_model_learns_from_the_dear_ones_logs():
     assert len(dear.calls) < 10
 
 
-def test_an_agent_learns_its_teachers_calls(server):
+def test_an_agent_learns_its_teachers_calls(server, tmp_path):
     @tool
     def send_to(queue: str) -> str:
         """Routes a ticket."""
@@ -209,6 +249,10 @@ def test_an_agent_learns_its_teachers_calls(server):
         **given,
     )
     assert (run.report.verdict, run.report.taught, run.report.after.accuracy.value) == ("improved", 24, 1)
+    run.report.save(tmp_path)
+    header, first, *_ = (file := tmp_path / "to-label.csv").read_text().splitlines()
+    file.write_text(f'{header}\n{first}"[{{""name"": ""send_to""}}]"')
+    assert load_examples(file)[0].tool_calls == [{"name": "send_to", "args": {}}]
 
 
 def test_a_metric_of_your_own_sees_only_real_references():
