@@ -14,7 +14,7 @@ from langchain_core.outputs import ChatGeneration, ChatResult
 from benchmarks.common import print_row, remembered_embeddings
 from benchmarks.thinking.questions import questions
 from benchmarks.thinking.record import RECORDING, recorded
-from langchain_adareason import AdaReasoner, Example, tune
+from langchain_adareason import AdaReasoner, Budget, Example, tune
 from langchain_adareason.policy.features.embedding import MINILM
 from langchain_adareason.rewards import RuleReward
 
@@ -74,7 +74,9 @@ def replay(seeds: int = 20, max_loss: float = 0.02, file: Path = RECORDING) -> N
         learned, served = order[: len(order) // 2], order[len(order) // 2 :]
         unmarked = [each.model_copy(update={"task": None}) for each in learned]
         embeddings = remembered_embeddings(MINILM)
-        run = tune(model, unmarked, change="reasoning", max_loss=max_loss, embeddings=embeddings, seed=seed)
+        # Too few calls to go on to other prompts, to which the recording has no replies.
+        options = {"change": "reasoning", "max_loss": max_loss, "budget": Budget(calls=170)}
+        run = tune(model, unmarked, embeddings=embeddings, seed=seed, **options)
         for name, llm in {**fixed, "learned": AdaReasoner(model=model, policy=run.policy)}.items():
             results[name].append(serve(llm, served))
     print_row(["Thinking", "Accuracy", "Against always", "Tokens written", "Tokens in all"])
