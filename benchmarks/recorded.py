@@ -26,6 +26,7 @@ def main(shared: Path, seeds: int = 20, first_seed: int = 0, rate: list[float] =
     examples = [Example(**row) for row in recording.rows]
     minilm, bert = RememberedEmbeddings(MINILM), RememberedEmbeddings(BERT)
     learners: dict[str, dict[str, Any]] = {"default": {"embeddings": minilm}}
+    learners["default, cost_weight=0.1"] = {"embeddings": minilm, "cost_weight": 0.1}
     for each in rate:
         # With no verdict, all 400 calls go to its 100 x 4 trials.
         learners[f"reinforce, rate {each}"] = {

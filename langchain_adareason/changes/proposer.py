@@ -1,6 +1,7 @@
 """Showing failures to the proposer's model, and taking from its reply what may be used."""
 
 from collections.abc import Collection, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
@@ -17,7 +18,7 @@ from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.policy.layout import Layout
 from langchain_adareason.policy.recipe import Recipe
 from langchain_adareason.prompting.edit import Edit, Rule
-from langchain_adareason.prompting.quoting import texts_of
+from langchain_adareason.prompting.quoting import Quotable, texts_of
 from langchain_adareason.prompting.turns import value_of
 from langchain_adareason.runs.outcome import Outcome
 from langchain_adareason.runs.program import Exchange
@@ -119,13 +120,17 @@ class Proposer:
         own = "\n".join([*layout.site.system, cases[0].exchange.asked.schema, *learned, *layout.site.human])
         # What the program retrieved, or a tool returned, is no more the user's own than an example is.
         failures = (Failure.of(each, layout) for each in cases)
-        texts = texts_of(self._setup.task.examples) + [
-            f"{f.history}\n{f.request}\n{f.reply}" for f in failures
-        ]
+        texts = [*self._texts, *(Quotable(f"{f.history}\n{f.request}\n{f.reply}") for f in failures)]
         rules = read_rules(reply, own, learned, texts, keep=self._public)
         return [rule for rule in rules if layout.is_english or not is_english(rule.text)]
 
-    @property
+    @cached_property
+    def _texts(self) -> list[Quotable]:
+        texts = texts_of(self._setup.task.examples)
+        read = {text: Quotable(text) for text in texts}
+        return [read[text] for text in texts]
+
+    @cached_property
     def _public(self) -> list[str]:
         return [*labels_of(self._setup.task.examples), *self._layout.public]
 

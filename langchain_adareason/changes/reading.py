@@ -7,7 +7,7 @@ from langchain_core.messages import AIMessage
 
 from langchain_adareason.models.messages import was_cut_off
 from langchain_adareason.prompting.edit import Rule
-from langchain_adareason.prompting.quoting import Quotes
+from langchain_adareason.prompting.quoting import Quotable, Quotes
 from langchain_adareason.prompting.sites import sentences
 from langchain_adareason.stored import whole_characters
 from langchain_adareason.tasks.reading.words import terms
@@ -34,7 +34,7 @@ def read_rules(
     reply: AIMessage,
     instructions: str,
     held: Sequence[str],
-    examples: Sequence[str],
+    examples: Sequence[str | Quotable],
     *,
     keep: Collection[str] = (),
 ) -> list[Rule]:

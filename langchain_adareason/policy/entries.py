@@ -10,8 +10,8 @@ from langchain_adareason.errors import UsageError
 from langchain_adareason.policy.features.pool import Stored
 from langchain_adareason.policy.layout import Layout
 from langchain_adareason.prompting.shown import Shown, ToolUse, Value
-from langchain_adareason.prompting.turns import rendered, value_of
-from langchain_adareason.tasks.example import Example
+from langchain_adareason.prompting.template import BARE, QUESTION, placeholders
+from langchain_adareason.prompting.turns import value_of
 
 _DERIVED = ("kind", "label", "values", "origin")
 _LISTS = {"pool", "corrections", "examples", "rules"}
@@ -89,5 +89,5 @@ def _flat(value: Any) -> str:
 
 
 def _message(question: str, layout: Layout) -> str:
-    bare = Example.model_construct(question=question)
-    return (layout.template and rendered(layout.template, bare)) or question
+    template = layout.template or BARE
+    return template.format(question=question) if placeholders(template) == {QUESTION} else question

@@ -28,11 +28,32 @@ def texts_of(examples: Iterable[Example]) -> list[str]:
     ]
 
 
+class Quotable:
+    """One text of an example, which is read at most once however many instructions are checked against it."""
+
+    def __init__(self, text: str) -> None:
+        self.text = text
+
+    @cached_property
+    def is_private(self) -> bool:
+        return bool(private_values(self.text))
+
+    @cached_property
+    def spaced(self) -> str:
+        return _spaced(words(self.text))
+
+    @cached_property
+    def runs(self) -> dict[str, set[str]]:
+        """Its whole sentences, each with its words."""
+        found = map(words, sentences(self.text))
+        return {_spaced(each): set(each) for each in found if _length(each) >= _WHOLE_SENTENCE}
+
+
 class Quotes:
     """What may not be taken from `examples`. All that stands in `own`, the user's text and labels, may."""
 
-    def __init__(self, examples: Sequence[str], own: Collection[str]) -> None:
-        self._examples = examples
+    def __init__(self, examples: Sequence[str | Quotable], own: Collection[str]) -> None:
+        self._examples = [Quotable(each) if isinstance(each, str) else each for each in examples]
         self._own = "\n".join(own)
         self._keep = [*own]
         self._own_words = _spaced(words(self._own))
@@ -46,7 +67,7 @@ class Quotes:
     def _has_private_value(self, text: str) -> bool:
         # A stand-in is in no example, and a number that several share is a code.
         numbers = (each for each in _LONG_NUMBER.findall(text) if not DATE_OR_AMOUNT.match(each))
-        rare = [each for each in numbers if sum(each in example for example in self._examples) <= 1]
+        rare = [each for each in numbers if sum(each in example.text for example in self._examples) <= 1]
         if any(each not in self._own for each in [*rare, *_LINK.findall(text)]):
             return True
         # Beside the examples, a value is known in any format, and so are its parts.
@@ -68,20 +89,16 @@ class Quotes:
 
     @cached_property
     def _private(self) -> list[str]:
-        return [each for each in dict.fromkeys(self._examples) if private_values(each)]
+        return list(dict.fromkeys(each.text for each in self._examples if each.is_private))
 
     @cached_property
     def _all_words(self) -> str:
-        return "\n".join(_spaced(words(each)) for each in dict.fromkeys(self._examples))
+        return "\n".join(dict.fromkeys(each.spaced for each in self._examples))
 
     @cached_property
     def _sentences(self) -> dict[str, set[str]]:
-        found = map(words, {each for example in self._examples for each in sentences(example)})
-        return {
-            run: set(each)
-            for each in found
-            if _length(each) >= _WHOLE_SENTENCE and (run := _spaced(each)) not in self._own_words
-        }
+        found = (item for each in self._examples for item in each.runs.items())
+        return {run: bag for run, bag in found if run not in self._own_words}
 
 
 def _long_runs(written: Sequence[str]) -> Iterator[Sequence[str]]:

@@ -59,6 +59,9 @@ class TrainingOptions(JudgedOptions, total=False):
 class TrainingSetup(Setup):
     """A training's space and learner, and what it starts from."""
 
+    max_p_value = 0.95
+    """Its verdict averages over the early policies of a training, and so says little for the last."""
+
     space: ActionSpace
     reinforce: Reinforce | None
     earlier: Selector | None
