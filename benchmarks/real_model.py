@@ -23,7 +23,13 @@ def _set_up(datasets: Path, model: str, out: Path, calls: int) -> tuple[Any, lis
 
     def trained(name: str, space: Any, **options: Any) -> AdaReasoner:
         run = train_policy(
-            chat, training, space=space, budget=Budget(calls=calls), run_dir=out / name, **options
+            chat,
+            training,
+            space=space,
+            budget=Budget(calls=calls),
+            run_dir=out / name,
+            cost_weight=0.1,
+            **options,
         )
         print(f"{name}: {run.report} {run.report.choices}", flush=True)
         return AdaReasoner(model=chat, policy=run.policy)

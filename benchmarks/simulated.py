@@ -68,7 +68,7 @@ def verdicts(worlds: list[str], runs: int = 100) -> None:
 
         options: dict[str, Any] = {"space": space, "embeddings": WordEmbeddings(), "max_concurrency": 1}
         return [
-            train_policy(model(seed), topic_examples(100), seed=seed, **options).report
+            train_policy(model(seed), topic_examples(100), seed=seed, cost_weight=0.1, **options).report
             for seed in range(runs)
         ]
 
@@ -159,7 +159,7 @@ def planted(runs: int = 10) -> None:
         for seed in range(runs):
             model = world(opposite_needs, seed)
             policy = train_policy(
-                model, with_context(topic_examples(100)), space=space, seed=seed, **options
+                model, with_context(topic_examples(100)), space=space, seed=seed, cost_weight=0.1, **options
             ).learned
             model.calls.clear()
             smart = AdaReasoner(model=model, policy=policy)
@@ -187,7 +187,7 @@ def adv_cot(runs: int = 100) -> None:
             {},
         ),
     }
-    print_row(["World", "improved", "worse", "Hands back a new instruction", "Mean calls"])
+    print_row(["World", "improved", "worse", "Learns a new instruction", "Mean calls"])
     for name, (truth, options) in cases.items():
         results = [
             optimize_prompt(advice_world(seed, **truth), topic_examples(100), seed=seed, **options)
@@ -199,7 +199,7 @@ def adv_cot(runs: int = 100) -> None:
                 name,
                 _share(reports, "improved"),
                 _share(reports, "worse"),
-                f"{fmean(run.prompts.instruction != run.report.instruction_before for run in results):.0%}",
+                f"{fmean(run.learned.instruction != run.report.instruction_before for run in results):.0%}",
                 round(fmean(report.spend.calls for report in reports)),
             ]
         )

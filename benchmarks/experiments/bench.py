@@ -67,6 +67,7 @@ class Bench:
             self.training[:examples],
             embeddings=remembered_embeddings(BERT if is_paper else MINILM),
             measure=False,
+            cost_weight=0.1,
             **options,
             **self.learning_options("policy", model_label(model), options, calls=calls),
         ).learned

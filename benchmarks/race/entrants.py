@@ -22,12 +22,12 @@ ENTRANTS = {
     "fixed-16": Entrant(partial(by_hand.fixed, count=16)),
     "dspy-bootstrap": Entrant(_DSPY.learn),
     "policy-extended": Entrant(
-        partial(ours.policy, optimiser=train_policy, space="extended"), is_budgeted=True
+        partial(ours.policy, optimiser=train_policy, cost_weight=0.1, space="extended"), is_budgeted=True
     ),
     "dspy-knn": Entrant(partial(_DSPY.learn, neighbours=4)),
     "gepa": Entrant(_GEPA.learn, is_budgeted=True),
     "policy-default": Entrant(
-        partial(ours.policy, optimiser=train_policy), is_budgeted=True, only_on="tickets"
+        partial(ours.policy, optimiser=train_policy, cost_weight=0.1), is_budgeted=True, only_on="tickets"
     ),
     "optimize-prompt": Entrant(ours.prompts, is_budgeted=True, only_on="tickets"),
     "tune-examples": Entrant(partial(ours.tuned, change="examples"), is_budgeted=True, only_on="tickets"),

@@ -44,7 +44,7 @@ def test_examples_may_be_reordered_or_deleted_by_hand(policy, tmp_path):
     policy.save(tmp_path)
     manifest = json.loads((tmp_path / "policy.json").read_text())
     pool = manifest["sites"][0]["pool"]
-    pool[:] = [each for each in pool[::-1] if each["label"] != "cancel"]
+    pool[:] = [each for each in pool[::-1] if "cancel" not in each["reply"]]
     (tmp_path / "policy.json").write_text(json.dumps(manifest))
     assert sent(load(tmp_path))[2:-1:2][-2:] == ["refund", "refund"]
     assert "cancel" not in sent(load(tmp_path), question(901))

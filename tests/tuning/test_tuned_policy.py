@@ -41,8 +41,8 @@ def test_a_saved_policy_sends_the_same(policy, tmp_path):
     ("edit", "message"),
     [
         (
-            lambda saved: saved["sites"][0]["pool"][0].update(question="New"),
-            "no longer match their embeddings",
+            lambda saved: saved["sites"][0]["pool"][0].update(message="Another question"),
+            "does not hold its question",
         ),
         (lambda saved: saved.update(weights=f"../{saved['weights']}"), "should match pattern"),
         (lambda saved: saved["sites"][0].update(recipes=[]), "Extra inputs"),
