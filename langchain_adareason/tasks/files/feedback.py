@@ -166,7 +166,7 @@ def _score(feedback: Mapping[str, Any], place: str) -> float | None:
         return None
     if is_bad(text := str(value).strip()) or _BAD.fullmatch(text) or _GOOD.fullmatch(text):
         return float(bool(_GOOD.fullmatch(text)))
-    if re.fullmatch(r"[-+]?\d+(?:[.,]\d+)?", text):
+    if re.fullmatch(r"[-+]?\d+(?:[.,]\d+)?(?:[eE][-+]?\d\d?)?", text):
         return float(text.replace(",", "."))
     if "run_id" in feedback or text.casefold() in {"neutral", "unrated"}:
         return None
