@@ -35,7 +35,8 @@ def report_view(report: Report) -> RenderableType:
     parts: list[RenderableType] = [Text(explain(report), _STYLES.get(report.verdict, "bold"))]
     if report.before and report.after:
         sides = {"before": report.before, "after": report.after}
-        rows = ([name, *_cells(side), f"{side.seconds:.2f}", side.failures] for name, side in sides.items())
+        timed = zip(sides.items(), report.median_seconds, strict=True)
+        rows = ([name, *_cells(side), f"{seconds:.1f}", side.failures] for (name, side), seconds in timed)
         parts.append(table([*_HEADERS, "seconds", "failed"], rows))
     if metric := report.metric:
         parts.append(Text(f"By {metric.name}, from {metric.before:.3f} to {metric.after:.3f}."))

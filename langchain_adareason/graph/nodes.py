@@ -15,9 +15,6 @@ from langchain_adareason.graph.sources import FromInput, Given, Opened
 from langchain_adareason.graph.state import Node, State
 from langchain_adareason.graph.threads import ask_person
 
-_NOT_IN_STATE: Any = {"pairs": True, "history": True, "before": {"seconds"}, "after": {"seconds"}}
-"""What is long, and what would differ between two runs of one input."""
-
 
 @dataclass(frozen=True)
 class Nodes:
@@ -60,7 +57,7 @@ class Nodes:
                 "progress": _progress(run, state, "review"),
                 "report": {
                     "summary": str(report),
-                    **report.model_dump(mode="json", exclude=_NOT_IN_STATE),
+                    **report.model_dump(mode="json", exclude={"pairs", "history"}),
                 },
             }
             # An untouched call needs nobody's approval.

@@ -40,8 +40,6 @@ class Summary(BaseModel):
     output_tokens: Interval
     calls: float
     dollars: float
-    seconds: float = 0.0
-    """The median, at the run's concurrency."""
 
     @property
     def tokens(self) -> float:
@@ -63,7 +61,6 @@ class Summary(BaseModel):
             output_tokens=mean_interval([each.output_tokens for each in spends]),
             calls=fmean(each.calls for each in spends),
             dollars=fmean(each.dollars for each in spends),
-            seconds=median(outcome.seconds for outcome in priced or scored),
         )
 
 
@@ -93,6 +90,14 @@ class Comparison(BaseModel):
     @property
     def measure(self) -> str:
         return self.metric.name if self.metric else "accuracy"
+
+    @property
+    def median_seconds(self) -> tuple[float, float]:
+        """Of a question before and after, at the run's concurrency. It is no field, since no two runs agree on it."""
+        final = billed(self.pairs)
+        return median([p.before.seconds for p in final] or [0.0]), median(
+            [p.after.seconds for p in final] or [0.0]
+        )
 
     @property
     def share_of_bill(self) -> float:

@@ -110,10 +110,8 @@ class TuningReport(PolicyReport):
                 f"From {self.before.accuracy.value:.1%} to {self.after.accuracy.value:.1%}: "
                 f"{len(flipped.fixed)} mended, {len(flipped.broken)} broken. {self.spend.sentence}"
             )
-            if max(self.after.seconds, self.before.seconds) >= _NOTICEABLE_SECONDS:
-                lines.append(
-                    f"A question takes {self.after.seconds:.1f} s, against {self.before.seconds:.1f} s."
-                )
+            if max(seconds := self.median_seconds) >= _NOTICEABLE_SECONDS:
+                lines.append(f"A question takes {seconds[1]:.1f} s, against {seconds[0]:.1f} s.")
         if self.metric:
             lines.append(f"By {self.metric.name}, from {self.metric.before:.3f} to {self.metric.after:.3f}.")
         if self.recall:
