@@ -55,7 +55,7 @@ def run(
         (name, ENTRANTS[name], each)
         for name in dict.fromkeys(entrant or ENTRANTS)
         for each in tasks
-        if (entrant and task) or ENTRANTS[name].only_on in {None, each.name}
+        if (entrant and task) or ENTRANTS[name].enters(each.name)
     ]
     with nullcontext(url) if url else _local_server(model, work) as address:
         server = Server(address)

@@ -12,9 +12,30 @@ from langchain_core.vectorstores import InMemoryVectorStore
 from benchmarks.race.heat import Answerer, Heat
 from benchmarks.race.tasks import Inputs, Row
 
+_STEP_BY_STEP = 'First think step by step, briefly. Then write "Answer:" and your reply.'
+_REASONING_TOKENS = 256
+
 
 def untouched(heat: Heat) -> Answerer:
     return _showing(heat, heat.task.human, lambda _: [])
+
+
+def step_by_step(heat: Heat) -> Answerer:
+    """Only what follows the last "Answer:" is graded, so the reasoning costs no points for form."""
+    task = heat.task
+    limit = task.max_tokens if task.reasons else task.max_tokens + _REASONING_TOKENS
+
+    def prompt(inputs: Inputs) -> list[BaseMessage]:
+        return [SystemMessage(task.system), HumanMessage(f"{task.human.format(**inputs)}\n\n{_STEP_BY_STEP}")]
+
+    def chain(llm: BaseChatModel) -> Runnable[Inputs, str]:
+        return RunnableLambda(prompt) | llm.bind(max_tokens=limit) | StrOutputParser() | _last_answer
+
+    return heat.answering_with(chain)
+
+
+def _last_answer(reply: str) -> str:
+    return reply.rpartition("Answer:")[2].strip("* \n")
 
 
 def fixed(heat: Heat, count: int) -> Answerer:

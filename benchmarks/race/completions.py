@@ -11,7 +11,10 @@ _SETTINGS = {"temperature", "top_p", "max_tokens", "seed", "stop", "logprobs", "
 
 
 def read_request(body: Json) -> Json:
-    """What decides the reply, spelled one way, so that clients share what is remembered."""
+    """What decides the reply, spelled one way, so that clients share what is remembered.
+
+    Every reply gets its probabilities, which the ledger adds up.
+    """
     request = {
         "max_tokens" if name == "max_completion_tokens" else name: value
         for name, value in body.items()
@@ -23,7 +26,14 @@ def read_request(body: Json) -> Json:
         raise UsageError("Missing required parameter: 'messages'.")
     if "response_format" in request and "json_schema" not in request["response_format"]:
         raise UsageError("Unsupported value: 'response_format' must have a JSON schema.")
-    return {**request, "temperature": float(request.get("temperature", 0))}
+    return {**request, "temperature": float(request.get("temperature", 0)), "logprobs": True}
+
+
+def as_asked(body: Json, reply: Json) -> Json:
+    """Only a client that asks for probabilities is sent them."""
+    return (
+        reply if body.get("logprobs") else {**reply, "choices": [{**reply["choices"][0], "logprobs": None}]}
+    )
 
 
 def complete(model: BaseChatModel, request: Json) -> Json:

@@ -15,22 +15,21 @@ _GEPA = Peer(_SCRIPTS / "run_gepa.py", (GEPA_RELEASE, "openai"))
 
 RIVAL = "nearest-4"
 
+_FIRST_THREE = ("tickets", "bookings", "passages")
+_WITH_PEERS = (*_FIRST_THREE, "nuance", "calls", "sql", "symbolic")
+"""The last four were named before any peer had a score on them."""
+
 ENTRANTS = {
     "untouched": Entrant(by_hand.untouched),
-    RIVAL: Entrant(partial(by_hand.nearest, count=4)),
-    "tune": Entrant(ours.tuned, is_budgeted=True),
     "fixed-16": Entrant(partial(by_hand.fixed, count=16)),
-    "dspy-bootstrap": Entrant(_DSPY.learn),
-    "policy-extended": Entrant(
-        partial(ours.policy, optimiser=train_policy, cost_weight=0.1, space="extended"), is_budgeted=True
+    RIVAL: Entrant(partial(by_hand.nearest, count=4)),
+    "step-by-step": Entrant(by_hand.step_by_step),
+    "tune": Entrant(ours.tuned, is_budgeted=True),
+    "dspy-bootstrap": Entrant(_DSPY.learn, only_on=_WITH_PEERS),
+    "dspy-knn": Entrant(partial(_DSPY.learn, neighbours=4), only_on=_WITH_PEERS),
+    "gepa": Entrant(_GEPA.learn, is_budgeted=True, only_on=_WITH_PEERS),
+    "train-policy": Entrant(
+        partial(ours.policy, optimiser=train_policy), is_budgeted=True, only_on=["mixed"]
     ),
-    "dspy-knn": Entrant(partial(_DSPY.learn, neighbours=4)),
-    "gepa": Entrant(_GEPA.learn, is_budgeted=True),
-    "policy-default": Entrant(
-        partial(ours.policy, optimiser=train_policy, cost_weight=0.1), is_budgeted=True, only_on="tickets"
-    ),
-    "optimize-prompt": Entrant(ours.prompts, is_budgeted=True, only_on="tickets"),
-    "tune-examples": Entrant(partial(ours.tuned, change="examples"), is_budgeted=True, only_on="tickets"),
-    "tune-prompt": Entrant(partial(ours.tuned, change="prompt"), is_budgeted=True, only_on="tickets"),
-    "tune-alike": Entrant(ours.tuned_alike, is_budgeted=True, only_on="tickets"),
+    "optimize-prompt": Entrant(ours.prompts, is_budgeted=True, only_on=["mixed"]),
 }

@@ -1,6 +1,6 @@
 """One entrant on one task: what it is given, and what it hands back."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -51,5 +51,8 @@ class Entrant:
     learn: Callable[[Heat], Answerer]
     is_budgeted: bool = False
     """Whether `Heat.calls` bears on it. If not, one result stands for every budget."""
-    only_on: str | None = None
-    """The one task that it enters, unless both are asked for by name."""
+    only_on: Collection[str] | None = None
+    """The tasks that it enters, unless both are asked for by name."""
+
+    def enters(self, task: str) -> bool:
+        return self.only_on is None or task in self.only_on

@@ -27,6 +27,8 @@ class Tally:
     """Replies that the token limit ended."""
     faults: int = 0
     """Requests on which the model failed. They are not calls."""
+    log_probability: float = 0
+    """Of all the replies' tokens."""
 
 
 @dataclass(slots=True)
@@ -83,6 +85,8 @@ class Ledger:
             lane.tally.input_tokens += reply["usage"]["prompt_tokens"]
             lane.tally.output_tokens += reply["usage"]["completion_tokens"]
             lane.tally.cut_off += reply["choices"][0]["finish_reason"] == "length"
+            tokens = (reply["choices"][0]["logprobs"] or {}).get("content", ())
+            lane.tally.log_probability += sum(token["logprob"] for token in tokens)
         return reply
 
     def _lane(self, name: str) -> _Lane:

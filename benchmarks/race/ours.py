@@ -1,7 +1,6 @@
 """This library's optimisers, on the task's chain."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -23,13 +22,6 @@ def policy(heat: Heat, optimiser: Callable[..., PolicyRun], **options: Any) -> A
 
 def tuned(heat: Heat, **options: Any) -> Answerer:
     return policy(heat, tune, embeddings=heat.lane.server, **options)
-
-
-def tuned_alike(heat: Heat) -> Answerer:
-    """What `tune` learned, less its choices for each question: no hint, and no question left untouched."""
-    found = _optimise(heat, tune, embeddings=heat.lane.server).policy
-    sites = tuple(replace(site, recipe=site.recipe.but(hinter=None), scope=None) for site in found.sites)
-    return _serving(heat, found.but(sites))
 
 
 def prompts(heat: Heat) -> Answerer:

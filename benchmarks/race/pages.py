@@ -27,7 +27,7 @@ def _details(tasks: Standings) -> str:
     named = "; ".join(result.server["processor"] for results in tasks.values() for result in results.values())
     notes = [f"- Processor: {processor}." for processor in sorted(set(named.split("; "))) if processor]
     for task, results in tasks.items():
-        entered = [name for name, entrant in ENTRANTS.items() if entrant.only_on in {None, task}]
+        entered = [name for name, entrant in ENTRANTS.items() if entrant.enters(task)]
         if missing := [name for name in entered if name not in results]:
             notes.append(f"- On `{task}`, not run: {', '.join(missing)}.")
     return "\n\n".join([*([tables(started, RIVAL)] if started else []), "\n".join(notes)])

@@ -39,7 +39,8 @@ class Peer:
     def _run(self, heat: Heat, log: Path, **job: Any) -> None:
         task, server = heat.task, heat.lane.server
         job |= {
-            "task": task.name,
+            "task_file": str(task.file),
+            "reasons": task.reasons,
             "system": task.system,
             "human": task.human,
             "max_tokens": task.max_tokens,

@@ -26,6 +26,7 @@ class Result(BaseModel, frozen=True, extra="forbid"):
     input_tokens: list[int]
     output_tokens: list[int]
     cut_off: list[int]
+    log_probability: list[float] | None = None
 
     @classmethod
     def load(cls, file: Path) -> Self:

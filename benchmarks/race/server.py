@@ -15,7 +15,7 @@ from typing import Any
 from langchain_core.embeddings import Embeddings
 from langchain_core.language_models import BaseChatModel
 
-from benchmarks.race.completions import complete, read_request
+from benchmarks.race.completions import as_asked, complete, read_request
 from benchmarks.race.ledger import Json, Ledger
 from benchmarks.race.provenance import commit, processor
 from langchain_adareason.errors import UsageError
@@ -52,7 +52,7 @@ class _Listener(ThreadingHTTPServer):
             case ["lanes", lane, "tally"]:
                 return asdict(self._ledger.tally(lane))
             case ["lanes", lane, "chat", "completions"]:
-                return self._ledger.complete(lane, read_request(body))
+                return as_asked(body, self._ledger.complete(lane, read_request(body)))
         raise UsageError(f"Nothing is served at {path}.")
 
 

@@ -4,14 +4,19 @@ import json
 import runpy
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
 from langchain_adareason.digest import digest
 from langchain_adareason.errors import UsageError
 
+QUESTIONS = 100
+"""The first so many rows of a split are asked."""
+_ROOM_TO_REASON = 400
+
 Split = Literal["dev", "test"]
-Reference = str | dict[str, str]
+Reference = str | dict[str, Any]
 Inputs = dict[str, str]
 """The variables of a task's prompt: `question`, and perhaps a `context`."""
 
@@ -44,21 +49,27 @@ class Task:
     max_tokens: int
     train: list[Row]
     questions: dict[Split, list[Row]]
+    file: Path
     grader_file: Path
-    grader: Callable[[str, str, Reference], float]
+    grader: Callable[[str, Reference], float]
     fingerprint: str
     """Of the task's file and the grader's. Scores are paired only where it is the same."""
 
+    @property
+    def reasons(self) -> bool:
+        """Whether the user left the model room to work the answer out."""
+        return self.max_tokens >= _ROOM_TO_REASON
+
     def score(self, reply: str, row: Row) -> float:
-        return self.grader(self.name, reply, row.answer)
+        return self.grader(reply, row.answer)
 
 
 def load_tasks(data: Path, names: list[str]) -> list[Task]:
     """The named tasks of `data`, or all of them, quickest first."""
     files = {file.stem: file for file in (data / "tasks").glob("*.json")}
-    grader_file = (data / "tools" / "tasks.py").resolve()
+    grader_file = (data / "tools" / "graders.py").resolve()
     if not files or not grader_file.exists():
-        raise UsageError(f"{data} must hold tasks/*.json and their grader, tools/tasks.py.")
+        raise UsageError(f"{data} must hold tasks/*.json and their grader, tools/graders.py.")
     if unknown := set(names) - set(files):
         raise UsageError(f"No task is called {unknown.pop()!r}. They are {sorted(files)}.")
     chosen = sorted({files[name] for name in names or files}, key=lambda file: file.stat().st_size)
@@ -74,8 +85,9 @@ def _load(file: Path, grader_file: Path) -> Task:
         human=stored["human"],
         max_tokens=stored["max_tokens"],
         train=train,
-        questions={"dev": dev, "test": test},
+        questions={"dev": dev[:QUESTIONS], "test": test[:QUESTIONS]},
+        file=file.resolve(),
         grader_file=grader_file,
-        grader=runpy.run_path(str(grader_file))["score"],
+        grader=partial(runpy.run_path(str(grader_file))["score"], {"grader": file.stem, **stored}),
         fingerprint=digest([stored, grader_file.read_text(encoding="utf-8")]),
     )

@@ -19,7 +19,7 @@ from langchain_adareason import LocalChatModel
 from langchain_adareason.errors import RunStoppedError, UsageError
 from tests.support.world import FunctionModel, WordEmbeddings, topic_examples
 
-GRADER = "def score(name, reply, answer):\n    return float(reply == answer)\n"
+GRADER = "def score(task, reply, answer):\n    return float(reply == answer)\n"
 
 
 class Scripted(FunctionModel):
@@ -58,7 +58,7 @@ def data(tmp_path):
 
     for folder in ("tasks", "tools"):
         (tmp_path / "data" / folder).mkdir(parents=True)
-    (tmp_path / "data/tools/tasks.py").write_text(GRADER)
+    (tmp_path / "data/tools/graders.py").write_text(GRADER)
     for name, human, variables in [
         ("tickets", "{question}", {}),
         ("passages", "Passage: {context}\n\nQuestion: {question}", {"context": "A long {text}."}),
@@ -225,7 +225,7 @@ def test_a_result_is_not_run_again_unless_asked_or_the_task_changed(race, result
     model = Scripted(reply=lambda messages, _: topic_in(messages[-1].text), model="fork/scripted")
     race(model, "untouched", calls=100)
     assert (model.calls, result("test/tickets/untouched").scores) == ([], [0] * 6)
-    (data / "tools/tasks.py").write_text(GRADER.replace("==", "in"))
+    (data / "tools/graders.py").write_text(GRADER.replace("==", "in"))
     with pytest.raises(UsageError, match="another grader"):
         race(model, "untouched")
     race(model, "untouched", again=True)

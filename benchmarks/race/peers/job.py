@@ -7,7 +7,7 @@ import urllib.request
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -16,7 +16,9 @@ from typing import Any, Self
 class Job:
     """Learn through `lane` and write `learned`; or read `learned` and answer `questions`."""
 
-    task: str
+    task_file: str
+    """For the grader alone."""
+    reasons: bool
     system: str
     human: str
     max_tokens: int
@@ -43,7 +45,7 @@ class Job:
         return Path(self.folder) / "learned.json"
 
     def score(self, reply: str, answer: Any) -> float:
-        return self._grader(self.task, reply, answer)
+        return self._grader(reply, answer)
 
     def embed(self, texts: list[str]) -> list[list[float]]:
         return _post(f"{self.server}/embed", texts=texts)
@@ -57,8 +59,10 @@ class Job:
         (Path(self.folder) / "replies.json").write_text(json.dumps(replies), encoding="utf-8")
 
     @cached_property
-    def _grader(self) -> Callable[[str, str, Any], float]:
-        return runpy.run_path(self.grader_file)["score"]
+    def _grader(self) -> Callable[[str, Any], float]:
+        file = Path(self.task_file)
+        task = {"grader": file.stem, **json.loads(file.read_bytes())}
+        return partial(runpy.run_path(self.grader_file)["score"], task)
 
 
 def _post(url: str, **body: Any) -> Any:

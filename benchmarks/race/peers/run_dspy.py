@@ -1,4 +1,7 @@
-"""DSPy's BootstrapFewShot, or with the option `neighbours` its KNNFewShot."""
+"""DSPy's BootstrapFewShot, or with the option `neighbours` its KNNFewShot.
+
+The program is a ChainOfThought where the task reasons, and a Predict elsewhere.
+"""
 
 import json
 import os
@@ -42,8 +45,8 @@ def answer_type() -> Any:
     """An object with the references' keys, one of the labels that the prompt lists, or text."""
     answers = [row["answer"] for row in job.train]
     if wants_object:
-        keys = sorted({key for answer in answers for key in answer})
-        return TypedDict("Details", dict.fromkeys(keys, str), total=False)
+        kinds = {key: type(value) for answer in answers for key, value in answer.items()}
+        return TypedDict("Details", dict(sorted(kinds.items())), total=False)
     return Literal[*sorted(set(answers))] if all(answer in job.system for answer in answers) else str
 
 
@@ -68,7 +71,7 @@ signature = dspy.Signature(
     {**{name: (str, dspy.InputField()) for name in fields}, "answer": (answer_type(), dspy.OutputField())},
     job.system,
 )
-program = dspy.Predict(signature)
+program = (dspy.ChainOfThought if job.reasons else dspy.Predict)(signature)
 examples = [dspy.Example(**row["inputs"], answer=row["answer"]).with_inputs(*fields) for row in job.train]
 neighbours = job.options.get("neighbours")
 

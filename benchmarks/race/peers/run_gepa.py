@@ -37,10 +37,12 @@ def grade(example: dict[str, Any], reply: str) -> EvaluationResult:
     score = job.score(reply, example["answer"])
     if score == 1:
         return EvaluationResult(score, "The response is correct.")
+    wanted = "It should have ended with" if job.reasons else "The whole response should have been"
+    caution = "A" if job.reasons else "Other words lower the score, and a"
     return EvaluationResult(
         score,
-        f"The response scored {score:.2f} of 1. The whole response should have been: {example['reply']}\n"
-        f"Other words lower the score, and a response is cut off after {job.max_tokens} tokens.",
+        f"The response scored {score:.2f} of 1. {wanted}: {example['reply']}\n"
+        f"{caution} response is cut off after {job.max_tokens} tokens.",
     )
 
 
