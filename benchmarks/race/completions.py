@@ -8,6 +8,8 @@ from benchmarks.race.ledger import Json
 from langchain_adareason.errors import UsageError
 
 _SETTINGS = {"temperature", "top_p", "max_tokens", "seed", "stop", "logprobs", "top_logprobs"}
+_PROBABILITIES = {"logprobs": True, "top_logprobs": 20}
+"""The most that OpenAI gives."""
 
 
 def read_request(body: Json) -> Json:
@@ -26,14 +28,17 @@ def read_request(body: Json) -> Json:
         raise UsageError("Missing required parameter: 'messages'.")
     if "response_format" in request and "json_schema" not in request["response_format"]:
         raise UsageError("Unsupported value: 'response_format' must have a JSON schema.")
-    return {**request, "temperature": float(request.get("temperature", 0)), "logprobs": True}
+    return {**request, "temperature": float(request.get("temperature", 0)), **_PROBABILITIES}
 
 
 def as_asked(body: Json, reply: Json) -> Json:
-    """Only a client that asks for probabilities is sent them."""
-    return (
-        reply if body.get("logprobs") else {**reply, "choices": [{**reply["choices"][0], "logprobs": None}]}
-    )
+    """A client is sent only the probabilities that it asked for."""
+    choice, most = reply["choices"][0], body.get("top_logprobs") or 0
+    if found := choice["logprobs"] if body.get("logprobs") else None:
+        found = {
+            "content": [{**each, "top_logprobs": each["top_logprobs"][:most]} for each in found["content"]]
+        }
+    return {**reply, "choices": [{**choice, "logprobs": found}]}
 
 
 def complete(model: BaseChatModel, request: Json) -> Json:
