@@ -1,4 +1,14 @@
-"""The durable record of runs, on a LangGraph store. See docs/formats.md."""
+"""The durable record of runs, on a LangGraph store. See docs/architecture.md.
+
+Records are JSON with a checksum, and are facts keyed by content, so a later release can change a learner and resume.
+
+- `runs`: the runs' ids, by a digest of their examples, models, reward's name and options.
+- A run's id: its split, its examples' ids, questions and groups, and its result. Below it, `waves` and `round N`
+  say what was planned, `trials` has each outcome, and `ledger` each call's cost, from which the budget is counted.
+- `texts`: each long text once, in pieces named by their digests.
+- `embedders`: the vectors of a few questions, by which a user's own embedder is known again.
+- `shared`: the replies, trials and edits that a folder's runs, or a graph thread's, can all reuse.
+"""
 
 import copy
 import json

@@ -3,6 +3,15 @@
 Format 1 had one run in a folder, and knew an example by its place: an episode was `PLACE/SOURCE/SAMPLE`, and
 a call `EPISODE/REQUEST/REPEAT`, with its reply inside. Its checkpoints open as they are.
 Format 2 kept long texts inside its records, which are read as they are.
+
+Format 1 stored less, which leaves these limits:
+
+- It has no digest of the requests of a model that the program holds itself. So in an old `evaluate` folder, a plain
+  chain keeps its scores after a change to a `.partial()` value, a few-shot example, a bound setting or `inputs=`.
+- It knows a reward by its name alone, so its scores stand after a change to that reward's code or values.
+- It has no waves, so a half-finished training is planned again from its seed, perhaps with other trials. The old ones
+  still count against the budget, which can leave too little for a verdict. The same goes for a finished training
+  that handed back the baseline, or that had a `margin` of its own and no `test_examples`.
 """
 
 import ast
