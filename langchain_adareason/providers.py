@@ -1,4 +1,4 @@
-"""Telling the library how another chat model takes its settings. See docs/providers.md."""
+"""Telling the library how another chat model takes its settings. See docs/models.md."""
 
 from langchain_adareason.models.providers import Translation, register_provider
 

@@ -1,5 +1,6 @@
 """The code blocks of the README and the docs run, page by page, on a simulated model."""
 
+import json
 import re
 import shlex
 import subprocess
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from langchain_adareason import LocalChatModel, Policy
 from langchain_adareason.cli import main
 from tests.support import manual
 from tests.support.advice_world import advice_reply
@@ -17,15 +19,20 @@ from tests.support.world import FunctionModel, topic_examples
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-GUIDES = {"README.md", "tutorial.md", "classifying.md", "extraction-and-rag.md", "programs.md"}
-SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-
-
+GUIDES = {"README.md", "classifying.md", "agents.md", "rag.md"}
 ADDRESS = "postgresql://user@host/database"
 
 
 def blocks(page, language="python"):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def prose(page):
+    """A page without its code, or a notebook's markdown."""
+    if page.suffix == ".ipynb":
+        cells = json.loads(page.read_text())["cells"]
+        return "\n".join("".join(cell["source"]) for cell in cells if cell["cell_type"] == "markdown")
+    return re.sub(r"(?ms)^```.*?^```", "", page.read_text())
 
 
 def write_csv(name, examples):
@@ -34,7 +41,12 @@ def write_csv(name, examples):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if page.name in GUIDES], ids=lambda page: page.name)
 def test_the_code_runs_as_copied_from_a_guide_and_gains(page, server, tmp_path, monkeypatch):
+    def scripted(**settings):
+        LocalChatModel(**settings)  # checks them, and loads nothing
+        return server.openai(temperature=0)
+
     server.respond = manual.respond
+    monkeypatch.setattr("langchain_adareason.LocalChatModel", scripted)
     monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
     monkeypatch.setenv("OPENAI_API_KEY", "dummy")
     monkeypatch.chdir(tmp_path)
@@ -66,9 +78,7 @@ def test_the_code_runs(page, tmp_path, monkeypatch, request):
         "test_examples": topic_examples(20, 100),
     }
     for block in blocks(page):
-        code = block.replace("LocalChatModel()", f"LocalChatModel(model={SMALL_MODEL!r}, max_tokens=8)")
-        if ADDRESS in code:
-            code = code.replace(ADDRESS, request.getfixturevalue("database"))
+        code = block.replace(ADDRESS, request.getfixturevalue("database")) if ADDRESS in block else block
         exec(compile(code, page, "exec"), names)
 
 
@@ -80,7 +90,8 @@ def test_the_commands_run(page, server, tmp_path, monkeypatch):
     monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
-    for index, name in enumerate(("questions", "tickets", "train", "test")):
+    Policy.fixed("Be brief.").save("policy")
+    for index, name in enumerate(("tickets", "test")):
         write_csv(f"{name}.csv", topic_examples(24, 100 * index))
     Path("my_app.py").write_text("def program(llm):\n    return llm\n")
     for line in "".join(blocks(page, "sh")).splitlines():
@@ -94,11 +105,42 @@ def test_the_commands_run(page, server, tmp_path, monkeypatch):
                 main()
 
 
+def test_the_dockerfile_opens_a_policy(tmp_path, monkeypatch):
+    """No image is built: its Python runs, and what it installs exists."""
+    (dockerfile,) = [block for page in PAGES for block in blocks(page, "dockerfile")]
+    monkeypatch.chdir(tmp_path)
+    Policy.fixed("Be brief.").save("policy")
+    exec(re.search(r'RUN python -c "(.*)"', dockerfile)[1], {})
+    assert (ROOT / re.search(r"pip install .*/src/(\S+)", dockerfile)[1] / "pyproject.toml").exists()
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_no_block_escapes_these_tests(page):
+    languages = re.findall(r"(?m)^ *```(.*)", page.read_text())[::2]
+    assert set(languages) <= {"python", "sh", "dockerfile", "json"}
+    assert len(languages) == sum(len(blocks(page, each)) for each in set(languages))
+    for block in blocks(page, "json"):
+        json.loads(block)
+
+
+def test_the_manual_is_short():
+    assert sum(len(page.read_text().split()) for page in PAGES) <= 18_000
+
+
+@pytest.mark.parametrize(
+    "page",
+    [*PAGES, ROOT / "CHANGELOG.md", *sorted(ROOT.glob("cookbooks/*.ipynb"))],
+    ids=lambda page: page.name,
+)
 def test_links_lead_somewhere(page):
-    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)", page.read_text()):
+    for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)", prose(page)):
         linked = page.parent / target if target else page
         assert linked.exists(), target
         if anchor:
-            headings = re.findall(r"(?m)^#+ (.*)", linked.read_text())
+            headings = re.findall(r"(?m)^#+ (.*)", prose(linked))
             assert anchor in [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+
+
+def test_the_pages_that_the_source_names_exist():
+    sources = "".join(path.read_text() for path in ROOT.glob("langchain_adareason/**/*.py"))
+    assert [name for name in re.findall(r"docs/[\w-]+\.md", sources) if not (ROOT / name).exists()] == []

@@ -1,4 +1,4 @@
-"""The other ways of prompting that both papers compare with, each as a chat model. See docs/evaluating.md."""
+"""The other ways of prompting that both papers compare with, each as a chat model. See docs/papers.md."""
 
 from langchain_adareason.baselines.base import Baseline
 from langchain_adareason.baselines.clustering import aauto_cot, auto_cot

@@ -1,4 +1,4 @@
-"""A policy as files: `policy.json`, and the safetensors file that it names. See docs/formats.md."""
+"""A policy as files: `policy.json`, and the safetensors file that it names. See docs/architecture.md."""
 
 import hashlib
 from collections import defaultdict

@@ -1,7 +1,8 @@
-"""The files that the tutorial and the guides read, and a scripted model that is right once it is shown examples."""
+"""The files that the README and the guides read, and a scripted model that is right once it is shown examples."""
 
 import csv
 import json
+import re
 from importlib.resources import files
 from pathlib import Path
 
@@ -23,7 +24,17 @@ _FAQ = {
     for term in ("warranty", "return period")
     for months, product in enumerate(_PRODUCTS, 2)
 }
+_RATINGS = {
+    f"{opening} the {product}.": str(rating)
+    for opening, rating in (("Not my problem, ask whoever made", 1), ("Sorry! Today we will replace", 5))
+    for product in _PRODUCTS
+}
+_ORDERS = [
+    {"question": wording.format(number), "tool_calls": [{"name": "cancel", "args": {"order": number}}]}
+    for number, wording in enumerate(["I no longer need order {}.", "I placed order {} by mistake."] * 8, 101)
+]
 _ANSWERS = {
+    **_RATINGS,
     **{each.question: each.answer for each in _TICKETS},
     **{question: json.dumps(fields) for question, fields in _BOOKINGS.items()},
     **_FAQ,
@@ -34,27 +45,36 @@ retriever = RunnableLambda(lambda question: [Document(f"It is {_FAQ.get(question
 
 def write_files():
     export = [(number, "Hello", each.question, each.answer) for number, each in enumerate(_TICKETS)]
+    tickets = [("question", "answer"), *(row[2:] for row in export)]
     tables = {
-        "tickets.csv": [("question", "answer"), *(row[2:] for row in export)],
+        "tickets.csv": tickets,
+        "langchain_adareason/cli/demo_task/tickets.csv": tickets,
+        "ratings.csv": [("reply", "rating"), *_RATINGS.items()],
         "export.csv": [("Ticket ID", "Subject", "Body", "Team"), *export],
         "faq.csv": [("question", "answer"), *_FAQ.items()],
     }
     for name, rows in tables.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
         with Path(name).open("w", newline="", encoding="utf-8") as file:
             csv.writer(file).writerows(rows)
     lines = (json.dumps({"question": question, "answer": fields}) for question, fields in _BOOKINGS.items())
     Path("bookings.jsonl").write_text("\n".join(lines))
+    Path("orders.jsonl").write_text("\n".join(map(json.dumps, _ORDERS)))
 
 
 def respond(body):
     messages, asked = body["messages"], prompt_of(body)
-    if messages[0]["content"].startswith("Say in one line"):
+    system, is_shown_examples = messages[0]["content"], sum(each["role"] == "user" for each in messages) > 1
+    if system.startswith("Say in one line"):
         return asked
-    if body.get("tools") and messages[-1]["role"] == "user":
-        return tool_call("search_handbook", query=asked)
-    is_booking = "booking" in messages[0]["content"]
-    guess = "{}" if is_booking else "care"
-    # An agent's examples come from the runs that it got right alone.
-    if sum(each["role"] == "user" for each in messages) > 1 or "return period" in asked:
+    if body.get("tools"):
+        if messages[-1]["role"] == "tool":
+            return messages[-1]["content"]
+        if not is_shown_examples:
+            return "Please write to our support."
+        name = "track" if re.search("Where|a while", asked) else "cancel"
+        return tool_call(name, order=int(re.findall(r"\d+", asked)[-1]))
+    guess = "{}" if "booking" in system else "3" if system.startswith("Rate") else "care"
+    if is_shown_examples:
         guess = next((answer for question, answer in _ANSWERS.items() if question in asked), guess)
     return json.dumps({"team": guess}) if body.get("response_format") else guess
