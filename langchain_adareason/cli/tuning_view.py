@@ -71,9 +71,9 @@ def _flips(report: TuningReport) -> Iterator[RenderableType]:
     found = flips(report.pairs)
     rows = [
         [name, *(shorten(text, _LONGEST_CELL) for text in (p.question, p.before.output, p.after.output))]
-        for name, pairs in {"mended": found.fixed, "broken": found.broken}.items()
+        for name, pairs in {"fixed": found.fixed, "broken": found.broken}.items()
         for p in pairs[:_MOST_LISTED]
     ]
     if rows:
-        title = f"Questions: {len(found.fixed)} mended, {len(found.broken)} broken"
+        title = f"Questions: {len(found.fixed)} fixed, {len(found.broken)} broken"
         yield table(["such as", "question", "before", "after"], rows, title)

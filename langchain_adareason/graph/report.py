@@ -83,7 +83,7 @@ class PolicyReport(Report):
     choices: dict[str, dict[str, int]] = Field(default_factory=dict)
     """How many training questions get each action, by task or else by kind of answer."""
     learning_curve: list[tuple[int, float]] = Field(default_factory=list)
-    """Episodes so far, and the mean score of the latest stretch of them, exploration included."""
+    """Runs of the program so far, and the mean score of the latest stretch of them, exploration included."""
 
     def _page(self) -> tuple[str, dict[str, Any]]:
         curve = plots.learning_curve(self.learning_curve, self.before.accuracy.value if self.before else None)

@@ -123,7 +123,7 @@ def _decode_site(saved: _SavedSite, prefix: str, arrays: _Arrays, pools: _Pools)
     if (weights := arrays.get(f"{prefix}router")) is not None and len(weights) != len(saved.routes):
         raise UsageError("Its routes no longer match the weights that choose among them.")
     if saved.recipe.count < 0 or not all(rule.text.strip() for rule in saved.recipe.rules):
-        raise UsageError("A recipe has a blank rule, or a `count` below 0.")
+        raise UsageError("One of its prompts has a blank rule, or a `count` below 0.")
     return SitePolicy(
         saved.layout,
         saved.recipe,

@@ -20,7 +20,7 @@ def sender_of(sites: Sequence[SitePolicy], message: str, name: str | None = None
     named = [each for each in sites if name in {None, each.layout.site.name} or each.layout.is_any_prompt]
     if not named:
         names = ", ".join(repr(each.layout.site.name) for each in sites)
-        raise UsageError(f"This policy has no site {name!r}. It has {names}.")
+        raise UsageError(f"This policy has no prompt named {name!r}. It has {names}.")
 
     def likelihood(each: SitePolicy) -> tuple[int, bool]:
         wording = each.layout.site.human

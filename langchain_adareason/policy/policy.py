@@ -117,7 +117,7 @@ class Policy:
         storage.save(Path(path), self.files())
 
     def but(self, sites: Iterable[SitePolicy] | None = None, **about: object) -> "Policy":
-        """A copy with other sites, or other fields of `about`."""
+        """A copy with other prompts as `sites`, or other fields of `about`."""
         return Policy(
             self._sites if sites is None else sites, self.about.model_copy(update=about), self._embeddings
         )
@@ -218,7 +218,7 @@ class Policy:
         return self.choose_at(matching.sender_of(self.sites, message, site), message)
 
     def choose_at(self, site: SitePolicy, message: str) -> Decision:
-        """The decision of one site, whatever the message looks like."""
+        """The decision for one prompt, whatever the message looks like."""
         text = _to_embed(site, asked := site.layout.asked(message))
         return self._decide_at(site, asked, self.embeddings.embed_documents([text])[0] if text else ())
 
@@ -259,7 +259,7 @@ class Policy:
 
     @property
     def chooser(self) -> Chooser | None:
-        """The one that its sites share."""
+        """The one that its prompts share."""
         return next((each.chooser for each in self.sites), None)
 
     @cached_property
@@ -269,7 +269,7 @@ class Policy:
 
     @cached_property
     def edits_digest(self) -> str:
-        """Names its recipes, examples and routes in a journal, and so is part of that format."""
+        """Names its changes, examples and routes in a journal, and so is part of that format."""
         return digest([each.identity for each in self.sites if each.is_edited])
 
     @cached_property

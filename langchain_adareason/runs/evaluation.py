@@ -39,7 +39,7 @@ class Row(BaseModel):
 
 
 class MethodResult(BaseModel):
-    """One method's results. A summary is None where every trial failed."""
+    """One method's results. A summary is None where it failed on every example."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -47,7 +47,7 @@ class MethodResult(BaseModel):
     by_task: dict[str, Summary | None]
     by_label: dict[str, Summary | None]
     median_seconds: float | None
-    """Of one scored trial, any wait for a free slot included."""
+    """Of one scored example, any wait for a free slot included."""
     failures: int = 0
     learning: Spend = Spend()
     """What it cost to learn the method, where that came out of the same budget."""

@@ -25,7 +25,7 @@ class Pair(BaseModel):
     """A digest of it."""
     group: str | None = None
     share_of_metric: float | None = None
-    """Where the verdict is not on accuracy: this pair's part in the metric's change, which is the mean of all."""
+    """Where the verdict is not on accuracy: this example's part in the metric's change, which is the mean of all."""
     is_final: bool = True
     """False where `after` is of an earlier policy than the one that the run ended with."""
 

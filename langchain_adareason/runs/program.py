@@ -204,8 +204,9 @@ class _StandIn(Switchboard):
     def _plan(self, request: Request) -> Plan[AIMessage]:
         if (scope := current_trial()) is None:
             raise UsageError(
-                "The program called its model outside a run's trial: while it was being built, or from a thread "
-                "of its own. Use LangChain's ContextThreadPoolExecutor, so that the call can be counted."
+                "The program called its model while it was being built, or from a thread of its own. "
+                "`program` should return its chain without running it. For threads, use LangChain's "
+                "ContextThreadPoolExecutor, so that the call can be counted."
             )
         scope.guard.stop_on(
             scope.tools.refusal((), hosted_tools_of(request.model) | hosted_tools(request.kwargs))

@@ -52,7 +52,7 @@ class PairedGain(Interval):
     p_value: float
     """One-sided, against no gain."""
     deviation: float
-    """The standard deviation of one pair's difference."""
+    """The standard deviation of one example's difference."""
 
 
 def paired_gain(

@@ -86,6 +86,7 @@ class Comparison(BaseModel):
     broken: list[str] = Field(default_factory=list)
     """What was lost that may not be, in words. With any, the verdict is "worse"."""
     pairs: list[Pair] = Field(default_factory=list, repr=False)
+    """Each example, scored both ways."""
 
     @property
     def measure(self) -> str:

@@ -30,6 +30,7 @@ class SiteReport(BaseModel):
 
     name: str
     recipe: str
+    """Its changes, in a few words."""
     rules: list[str]
     beyond_messages: list[str] = []
     """The settings and the descriptions that it changes, in words."""
@@ -55,6 +56,7 @@ class TuningReport(PolicyReport):
     """The verdict, with what was changed and what is left to do."""
 
     sites: list[SiteReport] = Field(default_factory=list)
+    """One for each prompt of the program."""
     changes: list[Change] = Field(default_factory=list)
     confusions: list[Confusion] = Field(default_factory=list)
     suspects: list[Suspect] = Field(default_factory=list)
@@ -108,7 +110,7 @@ class TuningReport(PolicyReport):
         if self.before and self.after:
             lines.append(
                 f"From {self.before.accuracy.value:.1%} to {self.after.accuracy.value:.1%}: "
-                f"{len(flipped.fixed)} mended, {len(flipped.broken)} broken. {self.spend.sentence}"
+                f"{len(flipped.fixed)} fixed, {len(flipped.broken)} broken. {self.spend.sentence}"
             )
             if max(seconds := self.median_seconds) >= _NOTICEABLE_SECONDS:
                 lines.append(f"A question takes {seconds[1]:.1f} s, against {seconds[0]:.1f} s.")

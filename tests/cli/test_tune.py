@@ -192,7 +192,7 @@ def test_each_of_several_prompts_is_shown_as_it_goes_out(adareason, server):
     assert policy.choose(f"Text: {QUESTION}").site == "Sum it up."
     assert policy.choose(QUESTION).site == result["decision"]["site"]
     assert policy.choose(f"Summary: {QUESTION}", site="Sum it up.").site == "Sum it up."
-    with pytest.raises(UsageError, match=r"no site 'third'\. It has 'Sum it up"):
+    with pytest.raises(UsageError, match=r"no prompt named 'third'\. It has 'Sum it up"):
         policy.choose(QUESTION, site="third")
 
 

@@ -40,7 +40,7 @@ def pairs(count, before, after, tokens_after=50, question="Question"):
         (pairs(20, 1, 0) + pairs(20, 1, 1), "Worse It is less accurate.", "The run returned the baseline."),
         (pairs(99, 1, 1, tokens_after=20), "Cheaper It costs less", "-30 tokens a question"),
         (pairs(6, 0, 1) + pairs(4, 1, 0), "No evidence of a gain The interval", "would likely decide it."),
-        (pairs(3, 0, 1), "Not measured A verdict needs at least 8 examples", "3 mended"),
+        (pairs(3, 0, 1), "Not measured A verdict needs at least 8 examples", "3 fixed"),
     ],
 )
 def test_the_page_leads_with_the_verdict(given, opening, detail):
@@ -52,7 +52,7 @@ def test_the_page_leads_with_the_verdict(given, opening, detail):
 def test_changed_questions_are_capped_and_failures_left_out():
     given = pairs(13, 0.2, 0.9, question="Mended") + pairs(2, 1, 0, question="Spoilt")
     text = words(Report.of(given + pairs(4, 1, None, question="Lost") + pairs(5, 0.6, 0.8, question="Same")))
-    assert re.search(r"13 mended Mended 0\?.* And 3 more\. 2 broken Spoilt 0\?", text)
+    assert re.search(r"13 fixed Mended 0\?.* And 3 more\. 2 broken Spoilt 0\?", text)
     assert [text.count(name) for name in ("Mended", "Spoilt", "Lost", "Same")] == [10, 2, 0, 0]
     assert "Left out because a call failed: 4 of 24 examples." in text
 

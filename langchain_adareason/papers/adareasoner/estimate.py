@@ -41,8 +41,8 @@ def estimate_run(setup: TrainingSetup) -> Estimate:
     checks = planned_checks(trials, len(task.training), len(task.held_out) or None) * setup.options["measure"]
     needed = 2 * _TRIALS_TO_LEARN_A_VALUE * setup.space.breadth
     warning = (
-        f"The budget is too small to learn much: it covers about {trials} trials, and this action "
-        f"space needs about {needed} ({needed * each.calls} calls)."
+        f"The budget is too small to learn much: it covers about {trials} runs of the program, and this "
+        f"action space needs about {needed} ({needed * each.calls} calls)."
     )
     return Estimate.of(task, reading + each * trials, checks, [warning] if trials < needed else [])
 

@@ -46,7 +46,7 @@ class TrainingOptions(JudgedOptions, total=False):
     embeddings: Embeddings | None
     """By default all-MiniLM-L6-v2, or BERT for "reinforce", or a multilingual one for other languages."""
     cost_weight: float | None
-    """The accuracy, from 0 to 1, to give up for saving the cost of one typical trial. By default none."""
+    """The accuracy, from 0 to 1, to give up for saving the cost of one typical question. By default none."""
     measure: bool
     """False spends the whole budget on learning, and gives no verdict."""
     visible_reasoning: bool

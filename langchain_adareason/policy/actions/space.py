@@ -162,7 +162,7 @@ class ActionSpace(BaseModel):
 
     @property
     def breadth(self) -> int:
-        """The fewest trials that try each preset, and each value of each axis, once."""
+        """The fewest runs of the program that try each preset, and each value of each axis, once."""
         longest = max(map(len, self.axes.values()), default=0)
         return len(self.preset_actions) + min(longest, MOST_VALUES_PER_AXIS)
 

@@ -132,10 +132,10 @@ def learning_curve(curve: Sequence[Point], baseline: float | None) -> Plot | Non
     if not curve:
         return None
     return Plot(
-        Axis.over([0, curve[-1][0]], "Trials", "{:,.0f}", 1),
+        Axis.over([0, curve[-1][0]], "Runs of the program", "{:,.0f}", 1),
         Axis.over([0, 1], "Mean score", "{:.0%}", 0.05),
         line=curve,
-        line_name="Latest stretch of trials",
+        line_name="Latest stretch of runs",
         level=None if baseline is None else ("Baseline", baseline),
     )
 

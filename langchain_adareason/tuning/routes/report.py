@@ -94,7 +94,7 @@ class RoutingReport(BaseModel):
             ),
             ReportTable(
                 f"Each candidate alone, on {self.questions} questions",
-                ["accuracy", "departs", "1,000 questions"],
+                ["accuracy", "differs", "1,000 questions"],
                 arms,
             ),
         ]
@@ -121,7 +121,7 @@ class RoutingReport(BaseModel):
             )
         if self.departures and self.scored_by == "labels":
             said.append(
-                f"It departs from your own model's answer on {self.departures.value:.0%} of questions (at most "
+                f"Its answer differs from your own model's on {self.departures.value:.0%} of questions (at most "
                 f"{self.departures.high:.0%}), and only those can be lost."
             )
         return said

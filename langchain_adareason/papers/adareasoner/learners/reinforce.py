@@ -20,7 +20,7 @@ class Reinforce:
 
     learning_rate: float = 0.01
     trials: int = 4
-    """T, the trials of a question in a row."""
+    """The paper's T: how many times in a row a question is asked."""
     tau: float = 1.0
     anneal: float = 0.9
     """Suggestion t explores at the Boltzmann temperature `tau * anneal**t`."""
@@ -32,7 +32,9 @@ class Reinforce:
 
     def __post_init__(self) -> None:
         if min(self.learning_rate, self.trials, self.tau, self.anneal, self.width) <= 0:
-            raise UsageError(f"The rate, trials, tau, anneal and width must be above zero: {self}.")
+            raise UsageError(
+                f"`learning_rate`, `trials`, `tau`, `anneal` and `width` must be above zero: {self}."
+            )
         if self.reward_noise < 0:
             raise UsageError(f"`reward_noise` must be from 0 up, not {self.reward_noise}.")
 
