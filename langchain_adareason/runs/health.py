@@ -31,9 +31,9 @@ def health_notes(results: Sequence[tuple[Example, Outcome]], spend: Spend) -> li
     notes = []
     if failed := [(example, outcome) for example, outcome in results if outcome.status == "failed"]:
         labels = list(dict.fromkeys(example.label for example, _ in failed))
+        runs = counted(len(failed), "run", "of the program failed and was", "of the program failed and were")
         notes.append(
-            f"{counted(len(failed), 'run', 'of the program failed and was', 'of the program failed and were')} not scored, "
-            f"on {counted(len(labels), 'example')}: "
+            f"{runs} not scored, on {counted(len(labels), 'example')}: "
             f"{', '.join(labels[:5])}. The first error: {failed[0][1].error}"
         )
     if raised := [

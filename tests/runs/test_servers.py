@@ -155,7 +155,9 @@ def ended_by(reason, content=None):
 def test_one_200_without_an_answer_does_not_end_the_run(run, server, fault):
     server.respond = lambda body: fault if len(server.requests) == 3 else right(body)
     report = run(server.openai())
-    assert report.spend.retries == 1 or any("failed and was not scored" in n for n in report.notes)
+    assert report.spend.retries == 1 or any(
+        "1 run of the program failed and was not scored" in n for n in report.notes
+    )
 
 
 @held_or_wrapped
