@@ -1,6 +1,8 @@
 """The report of `tune`."""
 
+import re
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,6 +22,14 @@ from langchain_adareason.tuning.diagnosis import (
 from langchain_adareason.tuning.routes.report import RoutingReport
 from langchain_adareason.tuning.to_label import FILE, ToLabel, save_to_label
 
+_WORDING = {
+    "opening": "Send {}",
+    "examples": "Send {}",
+    "rule": "Add a rule: {}",
+    "descriptions": "Change the description of {}",
+    "reasoning": "Ask the model to think {}",
+    "settings": "Set {}",
+}
 _NOTICEABLE_SECONDS = 0.5
 GAIN_GIVEN_UP = 0.03
 """A change that is kept for its saving, and loses more than this, starts the verdict afresh."""
@@ -141,4 +151,23 @@ class TuningReport(PolicyReport):
         return printable("\n".join([*lines, *self.advice, *self.notes]))
 
     def _page(self) -> tuple[str, dict[str, Any]]:
-        return "tuning", {"cost": plots.report_cost(self, self.frontier)}
+        return "tuning", {"cost": plots.report_cost(self, self.frontier), "tried": _tried(self.changes)}
+
+
+def _tried(changes: Sequence[Change]) -> list[tuple[str, Change, int]]:
+    """Each change in words, with its last try and the number of tries. The search returns to some in each round."""
+    tries: dict[tuple[str, str, bool], list[Change]] = {}
+    for each in changes:
+        key = each.site, _in_words(each), each.is_kept
+        tries[key] = [*tries.pop(key, ()), each]  # It moves to the place of its last try.
+    return [(words, same[-1], len(same)) for (_, words, _), same in tries.items()]
+
+
+def _in_words(change: Change) -> str:
+    """A description is stored, and says little without its kind."""
+    text = change.description
+    if change.kind == "examples" and text.startswith("no examples"):
+        return text.replace("no examples", "Leave out the few-shot examples", 1)
+    # The first change is described by all that it sends, as in "2 rules, 1 description".
+    is_summary = change.kind == "rule" and re.search(r"(^|, |; )\d+ rules?($|[,;])", text)
+    return ("Send {}" if is_summary else _WORDING.get(change.kind, "{}")).format(text)

@@ -12,6 +12,7 @@ from langchain_adareason.results import Spend
 from langchain_adareason.runs.evaluation import Evaluation
 from langchain_adareason.runs.outcome import Outcome
 from langchain_adareason.runs.pair import Pair
+from langchain_adareason.tuning.acceptance import Change
 from langchain_adareason.tuning.report import SiteReport, TuningReport
 from tests.support.world import topic_examples, world
 
@@ -90,6 +91,30 @@ def test_an_added_turn_is_marked_whole():
     )
     assert (
         "<ins>[human] Who?\n[ai] Me.\n</ins><span>[human] Why?</span>" in TuningReport(sites=[site]).to_html()
+    )
+
+
+def test_a_change_that_was_tried_again_is_listed_once_with_its_latest_figures():
+    tried = [
+        ("examples", "8 nearest examples, 1 rule", 0.3, True),
+        ("examples", "no examples", -0.3, False),
+        ("rule", "Refunds go to billing.", 0.05, True),
+        ("settings", "temperature=0", 0, False),
+        ("examples", "no examples", -0.2, False),
+        ("examples", "no examples", 0, True),
+    ]
+    same = {"site": "", "added_tokens": 9, "examples": 20}
+    changes = [Change(kind=k, description=d, gain=g, is_kept=kept, **same) for k, d, g, kept in tried]
+    figures = "points and +9 tokens a question, on 20 examples."
+    assert (
+        f"kept Send 8 nearest examples, 1 rule +30.0 {figures} "
+        f"kept Add a rule: Refunds go to billing. +5.0 {figures} "
+        f"not kept Set temperature=0 +0.0 {figures} "
+        f"not kept Leave out the few-shot examples -20.0 {figures} This was the last of 2 tries. "
+        f"kept Leave out the few-shot examples +0.0 {figures}"
+    ) in words(TuningReport(changes=changes))
+    assert "during the search. Your call is handed back" in words(
+        TuningReport(changes=changes, is_withheld=True)
     )
 
 
