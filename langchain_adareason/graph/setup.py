@@ -21,7 +21,7 @@ from langchain_adareason.policy.features.embedding import (
     default_embeddings,
     embedder_name,
 )
-from langchain_adareason.policy.policy import Policy
+from langchain_adareason.policy.policy import Policy, checked_policy
 from langchain_adareason.prompting.edit import Edit
 from langchain_adareason.prompting.template import BARE
 from langchain_adareason.runs.journal import Journal
@@ -120,10 +120,9 @@ class Setup(ABC):
 
 def checked_start(options: Mapping[str, Any]) -> Policy | None:
     """The option `start_from`."""
-    if (start := options.get("start_from")) is None:
+    if options.get("start_from") is None:
         return None
-    if not isinstance(start, Policy):
-        raise UsageError(f"`start_from` must be a Policy, such as Policy.load(folder), not {start!r:.60}.")
+    start = checked_policy(options["start_from"], "start_from")
     if start.models or options.get("models") or options.get("max_loss") is not None:
         raise UsageError("`start_from` does not go with a choice among models. Tune without it.")
     if start.about.redaction == "function" and not callable(options.get("redact")):
@@ -147,7 +146,10 @@ def embeddings_for(
     """The option `embeddings`, or that of `start_from`, or the built-in embedder that can read these examples."""
     start, given = options.get("start_from"), options.get("embeddings")
     if given is not None and not hasattr(given, "embed_documents"):
-        raise UsageError(f"`embeddings` must be a LangChain Embeddings, not {type(given).__name__}.")
+        raise UsageError(
+            f"`embeddings` must be a LangChain Embeddings, not {type(given).__name__}. "
+            "Make one with init_embeddings(name), or leave it out."
+        )
     if start is None or not start.needs_embeddings:
         return given or default_embeddings((example.text for example in examples), english)
     embeddings: Embeddings = given or start.embeddings

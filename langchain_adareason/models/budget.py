@@ -5,6 +5,7 @@ from typing import Self
 from langchain_core.messages import AIMessage, BaseMessage
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, model_validator
 
+from langchain_adareason.errors import UsageError, takes_keywords
 from langchain_adareason.models.prices import READ_SHARE, WRITE_SHARE, PricedModel, Tokens
 from langchain_adareason.models.prices import Prices as Prices  # noqa: PLC0414
 from langchain_adareason.models.structure import AnyRunnable, priced_model
@@ -105,6 +106,7 @@ class Spend(BaseModel):
         )
 
 
+@takes_keywords("Budget(calls=400)")
 class Budget(BaseModel):
     """Caps on a whole run, counted over every role and across restarts.
 
@@ -132,9 +134,9 @@ class Budget(BaseModel):
     @model_validator(mode="after")
     def _is_enforceable(self) -> Self:
         if self.calls is None and self.tokens is None and self.dollars is None:
-            raise ValueError("a Budget needs a cap: calls, tokens or dollars")
+            raise UsageError("A Budget needs a cap on calls, tokens or dollars, as in Budget(calls=400).")
         if self.dollars is not None and not (self.prices and self.prices.dollars(1, 1)):
-            raise ValueError("a cap on dollars needs prices, such as Prices(input=0.15, output=0.60)")
+            raise UsageError("A cap on dollars needs prices, such as prices=Prices(input=0.15, output=0.60).")
         return self
 
     def for_model(self, model: AnyRunnable | None) -> Self:

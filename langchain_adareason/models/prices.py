@@ -10,6 +10,7 @@ from typing import Any, Self
 from langchain_core.messages import AIMessage, BaseMessage
 from pydantic import BaseModel, ConfigDict, Field
 
+from langchain_adareason.errors import takes_keywords
 from langchain_adareason.models.length import approximate_tokens
 
 ASKED_KEY = "adareason_asked"
@@ -54,6 +55,7 @@ def _count(details: Mapping[str, Any], ending: str) -> int:
     return sum(count or 0 for name, count in details.items() if name.endswith(ending))
 
 
+@takes_keywords("Prices(input=0.15, output=0.60)")
 class Prices(BaseModel):
     """Prices are in dollars per million tokens."""
 

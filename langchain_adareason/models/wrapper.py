@@ -260,10 +260,22 @@ class ChatModelWrapper(BaseChatModel, Delegating):
 def require_chat_model(model: Any, name: str = "model") -> None:
     """Raise unless `model` can stand where a chat model stands."""
     if not isinstance(model, Runnable) or not hasattr(bare_model(model), "bind_tools"):
-        raise UsageError(
-            f"`{name}` must be a chat model, not {type(model).__name__}. Make one with init_chat_model(name); "
-            "a chain around it belongs in `program`."
+        kind = "a class" if isinstance(model, type) else type(model).__name__
+        raise UsageError(f"`{name}` must be a chat model, not {kind}. {_instead_of(model, name)}")
+
+
+def _instead_of(model: Any, name: str) -> str:
+    if isinstance(model, type):
+        return f"Make one, as in {model.__name__}(...)."
+    if name == "model" and isinstance(model, list | tuple):
+        return "The model comes first, and then the examples."
+    if name == "model" and (isinstance(model, Runnable) or callable(model)):
+        return (
+            "Give the model alone, and build the chain or agent around it. To tune a chain, that belongs in "
+            "`program`, as in program=lambda llm: prompt | llm | parser."
         )
+    given = f"{model!r:.60}" if isinstance(model, str) else "name"
+    return f"Make one with init_chat_model({given}), from langchain.chat_models."
 
 
 def _carried_config(kwargs: dict[str, Any]) -> RunnableConfig:

@@ -20,7 +20,7 @@ from langchain_adareason.models.messages import leading_system
 from langchain_adareason.models.request import Request
 from langchain_adareason.models.structure import AnyRunnable, bound_kwargs
 from langchain_adareason.models.switchboard import checked_models
-from langchain_adareason.policy.policy import Policy
+from langchain_adareason.policy.policy import Policy, checked_policy
 from langchain_adareason.policy.runnable import AdaReasoner, carry_out, check_policy
 from langchain_adareason.prompting.conversation import questions_of
 from langchain_adareason.prompting.routing import require_models
@@ -39,7 +39,7 @@ class AdaReasonerMiddleware(AgentMiddleware[Any, Any]):
     def __init__(self, policy: Policy, models: Mapping[str, AnyRunnable] | None = None) -> None:
         """`models` holds the other models of a policy that routes, by name."""
         super().__init__()
-        self.policy = policy
+        self.policy = checked_policy(policy)
         self.models = checked_models(models)
         require_models(policy.models, self.models)
 

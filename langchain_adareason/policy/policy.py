@@ -54,6 +54,8 @@ class Policy:
         self, sites: Iterable[SitePolicy], about: About | None = None, embeddings: Embeddings | None = None
     ) -> None:
         """`sites` has every prompt of the program, those that stay untouched too, so that none is taken for another."""
+        if isinstance(sites, str | Path):
+            raise UsageError(f"To open a saved policy, use Policy.load({str(sites)!r}).")
         self._sites, self.about = tuple(sites), about or About()
         tradeoff, name = self.about.tradeoff, self.about.embedder
         self.sites = (
@@ -321,6 +323,17 @@ class Policy:
             self._warned.add(text)
             warnings.warn(text, stacklevel=1)
         return UNTOUCHED
+
+
+def checked_policy(given: Any, name: str = "policy") -> Policy:
+    """The argument `name`, which is often given a run or a folder instead."""
+    if not isinstance(given, Policy):
+        folder = repr(str(given)) if isinstance(given, str | Path) else "folder"
+        raise UsageError(
+            f"`{name}` must be a Policy, not {type(given).__name__}. "
+            f"Give `run.policy`, or Policy.load({folder}) for a saved one."
+        )
+    return given
 
 
 def _to_embed(site: SitePolicy | None, asked: Asked) -> str:

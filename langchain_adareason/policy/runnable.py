@@ -11,6 +11,7 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.runnables.config import get_config_list
 from pydantic import SkipValidation, field_validator, model_validator
 
+from langchain_adareason.errors import takes_keywords
 from langchain_adareason.models.call import Call, Plan
 from langchain_adareason.models.introspect import model_label
 from langchain_adareason.models.leaf import unstreamed
@@ -20,7 +21,7 @@ from langchain_adareason.models.structure import AnyRunnable, map_models
 from langchain_adareason.models.switchboard import Switchboard
 from langchain_adareason.models.wrapper import require_chat_model
 from langchain_adareason.policy.decision import UNTOUCHED, Decision
-from langchain_adareason.policy.policy import Policy
+from langchain_adareason.policy.policy import Policy, checked_policy
 from langchain_adareason.prompting.apply import apply
 from langchain_adareason.prompting.conversation import questions_of
 from langchain_adareason.prompting.routing import require_models
@@ -31,6 +32,7 @@ _DECIDED = "__adareason_decision"
 _Configs = RunnableConfig | Sequence[RunnableConfig] | None
 
 
+@takes_keywords("AdaReasoner(model=model, policy=run.policy)")
 class AdaReasoner(Switchboard):
     """Stands where a chat model stood, and picks the instruction and settings for each question.
 
@@ -51,9 +53,7 @@ class AdaReasoner(Switchboard):
     @field_validator("policy", mode="before")
     @classmethod
     def _is_a_policy(cls, given: Any) -> Any:
-        if not isinstance(given, Policy):
-            raise ValueError("give `run.policy`, or `Policy.load(folder)` for a saved one")  # noqa: TRY004
-        return given
+        return checked_policy(given)
 
     @model_validator(mode="after")
     def _check_policy(self) -> Self:

@@ -34,6 +34,10 @@ def save(folder: Path, files: Mapping[str, bytes]) -> None:
 
 def load(folder: Path, embed: Embedder) -> Decoded:
     """Takes no lock, since the folder may be read-only. A save in between makes it start again."""
+    if not (folder / MANIFEST).exists():
+        raise UsageError(
+            f"No such file: {MANIFEST}. Give the `run_dir` of a finished run, or the folder of `policy.save(folder)`."
+        )
     while True:
         saved = (folder / MANIFEST).stat()
         try:

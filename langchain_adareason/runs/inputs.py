@@ -37,6 +37,10 @@ Inputs = Callable[[Example], Any]
 
 WITH_CONTEXT = "adareason:with_context"
 """Tags a prompt whose {question} takes the passages that go with it, as a bare model does."""
+_A_PROGRAM = (
+    "It takes a chat model and returns your chain or agent, as in `lambda llm: prompt | llm | parser` "
+    "or `lambda llm: create_agent(llm, tools)`."
+)
 
 
 def build_program(program: ProgramFactory | None, llm: AnyRunnable) -> AnyRunnable:
@@ -44,16 +48,19 @@ def build_program(program: ProgramFactory | None, llm: AnyRunnable) -> AnyRunnab
     if program is None:
         return llm
     if isinstance(program, Runnable) or not callable(program):
-        raise UsageError(
-            "`program` must be a function that builds your chain around a model, "
-            "such as `lambda llm: prompt | llm | parser`, not the chain itself."
-        )
+        raise UsageError(f"`program` must be a function, not the chain itself. {_A_PROGRAM}")
     try:
         built = program(llm)
     except AdaReasonError:
         raise
     except Exception as error:
-        raise UsageError(f"`program` could not build its chain: {describe(error)}") from error
+        raise UsageError(
+            f"`program` could not build its chain: {describe(error).rstrip('.')}. {_A_PROGRAM}"
+        ) from error
+    # A parser's text can be called, and so would pass for a function.
+    if isinstance(built, str) or not (isinstance(built, Runnable) or callable(built)):
+        kind = "text" if isinstance(built, str) else type(built).__name__
+        raise UsageError(f"`program` returned {kind}, not a Runnable or a function. {_A_PROGRAM}")
     return as_runnable(built, "What `program` returned")
 
 

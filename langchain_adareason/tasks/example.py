@@ -19,6 +19,7 @@ from pydantic import (
 )
 from typing_extensions import TypedDict
 
+from langchain_adareason.errors import takes_keywords
 from langchain_adareason.models.messages import is_human, last_human_index, leading_system
 from langchain_adareason.tasks.chats import turns_of
 
@@ -53,6 +54,7 @@ _Message = Annotated[
 ]
 
 
+@takes_keywords('Example(question="...", answer="...")')
 class Example(BaseModel):
     """A question or a conversation, with its reference: an answer, tool calls, or both."""
 

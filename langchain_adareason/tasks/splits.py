@@ -23,9 +23,11 @@ def as_examples(
     """A checked list. Dicts are read as `load_examples` reads them."""
     if isinstance(examples, Example):
         raise UsageError(f"`{argument}` is one Example. Put it in a list.")
-    rows = examples if isinstance(examples, str) or not isinstance(examples, Iterable) else list(examples)
+    # As a list, a mapping or a DataFrame would be only its keys, and `load_examples` could not name the mistake.
+    is_whole = isinstance(examples, str | Mapping) or hasattr(examples, "iloc")
+    rows: Any = examples if is_whole or not isinstance(examples, Iterable) else list(examples)
     if isinstance(rows, list) and not rows:
-        raise UsageError(f"`{argument}` is empty.")
+        raise UsageError(f"`{argument}` is empty. Give a list of Example objects, or load_examples(path).")
     is_ready = isinstance(rows, list) and all(isinstance(row, Example) for row in rows)
     checked: list[Any] = rows if is_ready else load_examples(rows)
     if not may_lack_answers and any(isinstance(each, Unlabelled) for each in checked):

@@ -96,6 +96,7 @@ class TuningSetup(Setup):
     @classmethod
     def of(cls, model: AnyRunnable, examples: Examples, options: TuningOptions) -> Self:
         check_keywords(options, TuningOptions)
+        require_chat_model(model)  # Before the examples, with which it may have been swapped.
         examples, logs = parted(examples)
         if options.get("unlabelled") is not None:
             options = {**options, "unlabelled": (given := as_unlabelled(options["unlabelled"] or ()))}

@@ -27,7 +27,7 @@ from langchain_core.runnables import Runnable, RunnableConfig, get_config_list
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from pydantic import Field, PrivateAttr, ValidationError
 
-from langchain_adareason.errors import UsageError
+from langchain_adareason.errors import UsageError, takes_keywords
 from langchain_adareason.models.chunks import as_chunk
 from langchain_adareason.models.local.job import (
     Completion,
@@ -50,6 +50,7 @@ _THINKING_MAX_TOKENS = 2048
 _REASONING = "reasoning_content"
 
 
+@takes_keywords('LocalChatModel(model="HuggingFaceTB/SmolLM2-360M-Instruct")')
 class LocalChatModel(BaseChatModel):
     """A chat model on transformers that batches concurrent calls. Weights load on the first call.
 

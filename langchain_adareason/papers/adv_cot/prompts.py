@@ -9,7 +9,7 @@ from langchain_core.prompts import ChatPromptTemplate
 from pydantic import Field
 
 from langchain_adareason import stored
-from langchain_adareason.errors import UsageError
+from langchain_adareason.errors import UsageError, takes_keywords
 from langchain_adareason.papers.adv_cot import wording
 from langchain_adareason.papers.adv_cot.wording import Part, Side
 from langchain_adareason.policy.policy import Policy
@@ -58,6 +58,7 @@ class Proposal(Value):
     reason: str = ""
 
 
+@takes_keywords("Prompts(generator=...). For saved ones, use Prompts.load(path)")
 class Prompts(Value):
     """The result of `optimize_prompt`, for `AdvCoT` or, through `to_chat_prompt`, for any chain."""
 

@@ -8,6 +8,7 @@ from langchain_core.runnables import Runnable
 from pydantic import Field, SkipValidation, model_validator
 
 from langchain_adareason.digest import digest
+from langchain_adareason.errors import takes_keywords
 from langchain_adareason.models.call import Call, Plan
 from langchain_adareason.models.request import Request
 from langchain_adareason.models.wrapper import ChatModelWrapper
@@ -19,6 +20,7 @@ from langchain_adareason.prompting.vote import Strategy
 from langchain_adareason.runs.program import current_trial
 
 
+@takes_keywords("AdvCoT(model=model, prompts=run.prompts)")
 class AdvCoT(ChatModelWrapper):
     """Stands where a chat model stood, and keeps the caller's system message, tools and schema.
 

@@ -10,6 +10,7 @@ from typing import Any, Self
 from pydantic import BaseModel, ConfigDict, Field, JsonValue, model_validator
 
 from langchain_adareason import stored
+from langchain_adareason.errors import takes_keywords
 from langchain_adareason.models.introspect import effort_levels, not_applied
 from langchain_adareason.models.structure import AnyRunnable
 from langchain_adareason.policy.actions import wording
@@ -22,6 +23,7 @@ MOST_VALUES_PER_AXIS = 64
 """The default learner samples a longer axis, since no budget could tell more values apart."""
 
 
+@takes_keywords("ActionSpace(template=..., axes=...)")
 class ActionSpace(BaseModel):
     """A grid of actions, as a template over axes, and stand-alone presets. The grid is never listed.
 

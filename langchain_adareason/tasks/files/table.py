@@ -92,7 +92,8 @@ def from_records(records: Iterable[tuple[str, Any]], class_names: Mapping[str, S
             continue
         if (record := unpacked(given)) is None:
             raise UsageError(
-                f"{place} is of type {type(given).__name__}; give a dict or an Example for each."
+                f"{place} is of type {type(given).__name__}; give a dict or an Example for each, "
+                'such as {"question": ..., "answer": ...}.'
             )
         for column, names in class_names.items():
             if isinstance(index := record.values.get(column), int):  # -1 marks an unlabelled row

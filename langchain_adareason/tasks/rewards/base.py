@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
+from langchain_adareason.errors import takes_keywords
 from langchain_adareason.tasks.example import Example
 
 RIGHT = 0.9
 """The least score of a right answer."""
 
 
+@takes_keywords('Grade(score=1.0, feedback="...")')
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Grade:
     """A reward's judgement of one output."""

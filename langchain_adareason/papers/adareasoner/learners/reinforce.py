@@ -7,13 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from langchain_adareason.errors import UsageError
+from langchain_adareason.errors import UsageError, takes_keywords
 from langchain_adareason.papers.adareasoner.learners.base import Results, Suggestion
 from langchain_adareason.policy.actions.selectors import NetworkSelector
 from langchain_adareason.policy.actions.space import ActionSpace
 from langchain_adareason.policy.features.questions import Questions
 
 
+@takes_keywords("Reinforce(learning_rate=0.01)")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Reinforce:
     """The settings of `learner="reinforce"`. Pass an instance as `learner=` to change them."""
