@@ -54,6 +54,8 @@ class Policy:
         self, sites: Iterable[SitePolicy], about: About | None = None, embeddings: Embeddings | None = None
     ) -> None:
         """`sites` has every prompt of the program, those that stay untouched too, so that none is taken for another."""
+        if isinstance(sites, str | Path):
+            raise UsageError(f"To open a saved policy, use Policy.load({str(sites)!r}).")
         self._sites, self.about = tuple(sites), about or About()
         tradeoff, name = self.about.tradeoff, self.about.embedder
         self.sites = (
@@ -117,7 +119,7 @@ class Policy:
         storage.save(Path(path), self.files())
 
     def but(self, sites: Iterable[SitePolicy] | None = None, **about: object) -> "Policy":
-        """A copy with other sites, or other fields of `about`."""
+        """A copy with other prompts as `sites`, or other fields of `about`."""
         return Policy(
             self._sites if sites is None else sites, self.about.model_copy(update=about), self._embeddings
         )
@@ -218,7 +220,7 @@ class Policy:
         return self.choose_at(matching.sender_of(self.sites, message, site), message)
 
     def choose_at(self, site: SitePolicy, message: str) -> Decision:
-        """The decision of one site, whatever the message looks like."""
+        """The decision for one prompt, whatever the message looks like."""
         text = _to_embed(site, asked := site.layout.asked(message))
         return self._decide_at(site, asked, self.embeddings.embed_documents([text])[0] if text else ())
 
@@ -259,7 +261,7 @@ class Policy:
 
     @property
     def chooser(self) -> Chooser | None:
-        """The one that its sites share."""
+        """The one that its prompts share."""
         return next((each.chooser for each in self.sites), None)
 
     @cached_property
@@ -269,7 +271,7 @@ class Policy:
 
     @cached_property
     def edits_digest(self) -> str:
-        """Names its recipes, examples and routes in a journal, and so is part of that format."""
+        """Names its changes, examples and routes in a journal, and so is part of that format."""
         return digest([each.identity for each in self.sites if each.is_edited])
 
     @cached_property
@@ -321,6 +323,17 @@ class Policy:
             self._warned.add(text)
             warnings.warn(text, stacklevel=1)
         return UNTOUCHED
+
+
+def checked_policy(given: Any, name: str = "policy") -> Policy:
+    """The argument `name`, which is often given a run or a folder instead."""
+    if not isinstance(given, Policy):
+        folder = repr(str(given)) if isinstance(given, str | Path) else "folder"
+        raise UsageError(
+            f"`{name}` must be a Policy, not {type(given).__name__}. "
+            f"Give `run.policy`, or Policy.load({folder}) for a saved one."
+        )
+    return given
 
 
 def _to_embed(site: SitePolicy | None, asked: Asked) -> str:

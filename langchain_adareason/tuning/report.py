@@ -1,6 +1,8 @@
 """The report of `tune`."""
 
+import re
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,6 +22,14 @@ from langchain_adareason.tuning.diagnosis import (
 from langchain_adareason.tuning.routes.report import RoutingReport
 from langchain_adareason.tuning.to_label import FILE, ToLabel, save_to_label
 
+_WORDING = {
+    "opening": "Send {}",
+    "examples": "Send {}",
+    "rule": "Add a rule: {}",
+    "descriptions": "Change the description of {}",
+    "reasoning": "Ask the model to think {}",
+    "settings": "Set {}",
+}
 _NOTICEABLE_SECONDS = 0.5
 GAIN_GIVEN_UP = 0.03
 """A change that is kept for its saving, and loses more than this, starts the verdict afresh."""
@@ -30,6 +40,7 @@ class SiteReport(BaseModel):
 
     name: str
     recipe: str
+    """Its changes, in a few words."""
     rules: list[str]
     beyond_messages: list[str] = []
     """The settings and the descriptions that it changes, in words."""
@@ -55,6 +66,7 @@ class TuningReport(PolicyReport):
     """The verdict, with what was changed and what is left to do."""
 
     sites: list[SiteReport] = Field(default_factory=list)
+    """One for each prompt of the program."""
     changes: list[Change] = Field(default_factory=list)
     confusions: list[Confusion] = Field(default_factory=list)
     suspects: list[Suspect] = Field(default_factory=list)
@@ -108,7 +120,7 @@ class TuningReport(PolicyReport):
         if self.before and self.after:
             lines.append(
                 f"From {self.before.accuracy.value:.1%} to {self.after.accuracy.value:.1%}: "
-                f"{len(flipped.fixed)} mended, {len(flipped.broken)} broken. {self.spend.sentence}"
+                f"{len(flipped.fixed)} fixed, {len(flipped.broken)} broken. {self.spend.sentence}"
             )
             if max(seconds := self.median_seconds) >= _NOTICEABLE_SECONDS:
                 lines.append(f"A question takes {seconds[1]:.1f} s, against {seconds[0]:.1f} s.")
@@ -139,4 +151,23 @@ class TuningReport(PolicyReport):
         return printable("\n".join([*lines, *self.advice, *self.notes]))
 
     def _page(self) -> tuple[str, dict[str, Any]]:
-        return "tuning", {"cost": plots.report_cost(self, self.frontier)}
+        return "tuning", {"cost": plots.report_cost(self, self.frontier), "tried": _tried(self.changes)}
+
+
+def _tried(changes: Sequence[Change]) -> list[tuple[str, Change, int]]:
+    """Each change in words, with its last try and the number of tries. The search returns to some in each round."""
+    tries: dict[tuple[str, str, bool], list[Change]] = {}
+    for each in changes:
+        key = each.site, _in_words(each), each.is_kept
+        tries[key] = [*tries.pop(key, ()), each]  # It moves to the place of its last try.
+    return [(words, same[-1], len(same)) for (_, words, _), same in tries.items()]
+
+
+def _in_words(change: Change) -> str:
+    """A description is stored, and says little without its kind."""
+    text = change.description
+    if change.kind == "examples" and text.startswith("no examples"):
+        return text.replace("no examples", "Leave out the few-shot examples", 1)
+    # The first change is described by all that it sends, as in "2 rules, 1 description".
+    is_summary = change.kind == "rule" and re.search(r"(^|, |; )\d+ rules?($|[,;])", text)
+    return ("Send {}" if is_summary else _WORDING.get(change.kind, "{}")).format(text)

@@ -12,6 +12,7 @@ from langchain_adareason.results import Spend
 from langchain_adareason.runs.evaluation import Evaluation
 from langchain_adareason.runs.outcome import Outcome
 from langchain_adareason.runs.pair import Pair
+from langchain_adareason.tuning.acceptance import Change
 from langchain_adareason.tuning.report import SiteReport, TuningReport
 from tests.support.world import topic_examples, world
 
@@ -40,7 +41,7 @@ def pairs(count, before, after, tokens_after=50, question="Question"):
         (pairs(20, 1, 0) + pairs(20, 1, 1), "Worse It is less accurate.", "The run returned the baseline."),
         (pairs(99, 1, 1, tokens_after=20), "Cheaper It costs less", "-30 tokens a question"),
         (pairs(6, 0, 1) + pairs(4, 1, 0), "No evidence of a gain The interval", "would likely decide it."),
-        (pairs(3, 0, 1), "Not measured A verdict needs at least 8 examples", "3 mended"),
+        (pairs(3, 0, 1), "Not measured A verdict needs at least 8 examples", "3 fixed"),
     ],
 )
 def test_the_page_leads_with_the_verdict(given, opening, detail):
@@ -52,7 +53,7 @@ def test_the_page_leads_with_the_verdict(given, opening, detail):
 def test_changed_questions_are_capped_and_failures_left_out():
     given = pairs(13, 0.2, 0.9, question="Mended") + pairs(2, 1, 0, question="Spoilt")
     text = words(Report.of(given + pairs(4, 1, None, question="Lost") + pairs(5, 0.6, 0.8, question="Same")))
-    assert re.search(r"13 mended Mended 0\?.* And 3 more\. 2 broken Spoilt 0\?", text)
+    assert re.search(r"13 fixed Mended 0\?.* And 3 more\. 2 broken Spoilt 0\?", text)
     assert [text.count(name) for name in ("Mended", "Spoilt", "Lost", "Same")] == [10, 2, 0, 0]
     assert "Left out because a call failed: 4 of 24 examples." in text
 
@@ -90,6 +91,30 @@ def test_an_added_turn_is_marked_whole():
     )
     assert (
         "<ins>[human] Who?\n[ai] Me.\n</ins><span>[human] Why?</span>" in TuningReport(sites=[site]).to_html()
+    )
+
+
+def test_a_change_that_was_tried_again_is_listed_once_with_its_latest_figures():
+    tried = [
+        ("examples", "8 nearest examples, 1 rule", 0.3, True),
+        ("examples", "no examples", -0.3, False),
+        ("rule", "Refunds go to billing.", 0.05, True),
+        ("settings", "temperature=0", 0, False),
+        ("examples", "no examples", -0.2, False),
+        ("examples", "no examples", 0, True),
+    ]
+    same = {"site": "", "added_tokens": 9, "examples": 20}
+    changes = [Change(kind=k, description=d, gain=g, is_kept=kept, **same) for k, d, g, kept in tried]
+    figures = "points and +9 tokens a question, on 20 examples."
+    assert (
+        f"kept Send 8 nearest examples, 1 rule +30.0 {figures} "
+        f"kept Add a rule: Refunds go to billing. +5.0 {figures} "
+        f"not kept Set temperature=0 +0.0 {figures} "
+        f"not kept Leave out the few-shot examples -20.0 {figures} This was the last of 2 tries. "
+        f"kept Leave out the few-shot examples +0.0 {figures}"
+    ) in words(TuningReport(changes=changes))
+    assert "during the search. Your call is handed back" in words(
+        TuningReport(changes=changes, is_withheld=True)
     )
 
 

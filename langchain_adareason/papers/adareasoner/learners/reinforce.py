@@ -7,20 +7,21 @@ from typing import Any
 
 import numpy as np
 
-from langchain_adareason.errors import UsageError
+from langchain_adareason.errors import UsageError, takes_keywords
 from langchain_adareason.papers.adareasoner.learners.base import Results, Suggestion
 from langchain_adareason.policy.actions.selectors import NetworkSelector
 from langchain_adareason.policy.actions.space import ActionSpace
 from langchain_adareason.policy.features.questions import Questions
 
 
+@takes_keywords("Reinforce(learning_rate=0.01)")
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Reinforce:
     """The settings of `learner="reinforce"`. Pass an instance as `learner=` to change them."""
 
     learning_rate: float = 0.01
     trials: int = 4
-    """T, the trials of a question in a row."""
+    """The paper's T: how many times in a row a question is asked."""
     tau: float = 1.0
     anneal: float = 0.9
     """Suggestion t explores at the Boltzmann temperature `tau * anneal**t`."""
@@ -32,7 +33,9 @@ class Reinforce:
 
     def __post_init__(self) -> None:
         if min(self.learning_rate, self.trials, self.tau, self.anneal, self.width) <= 0:
-            raise UsageError(f"The rate, trials, tau, anneal and width must be above zero: {self}.")
+            raise UsageError(
+                f"`learning_rate`, `trials`, `tau`, `anneal` and `width` must be above zero: {self}."
+            )
         if self.reward_noise < 0:
             raise UsageError(f"`reward_noise` must be from 0 up, not {self.reward_noise}.")
 
