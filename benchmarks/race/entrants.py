@@ -18,6 +18,7 @@ RIVAL = "nearest-4"
 _FIRST_THREE = ("tickets", "bookings", "passages")
 _WITH_PEERS = (*_FIRST_THREE, "nuance", "calls", "sql", "symbolic")
 """The last four were named before any peer had a score on them."""
+TASKS = (*_WITH_PEERS, "intents", "pairs", "foreign", "entities", "rewrite", "maths", "mixed")
 
 ENTRANTS = {
     "untouched": Entrant(by_hand.untouched),
@@ -25,6 +26,7 @@ ENTRANTS = {
     RIVAL: Entrant(partial(by_hand.nearest, count=4)),
     "step-by-step": Entrant(by_hand.step_by_step),
     "tune": Entrant(ours.tuned, is_budgeted=True),
+    "opening": Entrant(ours.opening, is_budgeted=True),
     "dspy-bootstrap": Entrant(_DSPY.learn, only_on=_WITH_PEERS),
     "dspy-knn": Entrant(partial(_DSPY.learn, neighbours=4), only_on=_WITH_PEERS),
     "gepa": Entrant(_GEPA.learn, is_budgeted=True, only_on=_WITH_PEERS),

@@ -2,13 +2,14 @@
 
 from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import Runnable
 
 from benchmarks.race.client import Lane
+from benchmarks.race.results import Claim
 from benchmarks.race.tasks import Inputs, Task
 
 IN_FLIGHT = 32
@@ -31,6 +32,8 @@ class Heat:
     folder: Path
     """For what was learned. It holds the task's text, and so stays outside the repository."""
     environments: Path
+    claims: list[Claim] = field(default_factory=list)
+    """An entrant that takes a verdict adds it."""
 
     def answering_with(self, chain: Callable[[BaseChatModel], Runnable[Inputs, str]]) -> Answerer:
         def answer_one(question: tuple[Inputs, Lane]) -> str:

@@ -1,6 +1,7 @@
 """This library's optimisers, on the task's chain."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -11,17 +12,41 @@ from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.runnables import Runnable
 
 from benchmarks.race.heat import IN_FLIGHT, WRITING_TOKENS, Answerer, Heat
+from benchmarks.race.results import Claim
 from benchmarks.race.tasks import Inputs, Task
 from langchain_adareason import AdaReasoner, AdvCoT, Budget, Example, Policy, optimize_prompt, tune
+from langchain_adareason.graph.learn import learn
+from langchain_adareason.graph.state import Node
 from langchain_adareason.results import PolicyRun
+from langchain_adareason.tuning.preset import TUNE
+from langchain_adareason.tuning.search import Search
+from langchain_adareason.tuning.setup import TuningSetup
 
 
 def policy(heat: Heat, optimiser: Callable[..., PolicyRun], **options: Any) -> Answerer:
     return _serving(heat, _optimise(heat, optimiser, **options).policy)
 
 
-def tuned(heat: Heat, **options: Any) -> Answerer:
-    return policy(heat, tune, embeddings=heat.lane.server, **options)
+def tuned(heat: Heat) -> Answerer:
+    run = _optimise(heat, tune, embeddings=heat.lane.server)
+    report, sends = run.report, "; ".join(site.recipe.name for site in run.policy.sites)
+    heat.claims.append(Claim(verdict=report.verdict, gain=report.gain, sends=sends))
+    return _serving(heat, run.policy)
+
+
+class _Opening(Search):
+    """Ends with the change that `tune` makes untried."""
+
+    def after_opening(self) -> Node:
+        self.scored = self.proposals.policy(self.state.recipes)
+        return "verifier"
+
+
+def opening(heat: Heat) -> Answerer:
+    def open_only(model: BaseChatModel, examples: list[Example], **options: Any) -> PolicyRun:
+        return learn(replace(TUNE, begin=_Opening), TuningSetup.of(model, examples, options))
+
+    return _serving(heat, _optimise(heat, open_only, embeddings=heat.lane.server).learned)
 
 
 def prompts(heat: Heat) -> Answerer:

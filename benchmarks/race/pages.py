@@ -1,36 +1,93 @@
 """Writes the race's tables into the docs, so that no figure is copied by hand."""
 
 from pathlib import Path
+from statistics import fmean
 
-from benchmarks.race.entrants import ENTRANTS, RIVAL
-from benchmarks.race.table import Standings, summary, tables
+from benchmarks.common import points
+from benchmarks.race.entrants import ENTRANTS, TASKS
+from benchmarks.race.results import Result
+from benchmarks.race.table import Standings, gain, markdown
 from langchain_adareason.errors import UsageError
 
 _START, _END = "<!-- race -->", "<!-- /race -->"
-_TASKS = ("tickets", "bookings", "passages")
+_NOT_RUN = "-"
+_HEADLINE = {
+    "Untouched": ["untouched"],
+    "Best by hand": ["step-by-step", "fixed-16", "nearest-4"],
+    "DSPy": ["dspy-bootstrap", "dspy-knn"],
+    "GEPA": ["gepa"],
+    "`tune`": ["tune"],
+}
 
 
 def write_pages(checkout: Path, standings: Standings) -> None:
-    """Whatever has no result is shown as not run. Neither page changes unless both can."""
-    tasks = {task: standings.get(task, {}) for task in (*_TASKS, *standings)}
+    """Neither page changes unless both can."""
+    tasks = {task: standings.get(task, {}) for task in (*TASKS, *standings)}
+    tuned = {task: results for task, results in tasks.items() if {"tune", "untouched"} <= results.keys()}
     blocks = {
-        checkout / "README.md": summary(tasks, list(ENTRANTS)),
-        checkout / "docs" / "benchmarks.md": _details(tasks),
+        checkout / "README.md": _headline(tuned),
+        checkout / "docs" / "benchmarks.md": "\n\n".join([_scores(tasks), _leads(tuned), _claims(tuned)]),
     }
     filled = {page: _filled(page, block) for page, block in blocks.items()}
     for page, text in filled.items():
         page.write_text(text, encoding="utf-8")
 
 
-def _details(tasks: Standings) -> str:
-    started = {task: results for task, results in tasks.items() if results}
-    named = "; ".join(result.server["processor"] for results in tasks.values() for result in results.values())
-    notes = [f"- Processor: {processor}." for processor in sorted(set(named.split("; "))) if processor]
+def _headline(tasks: Standings) -> str:
+    """Each column has the best of its entrants, and the best of a row is bold."""
+    rows = []
     for task, results in tasks.items():
-        entered = [name for name, entrant in ENTRANTS.items() if entrant.enters(task)]
-        if missing := [name for name in entered if name not in results]:
-            notes.append(f"- On `{task}`, not run: {', '.join(missing)}.")
-    return "\n\n".join([*([tables(started, RIVAL)] if started else []), "\n".join(notes)])
+        scores = [
+            max((round(_score(results[name])) for name in names if name in results), default=-1)
+            for names in _HEADLINE.values()
+        ]
+        cells = [_NOT_RUN if s < 0 else f"**{s}**" if s == max(scores) else str(s) for s in scores]
+        rows.append([f"`{task}`", *cells])
+    return markdown(["Task", *_HEADLINE], rows)
+
+
+def _scores(tasks: Standings) -> str:
+    names = _entrants(tasks)
+    rows = [
+        [f"`{task}`", *(f"{_score(results[name]):.0f}" if name in results else _NOT_RUN for name in names)]
+        for task, results in tasks.items()
+    ]
+    absent = ", ".join(f"`{name}`" for name in ENTRANTS if name not in names)
+    return markdown(["Score", *names], rows) + f"\n\nNot run on any task: {absent}." * bool(absent)
+
+
+def _leads(tasks: Standings) -> str:
+    rows = []
+    for name in (each for each in _entrants(tasks) if each != "tune"):
+        own, other = ([each[side] for each in tasks.values() if name in each] for side in ("tune", name))
+        tokens = (f"{fmean(map(_tokens, side)):,.0f}" for side in (own, other))
+        rows.append([name, str(len(own)), gain(own, other), " and ".join(tokens)])
+    return markdown(["`tune` against", "Shared tasks", "Its lead", "Tokens a question, its and theirs"], rows)
+
+
+def _claims(tasks: Standings) -> str:
+    rows = []
+    for task, results in tasks.items():
+        own, claim = results["tune"], results["tune"].claim
+        said = f"{claim.verdict}, {points(claim.gain, '+')}" if claim and claim.gain else "not kept"
+        tested = gain([own], [results["untouched"]])
+        sends = claim.sends if claim else "not kept"
+        rows.append([f"`{task}`", sends, str(own.learning.calls), said, tested, own.commit])
+    return markdown(["`tune` on", "Hands back", "Calls", "Its verdict", "Gain on the test", "Commit"], rows)
+
+
+def _entrants(tasks: Standings) -> list[str]:
+    """Those with a result, in the order of running."""
+    found = set().union(*tasks.values())
+    return [name for name in dict.fromkeys([*ENTRANTS, *sorted(found)]) if name in found]
+
+
+def _score(result: Result) -> float:
+    return 100 * fmean(result.scores)
+
+
+def _tokens(result: Result) -> float:
+    return fmean(result.input_tokens) + fmean(result.output_tokens)
 
 
 def _filled(page: Path, block: str) -> str:

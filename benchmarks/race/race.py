@@ -106,4 +106,5 @@ class Race:
             output_tokens=[tally.output_tokens for tally in tallies],
             cut_off=[tally.cut_off for tally in tallies],
             log_probability=[round(tally.log_probability, 3) for tally in tallies],
+            claim=next(iter(heat.claims), None),
         )

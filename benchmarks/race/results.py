@@ -9,6 +9,16 @@ from pydantic import BaseModel
 from benchmarks.race.ledger import Tally
 from benchmarks.race.tasks import Split
 from langchain_adareason.atomic import write_atomically
+from langchain_adareason.runs.statistics import Interval
+
+
+class Claim(BaseModel, frozen=True):
+    """What `tune` reported, before any test question was asked."""
+
+    verdict: str
+    gain: Interval | None
+    sends: str
+    """The kinds of change that were handed back."""
 
 
 class Result(BaseModel, frozen=True, extra="forbid"):
@@ -27,6 +37,7 @@ class Result(BaseModel, frozen=True, extra="forbid"):
     output_tokens: list[int]
     cut_off: list[int]
     log_probability: list[float] | None = None
+    claim: Claim | None = None
 
     @classmethod
     def load(cls, file: Path) -> Self:

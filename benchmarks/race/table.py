@@ -40,26 +40,12 @@ def tables(tasks: Standings, rival: str) -> str:
     return "\n\n".join(parts)
 
 
-def summary(tasks: Standings, entrants: list[str]) -> str:
-    """Each score at its tokens a question: of `entrants` in their order, and of any others with a result."""
-
-    def cell(result: Result | None) -> str:
-        if result is None:
-            return "not run"
-        tokens = fmean(result.input_tokens) + fmean(result.output_tokens)
-        return f"{100 * fmean(result.scores):.1f} at {tokens:,.0f}"
-
-    names = dict.fromkeys([*entrants, *sorted(set().union(*tasks.values()))])
-    rows = [[name, *(cell(results.get(name)) for results in tasks.values())] for name in names]
-    return _markdown(["Entrant", *(f"`{task}`" for task in tasks)], rows)
-
-
 def _table(title: str, entrants: dict[str, list[Result]], rival: str) -> str:
     rows = [
         [
             name,
             f"{100 * _mean(results, 'scores'):.1f}",
-            _gain(results, entrants[rival]) if rival in entrants and name != rival else "",
+            gain(results, entrants[rival]) if rival in entrants and name != rival else "",
             f"{_mean(results, 'input_tokens'):.0f}, {_mean(results, 'output_tokens'):.0f}",
             f"{_mean(results, 'calls'):.2f}",
             f"{fmean(fmean(map(bool, result.cut_off)) for result in results):.0%}",
@@ -67,10 +53,10 @@ def _table(title: str, entrants: dict[str, list[Result]], rival: str) -> str:
         ]
         for name, results in sorted(entrants.items(), key=lambda item: -_mean(item[1], "scores"))
     ]
-    return _markdown([title, "Score", f"Against {rival}", *_COLUMNS], rows)
+    return markdown([title, "Score", f"Against {rival}", *_COLUMNS], rows)
 
 
-def _markdown(header: list[str], rows: list[list[str]]) -> str:
+def markdown(header: list[str], rows: list[list[str]]) -> str:
     return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])
 
 
@@ -78,7 +64,7 @@ def _mean(results: list[Result], column: str) -> float:
     return fmean(fmean(getattr(result, column)) for result in results)
 
 
-def _gain(results: list[Result], rivals: list[Result]) -> str:
+def gain(results: list[Result], rivals: list[Result]) -> str:
     """Each task weighs the same, however many questions it has."""
     typical = fmean(len(result.scores) for result in results)
     differences = [

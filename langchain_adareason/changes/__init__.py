@@ -1,5 +1,6 @@
 """The kinds of change that `tune` tries, each in one file."""
 
+from langchain_adareason.changes.calibration import Calibrating
 from langchain_adareason.changes.descriptions import Descriptions
 from langchain_adareason.changes.examples import FewShot
 from langchain_adareason.changes.kind import Kind
@@ -7,5 +8,5 @@ from langchain_adareason.changes.reasoning import Reasoning
 from langchain_adareason.changes.rules import Rules
 from langchain_adareason.changes.settings import ModelSettings
 
-KINDS: tuple[type[Kind], ...] = (FewShot, Rules, Descriptions, Reasoning, ModelSettings)
+KINDS: tuple[type[Kind], ...] = (FewShot, Rules, Descriptions, Reasoning, ModelSettings, Calibrating)
 """Each makes its opening on top of those before it."""

@@ -8,6 +8,7 @@ from langchain_adareason.changes.priors import Prior
 from langchain_adareason.changes.proposer import FailedCase, Proposer
 from langchain_adareason.evidence.bank import ExampleBank
 from langchain_adareason.graph.setup import Setup
+from langchain_adareason.policy.policy import Policy
 from langchain_adareason.policy.recipe import Recipe
 
 
@@ -20,10 +21,12 @@ class Candidate:
     prior: Prior = field(default_factory=Prior)
     is_general: bool = False
     """Of a written change: whether it may also mend failures unlike those that it was written for."""
+    rows: Sequence[int] | None = None
+    """The only rows whose outcome it changes, where that is known. Such a change is tried first."""
 
 
 class Kind:
-    """One kind of change at one site. It overrides those of the three methods that it has a use for."""
+    """One kind of change at one site. It overrides those of the four methods that it has a use for."""
 
     name: ClassVar[str]
     """As `change=` has it."""
@@ -55,6 +58,9 @@ class Kind:
     def opening(self, recipe: Recipe, accuracy: float) -> Recipe:  # noqa: ARG002
         """`recipe`, with any change that is likely enough to make untried. `accuracy` is the untouched call's."""
         return recipe
+
+    def watch(self, policy: Policy) -> None:
+        """Ready the trials of the opening `policy`, and of all later ones, to record what `candidates` needs."""
 
     def candidates(self, recipe: Recipe) -> Iterable[Candidate]:  # noqa: ARG002
         """The changes to `recipe` that cost no call to think of."""

@@ -14,8 +14,9 @@ from langchain_adareason.models.budget import Spend
 from langchain_adareason.policy.features.pool import Vectors, directions
 from langchain_adareason.policy.matching import find
 from langchain_adareason.policy.policy import Policy
+from langchain_adareason.prompting.calibration import Calibration
 from langchain_adareason.prompting.edit import Edit
-from langchain_adareason.prompting.sites import Asked
+from langchain_adareason.prompting.sites import Asked, Site
 from langchain_adareason.runs.outcome import Outcome
 from langchain_adareason.runs.player import Fact
 from langchain_adareason.runs.program import Exchange, Trial
@@ -33,6 +34,7 @@ class Episode:
 
     outcome: Outcome
     exchanges: list[Exchange]
+    policy: Policy = UNTOUCHED
 
     @property
     def is_right(self) -> bool:
@@ -58,6 +60,8 @@ class TrialLog:
         self.episodes: defaultdict[int, list[Episode]] = defaultdict(list)
         self.spent = session.task.already_spent
         """Unlike the gate's count, this starts again with a resumed run, which thus plans as it first did."""
+        self.watched: dict[Site, Calibration] = {}
+        """Calibrations that change no reply. Through them, a changed prompt's trials record each label's odds."""
         self._embeddings = embeddings
         self._directions: dict[str, Vectors] = {}
         self._played: dict[str, Episode] = {}
@@ -79,7 +83,9 @@ class TrialLog:
             if (site := find(policy.sites, asked)) is None:
                 return Edit()
             needed = [site.layout.question(asked)] * bool(site.vector_sizes)
-            return site.decide(asked, self.embed(needed).ravel(), origin).edit
+            edit = site.decide(asked, self.embed(needed).ravel(), origin).edit
+            watching = self.watched.get(site.layout.site) if site.is_edited else None
+            return edit.model_copy(update={"calibration": edit.calibration or watching})
 
         return Trial(self.session.task.program, example, source=policy.edits_digest, editor=editor)
 
@@ -92,7 +98,7 @@ class TrialLog:
         new = {row: trial for row, trial in trials.items() if trial.key not in self._played}
         for (row, trial), outcome in zip(new.items(), self.session.play(list(new.values())), strict=True):
             self._played[trial.key] = episode = Episode(
-                self.session.recorded(trial) or outcome, self.session.exchanges(trial)
+                self.session.recorded(trial) or outcome, self.session.exchanges(trial), policy
             )
             self.episodes[row].append(episode)
             self.spent += outcome.spend + outcome.grading

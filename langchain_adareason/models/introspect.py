@@ -5,7 +5,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from langchain_adareason.models.leaf import SETTINGS_KEY, Leaf, Settings
-from langchain_adareason.models.structure import AnyRunnable, bare_model, bound_kwargs, configured, model_name
+from langchain_adareason.models.structure import (
+    AnyRunnable,
+    bare_model,
+    bound_kwargs,
+    client_of,
+    configured,
+    model_name,
+)
 from langchain_adareason.models.wrapper import ChatModelWrapper
 
 
@@ -21,6 +28,12 @@ def not_applied(model: AnyRunnable, settings: Mapping[str, Any]) -> dict[str, st
     return (
         Leaf(bare_model(inner)).prepare({**bound_kwargs(inner), SETTINGS_KEY: Settings(settings)}).not_applied
     )
+
+
+def offers_logprobs(model: AnyRunnable) -> bool:
+    """Whether its client knows of log-probabilities. Its server may still refuse them."""
+    client = client_of(model)
+    return hasattr(client, "top_logprobs") or getattr(client, "gives_logprobs", False)
 
 
 def effort_levels(model: AnyRunnable) -> list[str]:

@@ -10,6 +10,7 @@ from langchain_core.messages import AIMessage
 
 _NOT_A_MEASUREMENT = -9999.0
 """OpenAI's value for a token outside the top 20."""
+_LEAST = 1e-12
 
 
 def share_of_first(
@@ -49,6 +50,58 @@ def least_probability(reply: AIMessage, pieces: Sequence[str]) -> float | None:
     return math.exp(min(inside)) if inside else None
 
 
+def label_logprobs(
+    reply: AIMessage, labels: Sequence[str], said: str, *, is_last: bool
+) -> dict[str, float] | None:
+    """Of each label, at the first or last mention of the one that was `said`. Empty if that is not there.
+
+    Labels may begin alike, so the reply's tokens are followed until they tell its label from all others. A token
+    that leads to several shares its probability among them. None where the reply lists no alternatives.
+    """
+    tokens = _tokens(reply)
+    if not any(token.get("top_logprobs") for token in tokens):
+        return None
+    text = "".join(token["token"] for token in tokens)
+    mentions = list(re.finditer(rf"(?<!\w){re.escape(said)}(?!\w)", text, re.IGNORECASE)) if said else []
+    if not mentions:
+        return {}
+    start, ends = mentions[-is_last].start(), accumulate(len(token["token"]) for token in tokens)
+    found, written, reached, rivals = dict[str, float](), "", 1.0, list(labels)
+    for token in (token for token, end in zip(tokens, ends, strict=True) if end > start):
+        others = _listed(token)
+        own, least = others.pop(token["token"], _LEAST), min(others.values(), default=_LEAST)
+        shares = dict.fromkeys(rivals, 0.0)
+        for other, chance in others.items():
+            for label in (ahead := _continuing(written + other, rivals)):
+                shares[label] += chance / len(ahead)
+        written += token["token"]
+        rivals = _continuing(written, rivals) or [said]
+        for label, share in shares.items():
+            # A label that is not listed is no likelier than the last token that is.
+            found[label] = found.get(label, 0.0) + reached * (share or least * (label not in rivals))
+        reached *= own
+        if rivals == [said]:
+            break
+    found[said] = found.get(said, 0.0) + reached
+    return {label: round(math.log(max(found.get(label, 0.0), _LEAST)), 3) for label in labels}
+
+
+def _continuing(written: str, labels: Sequence[str]) -> list[str]:
+    """The labels that a text begins, or has completed."""
+    text = written.lstrip(' \n":*`').lower()
+    return [
+        label
+        for label in labels
+        if text and (label.lower().startswith(text) or re.match(rf"{re.escape(label.lower())}\W", text))
+    ]
+
+
+def _listed(token: dict[str, Any]) -> dict[str, float]:
+    """The probability of the token and of each of its alternatives."""
+    listed = {each["token"]: each["logprob"] for each in [*map(dict, token.get("top_logprobs") or []), token]}
+    return {text: math.exp(logprob) for text, logprob in listed.items() if logprob > _NOT_A_MEASUREMENT}
+
+
 def _tokens(reply: AIMessage) -> list[dict[str, Any]]:
     # OpenAI's shape is a dict with a list of dicts. Ollama's is a flat list of objects.
     found: Any = reply.response_metadata.get("logprobs")
@@ -56,14 +109,12 @@ def _tokens(reply: AIMessage) -> list[dict[str, Any]]:
 
 
 def _share(token: dict[str, Any], written: str, letters: tuple[str, str]) -> float | None:
-    alternatives = [dict(other) for other in token.get("top_logprobs") or []]
-    listed = {each["token"]: each["logprob"] for each in [*alternatives, token]}
-    chances = {text: math.exp(logprob) for text, logprob in listed.items() if logprob > _NOT_A_MEASUREMENT}
+    chances = _listed(token)
     if not chances:
         return None
     # A letter that is not listed is no likelier than the last that is, nor than all that is left.
     left = max(1 - sum(chances.values()), 0.0)
-    unlisted = min(left, *chances.values()) if alternatives else left
+    unlisted = min(left, *chances.values()) if token.get("top_logprobs") else left
     spelled = {text: "".join(filter(str.isalnum, text)) for text in chances} | {token["token"]: written}
     first, second = (
         sum(p for text, p in chances.items() if spelled[text] == letter) or unlisted for letter in letters

@@ -103,10 +103,14 @@ def outlines(policy: Policy) -> list[Sent]:
 
 def beyond_messages(edit: Edit) -> list[str]:
     """What an edit does that its messages do not show."""
-    return [f"sets {name} to {value}" for name, value in edit.settings.items()] + [
+    parts = [f"sets {name} to {value}" for name, value in edit.settings.items()]
+    parts += [
         f'{"describes" if each.replaces else "adds to the description of"} {each.subject}: "{each.text}"'
         for each in edit.descriptions
     ]
+    if edit.calibration:
+        parts.append(f"adds to the log-probabilities of the labels: {edit.calibration.name}")
+    return parts
 
 
 def describe_action(action: Action) -> str:
@@ -150,7 +154,9 @@ def _describe_site(site: SitePolicy) -> str:
         for rule in recipe.rules
     ]
     parts += [f"adds: {recipe.reasoning}"] if recipe.reasoning else []
-    others = Recipe(edit=recipe.edit.model_copy(update={"settings": {}, "descriptions": ()}))
+    others = Recipe(
+        edit=recipe.edit.model_copy(update={"settings": {}, "descriptions": (), "calibration": None})
+    )
     parts += [f"sends {others.name}"] * (others != Recipe()) + beyond_messages(recipe.edit)
     parts += [f"holds {len(site.corrections.examples)} corrections"] if site.corrections.examples else []
     parts += [f"asks {site.router.name(is_edited=bool(parts))}"] if site.router else []

@@ -2,6 +2,7 @@
 
 from langchain_adareason.plural import counted
 from langchain_adareason.policy.features.hints import Hinter
+from langchain_adareason.prompting.calibration import Calibration
 from langchain_adareason.prompting.edit import Edit, Rule
 from langchain_adareason.prompting.shown import Value
 from langchain_adareason.prompting.template import BARE
@@ -38,6 +39,9 @@ class Recipe(Value):
         """This recipe, with these parts of an `Edit` added to what every request gets."""
         return self.but(edit=self.edit.then(Edit.model_validate(parts)))
 
+    def calibrated(self, calibration: Calibration | None) -> "Recipe":
+        return self.but(edit=self.edit.model_copy(update={"calibration": calibration}))
+
     @property
     def shows_nearest(self) -> bool:
         return self.nearest and self.count > 0
@@ -65,5 +69,6 @@ class Recipe(Value):
         parts = [self.examples] * bool(self.count) + ["step by step"] * bool(self.reasoning)
         parts += [counted(count, noun) for noun, count in counts.items() if count]
         parts += ["an instruction"] * (edit.question != BARE) + ["several replies"] * bool(edit.procedure)
+        parts += ["calibrated labels"] * bool(edit.calibration)
         parts += [f"{name}={value}" for name, value in edit.settings.items()]
         return ", ".join(parts) or "untouched"

@@ -114,6 +114,8 @@ class SitePolicy:
         layout = self.layout
         fixed, chosen, hint = self._examples(recipe, asked, direction, origin)
         turns = tuple(each.shown for each in fixed + chosen)
+        # Offsets must not overrule a person's correction.
+        is_corrected = any(each in self.corrections.examples for each in chosen)
         # Turns that vary would stand before a fixed picture or file, which could then not be cached.
         as_text = turns if recipe.as_text else turns[len(fixed) :] if layout.wording.media else ()
         text = examples_as_text(as_text, is_english=layout.is_english)
@@ -127,7 +129,7 @@ class SitePolicy:
             question=quoted(text) + followed_by(quoted(recipe.reasoning or hint)),
             route=self.router.choose(asked.message, direction) if self.router else None,
             needs_question=bool(turns) or not layout.is_any_prompt,
-        ).then(recipe.edit)
+        ).then((recipe.calibrated(None) if is_corrected else recipe).edit)
         name = "corrections" if turns and recipe == _NO_RECIPE else recipe.name
         if edit.route:
             is_edited = name != UNTOUCHED.action.name

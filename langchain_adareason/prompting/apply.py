@@ -9,13 +9,14 @@ from langchain_core.messages import AIMessage
 
 from langchain_adareason.models.call import Call, Plan, with_total_usage
 from langchain_adareason.models.descriptions import DESCRIPTIONS
-from langchain_adareason.models.leaf import annotated
+from langchain_adareason.models.leaf import annotated, unstreamed
 from langchain_adareason.models.messages import last_human_index, question_text, reply_text
 from langchain_adareason.models.request import Request
-from langchain_adareason.models.structure import AnyRunnable
+from langchain_adareason.models.structure import AnyRunnable, map_models
+from langchain_adareason.prompting.calibration import SETTINGS, Calibration
 from langchain_adareason.prompting.conversation import edited
 from langchain_adareason.prompting.edit import Edit, Procedure
-from langchain_adareason.prompting.routing import RESAMPLING_TEMPERATURE, follow
+from langchain_adareason.prompting.routing import RESAMPLING_TEMPERATURE, follow, released
 from langchain_adareason.prompting.vote import agreed, pick
 
 
@@ -44,8 +45,19 @@ def apply(
         return follow(edit.route, call, request)
     procedure = edit.procedure
     if procedure is None or (procedure.skips_schemas and request.has_schema):
-        return call
+        return _calibrated(call, request, edit.calibration) if edit.calibration else call
     return _ask_and_pick(call, request, procedure, verifier or request.model)
+
+
+def _calibrated(call: Call, request: Request, calibration: Calibration) -> Plan[AIMessage]:
+    # No listener may get a label that is then changed.
+    [reply] = yield [
+        replace(call, model=map_models(call.model, unstreamed), settings={**SETTINGS, **call.settings})
+    ]
+    is_an_action = request.has_tools and reply.tool_calls and not request.has_schema
+    reply = reply if is_an_action else calibration.applied(reply)
+    yield from released(reply, call, request)
+    return reply
 
 
 def _ask_and_pick(

@@ -16,6 +16,7 @@ from langchain_adareason.models.messages import (
     surround_question,
     with_text,
 )
+from langchain_adareason.prompting.calibration import Calibration
 from langchain_adareason.prompting.judging import Judge
 from langchain_adareason.prompting.route import Route
 from langchain_adareason.prompting.shown import Shown, Value, examples_as_text
@@ -79,8 +80,9 @@ class Edit(Value):
     """Portable model arguments."""
     descriptions: tuple[Description, ...] = ()
     procedure: Procedure | None = None
+    calibration: Calibration | None = None
     route: Route | None = None
-    """Another model, or a cascade. It takes the place of any procedure."""
+    """Another model, or a cascade. It takes the place of any procedure or calibration."""
     needs_question: bool = False
     """Leave a request untouched where it has no human message."""
 
@@ -102,6 +104,7 @@ class Edit(Value):
                 "settings": self.settings | later.settings,
                 "descriptions": self.descriptions + later.descriptions,
                 "procedure": later.procedure or self.procedure,
+                "calibration": later.calibration or self.calibration,
                 "route": later.route or self.route,
                 "needs_question": self.needs_question or later.needs_question,
             }

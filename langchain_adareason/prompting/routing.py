@@ -48,6 +48,12 @@ def follow(route: Route, call: Call, request: Request) -> Call | Plan[AIMessage]
     return _cascade(route, call, request)
 
 
+def released(reply: AIMessage, call: Call, request: Request) -> Plan[None]:
+    """Give any listeners a reply that was held back from them."""
+    if current_scope.get() is None and is_listened_to(request.config):
+        yield [Call(KeptReply(reply=reply, cache=False), request.messages, notes=call.notes)]
+
+
 def _cascade(route: Route, call: Call, request: Request) -> Plan[AIMessage]:
     question = question_text(request.messages)
     rated = {stage.arms[0] for stage in route.stages if stage.probability}
@@ -60,8 +66,7 @@ def _cascade(route: Route, call: Call, request: Request) -> Plan[AIMessage]:
         opinions |= {arm: route.reading.opinion(question, replies[arm]) for arm in new}
         if stage.passes(opinions):
             kept = replies[stage.arms[0]]
-            if current_scope.get() is None and is_listened_to(request.config):
-                yield [Call(KeptReply(reply=kept, cache=False), request.messages, notes=call.notes)]
+            yield from released(kept, call, request)
             note = {**kept.response_metadata[NOTE], "calls": len(replies)}
             return with_total_usage(annotated(kept, {NOTE: note}), list(replies.values()))
     last = _call_of(route.last, call, request)

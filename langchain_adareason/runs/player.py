@@ -187,6 +187,7 @@ class Player:
                     asked=asked,
                     turns=turns,
                     opinion=scope.opinions.get(asked),
+                    odds=scope.odds.get(asked),
                     supplied=scope.recorder.supplied(f"{asked.system}\0{asked.message}", scope.trial.example),
                 )
                 for asked, turns in scope.exchanges.items()

@@ -26,6 +26,7 @@ from langchain_adareason.models.structure import AnyRunnable, bare_model
 from langchain_adareason.models.switchboard import Switchboard
 from langchain_adareason.models.wrapper import require_chat_model
 from langchain_adareason.prompting.apply import apply
+from langchain_adareason.prompting.calibration import NOTE, Odds
 from langchain_adareason.prompting.conversation import questions_of
 from langchain_adareason.prompting.edit import Edit
 from langchain_adareason.prompting.route import Opinion
@@ -141,6 +142,8 @@ class Exchange(BaseModel):
     turns: Shown
     opinion: Opinion | None = None
     """What a cascade would make of the reply, where the edit had a route."""
+    odds: Odds | None = None
+    """Where the edit had a calibration, and the reply its log-probabilities."""
     supplied: list[tuple[str, bool]] = []
     """See `ContextRecorder.supplied`. These are no keys, since a journal keeps only long values once."""
 
@@ -160,6 +163,7 @@ class TrialScope(CallScope):
     exchanges: dict[Asked, Shown] = field(default_factory=dict)
     """Kept for a trial with an editor. An agent's later turn takes the place of its earlier ones."""
     opinions: dict[Asked, Opinion] = field(default_factory=dict)
+    odds: dict[Asked, Odds] = field(default_factory=dict)
 
     @cached_property
     def guard(self) -> ToolGuard:
@@ -225,6 +229,8 @@ class _StandIn(Switchboard):
             reply = yield from as_plan(apply(edit, request, verifier=self.verifier, earlier=edits))
             if edit.route:
                 scope.opinions[asked] = edit.route.reading.opinion(asked.message, reply)
+            if odds := reply.response_metadata.get(NOTE):
+                scope.odds[asked] = Odds(**odds)
         if trial.editor:
             scope.exchanges[asked] = Shown.of([*request.messages, reply])
         scope.replies.append(reply)

@@ -101,6 +101,8 @@ class Challenger:
     """A guess, for deciding whether to try it at all."""
     also_bears_on: Sequence[int] = field(default_factory=list)
     """Rows beyond the first group that it may mend."""
+    is_foreseen: bool = False
+    """Whether the first group is known to hold every row that it changes."""
 
     def stages(self, incumbent: Episodes) -> list[list[int]]:
         """The rows to try, the wrong ones first. A stage is paid for only if the change is still ahead."""

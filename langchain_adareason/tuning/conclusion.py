@@ -44,6 +44,7 @@ class Findings:
     method: str
     stopped: str | None
     rejected_proposals: int
+    is_settled: bool = False
     routes: RouteFindings | None = None
     broken: Sequence[str] = ()
     """The cases that had to be kept, and were not."""
@@ -139,6 +140,8 @@ def _notes_on_search(found: Findings) -> list[str]:
     )
     if found.method == "held_out" and len(pairs) < len(tests):
         notes.append(f"The budget covered {len(pairs)} of the {len(tests)} test examples.")
+    if found.is_settled:
+        notes.append("The run ended early: the gain was plain, and its last round found nothing to add.")
     if left_out := len(pairs) - len(found.judged):
         notes.append(
             f"The verdict leaves out {left_out} examples, scored under a change that was then dropped or edited."
@@ -176,6 +179,8 @@ def _notes_on(policy: Policy) -> list[str]:
             "A hint names the label on which a question's nearest examples agree. "
             f"About {max(shares):.0%} of questions like yours get one."
         )
+    if any(site.recipe.edit.calibration for site in policy.sites):
+        notes.append("Calibration expects each label to be about as common as it is in your examples.")
     if any(site.scope is not None for site in policy.sites):
         notes.append("Questions like those that the change harmed go out untouched.")
     return notes

@@ -34,6 +34,8 @@ class Proposals:
         self._misses: Counter[_Writer] = Counter()
         self._written: tuple[Challenger, _Writer] | None = None
         self._misses_in_a_row = self._round = 0
+        self.has_written = False
+        """Whether a change that the proposer's model wrote was kept."""
         self.waiting: list[Challenger] = []
         """Those that cost no call to think of, the most promising first."""
 
@@ -56,6 +58,10 @@ class Proposals:
             recipes.append(recipe)
         return tuple(recipes)
 
+    def watch(self, opening: Policy) -> None:
+        for _, kind in self._sited:
+            kind.watch(opening)
+
     def begin_round(self) -> None:
         """Failures get one more look in each round. So does the untouched call, which is free to judge."""
         self._round, self._misses_in_a_row = self._round + 1, 0
@@ -68,10 +74,14 @@ class Proposals:
     def next(self, recipes: Recipes, room: int, *, is_last_round: bool) -> tuple[Challenger, int] | None:
         """What to try within so many trials, and how many are left after proposing it.
 
-        What is free to judge comes first, then what is written for failures while that pays, and then the rest.
+        What is known to change a few rows comes first, then what is free to judge, then what is written for
+        failures while that pays, and then the rest.
         """
         self.waiting = self._unwritten(recipes)
         needs = [self._trials_for(each) for each in self.waiting]
+        for each, trials in zip(self.waiting, needs, strict=True):
+            if each.is_foreseen and trials <= room:
+                return each, room
         if 0 in needs:
             return self.waiting[needs.index(0)], room
         patience = (1 + len({type(kind) for _, kind in self._writers})) * (1 if self.waiting else 2)
@@ -89,7 +99,7 @@ class Proposals:
         if self._written and self._written[0] is challenger:
             writer = self._written[1]
             self._misses[writer] -= 1
-            self._misses_in_a_row = 0
+            self._misses_in_a_row, self.has_written = 0, True
             for row in challenger.also_bears_on:
                 del self._shown[writer, row]
 
@@ -99,9 +109,17 @@ class Proposals:
             for each in kind.candidates(recipes[site]):
                 changed = _with(recipes, site, each.recipe)
                 if digest(changed) not in self._tried:
-                    groups, factor = [Group(rows, each.prior)], self._tokens(changed) / self._tokens(recipes)
+                    own = rows if each.rows is None else [row for row in rows if row in each.rows]
                     found.append(
-                        Challenger(site, kind.label or kind.name, each.description, changed, groups, factor)
+                        Challenger(
+                            site,
+                            kind.label or kind.name,
+                            each.description,
+                            changed,
+                            [Group(own, each.prior)],
+                            self._tokens(changed) / self._tokens(recipes),
+                            is_foreseen=each.rows is not None,
+                        )
                     )
         return sorted(found, key=lambda each: -(each.groups[0].prior.expected + each.groups[0].prior.spread))
 

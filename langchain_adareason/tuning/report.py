@@ -29,6 +29,7 @@ _WORDING = {
     "descriptions": "Change the description of {}",
     "reasoning": "Ask the model to think {}",
     "settings": "Set {}",
+    "calibration": "Calibrate the labels: {}",
 }
 _NOTICEABLE_SECONDS = 0.5
 GAIN_GIVEN_UP = 0.03

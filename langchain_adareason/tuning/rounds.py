@@ -1,10 +1,13 @@
 """Which examples each round of `tune` scores, and what the journal keeps of a round."""
 
+from collections.abc import Sequence
 from itertools import pairwise
 
 from pydantic import BaseModel
 
 from langchain_adareason.models.budget import Spend
+from langchain_adareason.runs.labels import recall
+from langchain_adareason.runs.pair import Pair, gain_of
 from langchain_adareason.runs.task import Task
 from langchain_adareason.runs.verdict import FEWEST_PAIRS
 from langchain_adareason.tasks.groups import group_start
@@ -14,6 +17,8 @@ _USUAL_PAIRS = 100
 _MOST_FOR_THE_VERDICT = 0.7
 _MANY_ROUNDS, _FEW_ROUNDS = (0, 0.3, 0.55, 0.8, 1), (0, 0.55, 1)
 _ENOUGH_FOR_MANY = 60
+_FEWEST_TO_STOP, _PLAINLY = 50, 0.001
+"""So small a p-value adds little to the chance of a false verdict, however often it is looked at."""
 
 
 class SearchState(BaseModel):
@@ -29,6 +34,8 @@ class SearchState(BaseModel):
     """How many pairs were scored before a gain was last given up."""
     edited_at: int = 0
     """How many were scored before a person last edited a change."""
+    is_settled: bool = False
+    """Whether the later rounds were left out, since the gain was plain."""
     spent: Spend = Spend()
 
     @property
@@ -46,6 +53,16 @@ class SearchState(BaseModel):
         stops = [group_start(task.training, part.stop) for part in parts[:-1]]
         stops = [stop for stop in stops if stop >= done + FEWEST_PAIRS] + [parts[-1].stop]
         self.parts = [(start, stop) for start, stop in pairwise([done, *stops]) if stop > start]
+
+
+def is_plain(pairs: Sequence[Pair]) -> bool:
+    """Whether these leave no doubt of a gain, and no label has lost a catch that more of them might expose."""
+    scored = [pair for pair in pairs if pair.is_scored]
+    return (
+        len(scored) >= _FEWEST_TO_STOP
+        and gain_of(scored).p_value <= _PLAINLY
+        and all(label.after >= label.before for label in recall(scored))
+    )
 
 
 def folds(task: Task, trials: int) -> tuple[list[range], int]:

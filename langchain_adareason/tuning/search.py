@@ -36,7 +36,7 @@ from langchain_adareason.tuning.estimate import with_examples
 from langchain_adareason.tuning.guard import broken_cases, recheck_labels
 from langchain_adareason.tuning.proposals import Proposals
 from langchain_adareason.tuning.report import GAIN_GIVEN_UP, TuningReport
-from langchain_adareason.tuning.rounds import SearchState, folds
+from langchain_adareason.tuning.rounds import SearchState, folds, is_plain
 from langchain_adareason.tuning.scope import fit_scope, is_in_scope
 from langchain_adareason.tuning.scores import Scores
 from langchain_adareason.tuning.setup import TuningSetup
@@ -69,6 +69,10 @@ class Search(PolicySearch[TuningReport]):
         self._proposed: tuple[Challenger, int] | None = None
         self._assessed: Assessment | None = None
         self._kept_back, self._judged_from = 0, (0, 0)
+        # A run that an earlier release began must send the requests that it has replies to.
+        self._may_watch = session.journal.fact(
+            "watches", bool, lambda: session.journal.get("opening") is None
+        )
 
     def generator(self) -> Node:
         """Play the round's examples, untouched and under the policy so far."""
@@ -186,6 +190,8 @@ class Search(PolicySearch[TuningReport]):
 
     def after_opening(self) -> Node:
         self.policy = self.proposals.policy(self.state.recipes)
+        if self._may_watch:
+            self.proposals.watch(self.policy)
         return "generator"
 
     def view(self, node: Node) -> State:
@@ -229,6 +235,7 @@ class Search(PolicySearch[TuningReport]):
             changes=self.state.changes,
             method="held_out" if is_held_out else "prequential",
             stopped=self.stopped,
+            is_settled=self.state.is_settled,
             rejected_proposals=self.proposals.rejected if self.banks else 0,
         )
 
@@ -311,7 +318,9 @@ class Search(PolicySearch[TuningReport]):
             return "proposer"
         self.proposals.set_aside(state.recipes)
         self.proposals.was_kept(challenger)
-        if tried.gain < -GAIN_GIVEN_UP or (state.recipes[site].count and not kept[site].count):
+        # Examples are taken to have earned any gain so far, unless a calibration outlives them.
+        loses_examples = state.recipes[site].count and not (kept[site].count or kept[site].edit.calibration)
+        if tried.gain < -GAIN_GIVEN_UP or loses_examples:
             state.given_up = len(scores.pairs)
         state.recipes = kept
         # The proposer should not write for failures that it has likely mended.
@@ -326,6 +335,8 @@ class Search(PolicySearch[TuningReport]):
 
     def _end_round(self) -> Node:
         """Refit the choice of which questions get the recipe."""
+        if self._is_settled():
+            self.state.parts, self.state.is_settled = [], True
         self.state.spent = max(self.log.spent, self.session.gate.spend, key=lambda spend: spend.calls)
         self.state = self.session.journal.fact(
             self.key(f"round {self.round}"), SearchState, lambda: self.state
@@ -340,6 +351,15 @@ class Search(PolicySearch[TuningReport]):
         scope = fit_scope(self.banks[0], self.scores) if may_choose else None
         self.policy = self.proposals.policy(self.state.recipes, scope)
         return "generator" if self.state.parts else "verifier"
+
+    def _is_settled(self) -> bool:
+        """Whether further rounds would only confirm a plain gain. Once a written change has paid, more may."""
+        state, setup = self.state, self.setup
+        if not state.parts or setup.metric or setup.routes.is_wanted:
+            return False
+        is_unchanged = state.recipes == tuple(site.recipe for site in self.scored.sites)
+        pairs = self.scores.pairs_since(state.edited_at, state.given_up)
+        return is_unchanged and not self.proposals.has_written and is_plain(pairs)
 
     def _opening_change(self, scored: dict[int, Episode]) -> Change:
         sites, untouched = [site for site in self.policy.sites if site.is_edited], self.scores.untouched

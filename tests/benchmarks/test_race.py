@@ -173,21 +173,22 @@ def parts(page):
     return re.split("<!-- /?race -->", page.read_text(encoding="utf-8"))
 
 
-def test_publishing_shows_each_result_and_names_what_has_not_run(race, pages, tmp_path):
+def test_publishing_shows_each_result_and_names_what_has_not_run(race, result, pages, tmp_path):
     model = Scripted(reply=copy_the_last_example)
     race(model, "untouched")
-    race(model, "nearest-4", task=["tickets"])
+    race(model, "nearest-4", "tune", "opening", task=["tickets"])
     tickets = tmp_path / "results/scripted/test/tickets"
     shutil.copyfile(tickets / "untouched.json", tickets / "gepa@100.json")
     publish(model="scripted", results=tmp_path / "results", checkout=tmp_path)
     headline, details = (parts(page)[1] for page in pages)
-    assert re.search(r"\| nearest-4 \| 100.0 at \d+ \| not run \| not run \|", headline)
-    assert re.search(r"\| gepa@100 \| 0.0 at \d+ \| not run \| not run \|", headline)
-    assert "| gepa | not run | not run | not run |" in headline
-    assert "| gepa@100 | 0.0 | -100.0 (" in details
-    missing = dict(re.findall(r"- On `(\w+)`, not run: (.*)", details))
-    assert ["nearest-4" in missing[task] for task in ("tickets", "passages")] == [False, True]
-    assert ["optimize-prompt" in missing[task] for task in ("tickets", "passages")] == [True, False]
+    assert headline.strip().splitlines()[2:] == ["| `tickets` | 0 | **100** | - | - | **100** |"]
+    assert "| Score | untouched | nearest-4 | tune | opening | gepa@100 |" in details
+    assert "| `passages` | 0 | - | - | - | - |" in details
+    assert "| `maths` | - | - | - | - | - |" in details
+    assert re.search(r"Not run on any task: .*`gepa`", details)
+    assert "| opening | 1 | +0.0 (" in details
+    assert re.search(r"\| `tickets` \| 8 nearest .* \| improved, \+100.0 \(.* \| \+100.0 \(", details)
+    assert result("test/tickets/opening").learning.calls < result("test/tickets/tune").learning.calls / 2
 
 
 def test_publishing_replaces_the_blocks_and_nothing_else(pages, tmp_path):
@@ -195,9 +196,7 @@ def test_publishing_replaces_the_blocks_and_nothing_else(pages, tmp_path):
     publish(checkout=tmp_path)
     publish(results=tmp_path / "none", checkout=tmp_path)
     assert [parts(page)[::2] for page in pages] == around
-    for page in pages:
-        assert "not run" in parts(page)[1]
-        assert not re.search(r"\d\.\d", parts(page)[1])
+    assert not any(re.search(r"\| \d", parts(page)[1]) for page in pages)
 
 
 def test_a_page_that_has_lost_a_marker_stops_the_publishing(pages, tmp_path):
@@ -217,7 +216,7 @@ def test_the_nearest_examples_are_turns_without_their_passages(race):
         assert [message.type for message in messages] == ["system", *["human", "ai"] * 4, "human"]
         assert all(message.text.startswith("Question: Case ") for message in messages[1:-1:2])
         assert messages[-1].text.startswith("Passage: A long {text}.\n\nQuestion: Case 10")
-        assert settings == {"temperature": 0, "max_tokens": 8}
+        assert (settings["temperature"], settings["max_tokens"]) == (0, 8)
 
 
 def test_a_result_is_not_run_again_unless_asked_or_the_task_changed(race, result, data):
@@ -302,7 +301,7 @@ def test_a_peer_that_swallowed_a_fault_gets_no_result(peer, race, tmp_path, capl
 
 def test_prompts_are_written_with_more_room_than_answers(race, result):
     model = Scripted(reply=lambda messages, _: "orchard")
-    race(model, "optimize-prompt", calls=100)
+    race(model, "optimize-prompt", task=["tickets"], calls=100)
     limits = {
         (messages[0].text == "Name the {topic}.", settings["max_tokens"])
         for messages, settings in model.calls
@@ -320,14 +319,10 @@ def test_a_mistake_is_named_and_leaves_nothing_behind(data, tmp_path, options, m
     assert not (tmp_path / "out").exists()
 
 
-@pytest.mark.slow
-def test_a_policy_learns_to_show_examples_within_its_budget(race, result):
-    def reply(messages, kwargs):
-        return topic_in(messages[-1].text) if messages[-1].text.count("Case ") > 1 else "no idea"
-
-    race(Scripted(reply=reply), "policy-extended", task=["tickets"], calls=120)
-    kept = result("test/tickets/policy-extended@120")
-    assert (kept.scores, 0 < kept.learning.calls <= 120) == ([1] * 6, True)
+def test_only_the_answer_of_a_reply_with_steps_is_graded(race, result):
+    model = Scripted(reply=lambda messages, _: f"Let me see.\n**Answer:** {topic_in(messages[-1].text)}")
+    race(model, "step-by-step", task=["tickets"])
+    assert (result("test/tickets/step-by-step").scores, model.calls[0][1]["max_tokens"]) == ([1] * 6, 264)
 
 
 @pytest.mark.slow

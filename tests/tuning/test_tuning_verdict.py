@@ -151,3 +151,21 @@ def test_a_user_who_wants_a_smaller_bill_never_gets_a_larger_one():
     report = tuned(desk(alone=0.6), tickets(40), **options).report
     assert report.routing.bill_after > 2 * report.routing.bill_before
     assert "of the bill" in str(report)
+
+
+@pytest.mark.parametrize(
+    ("is_right", "ends_early"),
+    [
+        pytest.param(lambda number, is_shown: is_shown and number % 7, True, id="a plain gain"),
+        pytest.param(lambda number, is_shown: number % 2 or (is_shown and number % 12 == 0), False, id="a small gain"),
+        pytest.param(
+            lambda number, is_shown: (number % 5 > 0 or number % 15 > 0) if is_shown else number % 5 == 0,
+            False,
+            id="a plain gain that costs a label some catches",
+        ),
+    ],
+)
+def test_a_run_ends_early_only_where_more_examples_could_not_change_its_verdict(is_right, ends_early):
+    model = right_when(lambda number, messages: is_right(number, len(shown_in(messages)) > 4))
+    report = tuned(model, change="examples", embeddings=BLIND).report
+    assert (len(report.pairs), "ended early" in str(report)) == (55 if ends_early else 100, ends_early)

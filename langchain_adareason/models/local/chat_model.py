@@ -9,7 +9,7 @@ from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from datetime import date
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, ClassVar
 
 from langchain_core.callbacks import AsyncCallbackManagerForLLMRun, CallbackManagerForLLMRun
 from langchain_core.language_models import BaseChatModel, LanguageModelInput
@@ -62,6 +62,8 @@ class LocalChatModel(BaseChatModel):
         model.invoke("Name a colour.", temperature=0.7, seed=1).text
         ```
     """
+
+    gives_logprobs: ClassVar[bool] = True
 
     model: str = "HuggingFaceTB/SmolLM2-360M-Instruct"
     """A name on the Hugging Face hub, or a folder."""
