@@ -22,7 +22,6 @@ DOWNLOADING = (
     "tests/test_docs.py::test_the_code_runs",
     "tests/test_docs.py::test_the_commands_run",
     "tests/cli/test_commands.py",
-    "tests/benchmarks/test_race.py::test_a_policy_learns_to_show_examples",
     "tests/benchmarks/test_race.py::test_the_local_model_is_served",
 )
 

@@ -1,4 +1,4 @@
-"""Every cookbook runs from top to bottom, on the smallest real model and a few examples."""
+"""Every cookbook runs from top to bottom, on a scripted model, to the verdicts that its text claims."""
 
 import os
 import re
@@ -10,15 +10,15 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
+from tests.support import cookbook_model
+
 ROOT = Path(__file__).parents[1]
 NOTEBOOKS = sorted((ROOT / "cookbooks").glob("*.ipynb"))
-SMALL = """
-from langchain_adareason import LocalChatModel
+SCRIPTED = """
+from langchain_openai import ChatOpenAI
 
-MODEL = "local:HuggingFaceTB/SmolLM2-135M-Instruct"
-model = LocalChatModel(model=MODEL.removeprefix("local:"), max_tokens=24, seed=0)
-mini = LocalChatModel(model=model.model, max_tokens=8)
-EXAMPLES, CALLS = 24, 44
+MODEL = "openai:scripted"
+model, mini = ChatOpenAI(model="scripted", temperature=0), ChatOpenAI(model="mini", temperature=0)
 """
 
 each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
@@ -27,6 +27,10 @@ each_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path
 def verdicts_in(cells):
     printed = "".join(output.get("text", "") for cell in cells for output in cell.get("outputs", ()))
     return {each.lower() for each in re.findall(r"Improved|Cheaper|Worse|No evidence|Not measured", printed)}
+
+
+def claimed_in(notebook):
+    return set(re.findall(r"\*\*(improved|cheaper|worse|no evidence)\*\*", notebook.cells[-1].source))
 
 
 def test_the_readme_lists_each():
@@ -39,10 +43,7 @@ def test_it_is_committed_with_its_outputs_and_ends_in_the_verdict_that_it_got(pa
     cells = [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
     outputs = [output for cell in cells for output in cell.outputs]
     assert [cell.execution_count for cell in cells] == list(range(1, len(cells) + 1))
-    claimed = re.findall(
-        r"\*\*(improved|cheaper|worse|no evidence)\*\*", nbformat.read(path, 4).cells[-1].source
-    )
-    assert set(claimed) == verdicts_in(cells) != set()
+    assert claimed_in(nbformat.read(path, 4)) == verdicts_in(cells) != set()
     assert not [
         output for output in outputs if output.output_type == "error" or output.get("name") == "stderr"
     ]
@@ -56,13 +57,16 @@ def test_its_links_lead_somewhere(path):
 
 @pytest.mark.slow
 @each_notebook
-def test_it_runs(path, tmp_path, monkeypatch):
+def test_it_runs(path, server, tmp_path, monkeypatch):
+    server.respond = cookbook_model.respond
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{server.url}/v1")
+    monkeypatch.setenv("OPENAI_API_KEY", "dummy")
     for folder in ("graphs", "cookbooks/data"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     shutil.copy(ROOT / "langgraph.json", tmp_path)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     notebook = nbformat.read(path, 4)
     [parameters] = [cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", ())]
-    parameters.source += SMALL
+    parameters.source += SCRIPTED
     NotebookClient(notebook, timeout=1200, resources={"metadata": {"path": tmp_path / "cookbooks"}}).execute()
-    assert verdicts_in(notebook.cells)
+    assert verdicts_in(notebook.cells) == claimed_in(notebook)

@@ -21,6 +21,7 @@ _SPARES = 2
 """Fixed examples that stand in where one is the question itself."""
 _TOKENS_A_TURN = 5
 _MOST_COMPARED = 300
+_STANDARD_ERRORS = 3
 
 
 class ExampleSet:
@@ -41,7 +42,11 @@ class ExampleSet:
 
     @cached_property
     def agreement(self) -> float:
-        """How much more an example's answer is like its nearest neighbour's than like any other's, up to 1."""
+        """How much more an example's answer is like its nearest neighbour's than like any other's, up to 1.
+
+        What luck could explain is taken off. With two or three labels that is much, and there the nearest examples
+        also show one label too often.
+        """
         stored = self.examples[:_MOST_COMPARED]
         if len(stored) < 2:  # noqa: PLR2004
             return 0.0
@@ -57,9 +62,10 @@ class ExampleSet:
         directions = self._embed([each.question for each in stored])
         nearest = np.where(is_other, directions @ directions.T, -np.inf).argmax(axis=1)
         chance = alike[is_other].mean() if is_other.any() else 1.0
-        return (
-            float((alike[range(len(stored)), nearest].mean() - chance) / (1 - chance)) if chance < 1 else 0.0
-        )
+        if chance >= 1:
+            return 0.0
+        luck = _STANDARD_ERRORS * alike[is_other].std() / np.sqrt(len(stored))
+        return float((alike[range(len(stored)), nearest].mean() - chance - luck) / (1 - chance))
 
     @cached_property
     def hinter(self) -> FittedHinter | None:

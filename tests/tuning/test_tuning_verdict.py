@@ -157,7 +157,9 @@ def test_a_user_who_wants_a_smaller_bill_never_gets_a_larger_one():
     ("is_right", "ends_early"),
     [
         pytest.param(lambda number, is_shown: is_shown and number % 7, True, id="a plain gain"),
-        pytest.param(lambda number, is_shown: number % 2 or (is_shown and number % 12 == 0), False, id="a small gain"),
+        pytest.param(
+            lambda number, is_shown: number % 2 or (is_shown and number % 12 == 0), False, id="a small gain"
+        ),
         pytest.param(
             lambda number, is_shown: (number % 5 > 0 or number % 15 > 0) if is_shown else number % 5 == 0,
             False,
