@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from itertools import permutations
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,6 +19,7 @@ from langchain_adareason.policy.policy import Policy
 from langchain_adareason.policy.recipe import Recipe
 from langchain_adareason.prompting.calibration import SETTINGS, Calibration, Odds, sole_value
 from langchain_adareason.prompting.turns import value_of
+from langchain_adareason.runs.labels import loses_too_many
 from langchain_adareason.tasks.privacy import private_values
 
 _MOST_LABELS = 10
@@ -27,7 +29,6 @@ _BEYOND_LUCK = 0.05
 _RIDGE = 0.1
 _SHARPNESS = (0.02, 5.0)
 """The range of the factor on the log-probabilities. A chat model is usually too sure, and needs less than 1."""
-_INDISCRIMINATE = 2 / 3
 
 _Floats = NDArray[np.float64]
 _Labels = NDArray[np.int64]
@@ -43,6 +44,10 @@ class Calibrating(Kind):
         self._fitted: dict[str, Calibration | None] = {}
 
     def opening(self, recipe: Recipe, accuracy: float) -> Recipe:  # noqa: ARG002
+        if earlier := recipe.edit.calibration:
+            # The model is not known to favour a new label.
+            new = dict.fromkeys(self._neutral.offsets, max(earlier.offsets.values(), default=0.0))
+            return recipe.calibrated(Calibration(offsets=new | earlier.offsets))
         # The untouched call is never asked for log-probabilities.
         is_needed = self.is_asked_for and recipe == Recipe() and self._references
         return recipe.calibrated(self._neutral) if is_needed else recipe
@@ -58,7 +63,9 @@ class Calibrating(Kind):
 
     def candidates(self, recipe: Recipe) -> Iterator[Candidate]:
         now, seen = recipe.edit.calibration, self._seen(recipe.calibrated(None))
-        if len(seen) < _FEWEST_REPLIES or recipe.hinter:
+        # A fit would all but forbid a label that it has no case of.
+        lacks_a_label = self._neutral.offsets.keys() - {self._references[row] for row in seen}
+        if len(seen) < _FEWEST_REPLIES or lacks_a_label or recipe.hinter:
             return
         if (key := digest(seen)) not in self._fitted:
             self._fitted[key] = self._fit(seen)
@@ -76,10 +83,12 @@ class Calibrating(Kind):
             return []
         found = [sole_value(value_of(form.reply(each))) or "" for each in self.bank.log.examples]
         labels = set(found)
-        is_plain = all(labels) and len({each.lower() for each in labels}) == len(labels)
-        is_few = 1 < len(labels) <= _MOST_LABELS
-        is_public = is_few and {*private_values("\n".join(labels))} <= {*self.layout.public}
-        return found if is_plain and is_public else []
+        if not 1 < len(labels) <= _MOST_LABELS:
+            return []
+        # Where one label begins another, as 1 does 10, a reply does not list what would tell them apart.
+        are_distinct = not any(b.startswith(a) for a, b in permutations(map(str.lower, labels), 2))
+        is_public = {*private_values("\n".join(labels))} <= {*self.layout.public}
+        return found if are_distinct and is_public else []
 
     @cached_property
     def _neutral(self) -> Calibration:
@@ -125,13 +134,11 @@ def _sound_offsets(logprobs: _Floats, said: _Labels, wanted: _Labels, weights: _
     picked = np.empty_like(said)
     for fold in range(_FOLDS):
         is_out = np.arange(count) % _FOLDS == fold
-        others, _ = _regression(logprobs[~is_out], wanted[~is_out], weights[~is_out])
-        picked[is_out] = (logprobs[is_out] + others).argmax(axis=1)
+        rest, _ = _regression(logprobs[~is_out], wanted[~is_out], weights[~is_out])
+        picked[is_out] = (logprobs[is_out] + rest).argmax(axis=1)
     before, after = (np.bincount(wanted, each == wanted, labels) for each in (said, picked))
-    # As in the verdict: a label that the model gives to nearly everything is caught for nothing.
-    false_alarms = np.bincount(said, said != wanted, labels)
-    is_guessed = false_alarms > _INDISCRIMINATE * (count - np.bincount(wanted, minlength=labels))
-    loses_a_label = ((before > 0) & (np.where(is_guessed, 4, 2) * after <= before)).any()
+    false_alarms, others = np.bincount(said, said != wanted, labels), count - np.bincount(wanted)
+    loses_a_label = any(map(loses_too_many, before, after, false_alarms, others))
     return None if loses_a_label or weights @ (picked == wanted) <= weights @ (said == wanted) else offsets
 
 

@@ -59,14 +59,8 @@ class FewShot(Kind):
             yield recipe.but(count=more), priors.MORE_EXAMPLES
         if recipe.count > 1:
             yield recipe.but(count=recipe.count // 2), priors.FEWER_EXAMPLES
-        if self.is_portable:
-            return
-        if not (
-            self.layout.site.is_bound
-            or any(each.shown.calls or each.shown.has_media for each in known.examples)
-        ):
-            yield recipe.but(as_text=not recipe.as_text), priors.EXAMPLES_AS_TEXT
-        yield from self._other_choices(recipe)
+        if not self.is_portable:
+            yield from self._other_choices(recipe)
 
     def _other_choices(self, recipe: Recipe) -> Iterator[tuple[Recipe | None, Prior]]:
         """Other ways to choose which examples to show."""

@@ -26,7 +26,6 @@ FIRST_EXAMPLES      = Prior(0.01, 0.06)     # They were passed over or dropped b
 NO_EXAMPLES         = Prior(-0.08, 0.08)    # Examples earn most of all live gains.
 MORE_EXAMPLES       = Prior(0.01, 0.035)    # Returns diminish, but seldom turn.
 FEWER_EXAMPLES      = Prior(-0.02, 0.04)    # The mirror of that, for a smaller bill.
-EXAMPLES_AS_TEXT    = Prior(-0.005, 0.035)  # Chat models are trained on turns.
 WORKED_FOR_LABELS   = Prior(-0.04, 0.04)    # Reasoning adds little to a label,
 WORKED_FOR_PROBLEMS = Prior(-0.04, 0.1)     # and may add or cost much where an answer is worked out.
 HINT                = Prior(0.0, 0.035)     # It did not beat the untouched call by enough to open with.

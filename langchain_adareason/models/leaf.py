@@ -186,7 +186,11 @@ def _attempt(model: Any, kwargs: Mapping[str, Any], suspects: Refusals) -> _Atte
 
 def unstreamed(model: Any) -> Any:
     """A copy that streams to no listener. Some clients lose the log-probabilities when they stream."""
-    return model.model_copy(update={"disable_streaming": True}) if isinstance(model, BaseChatModel) else model
+    if not isinstance(model, BaseChatModel):
+        return model
+    # ChatOpenAI(streaming=True) would still ask its server for a stream, and then fail to read it.
+    own = {"streaming": False} if getattr(model, "streaming", False) else {}
+    return model.model_copy(update={"disable_streaming": True, **own})
 
 
 def _uncached(model: Any) -> Any:

@@ -25,6 +25,7 @@ from langchain_adareason.tasks.reading.words import terms
 _CORRECTIONS_SHOWN = 4
 _RELATED = 0.25
 """The cosine below which a correction has nothing to do with a question."""
+_SAME_CASE = 0.8
 _ROUNDING = 1e-5
 _NO_RECIPE = Recipe()
 
@@ -115,7 +116,11 @@ class SitePolicy:
         fixed, chosen, hint = self._examples(recipe, asked, direction, origin)
         turns = tuple(each.shown for each in fixed + chosen)
         # Offsets must not overrule a person's correction.
-        is_corrected = any(each in self.corrections.examples for each in chosen)
+        is_corrected = recipe.edit.calibration and any(
+            self._is_within(_SAME_CASE, each, layout.question(asked), direction)
+            for each in chosen
+            if each in self.corrections.examples
+        )
         # Turns that vary would stand before a fixed picture or file, which could then not be cached.
         as_text = turns if recipe.as_text else turns[len(fixed) :] if layout.wording.media else ()
         text = examples_as_text(as_text, is_english=layout.is_english)

@@ -9,10 +9,10 @@ from langchain_core.messages import AIMessage
 
 from langchain_adareason.models.call import Call, Plan, with_total_usage
 from langchain_adareason.models.descriptions import DESCRIPTIONS
-from langchain_adareason.models.leaf import annotated, unstreamed
+from langchain_adareason.models.leaf import Leaf, annotated, unstreamed
 from langchain_adareason.models.messages import last_human_index, question_text, reply_text
 from langchain_adareason.models.request import Request
-from langchain_adareason.models.structure import AnyRunnable, map_models
+from langchain_adareason.models.structure import AnyRunnable, bare_model, bound_kwargs, map_models
 from langchain_adareason.prompting.calibration import SETTINGS, Calibration
 from langchain_adareason.prompting.conversation import edited
 from langchain_adareason.prompting.edit import Edit, Procedure
@@ -50,14 +50,30 @@ def apply(
 
 
 def _calibrated(call: Call, request: Request, calibration: Calibration) -> Plan[AIMessage]:
-    # No listener may get a label that is then changed.
-    [reply] = yield [
-        replace(call, model=map_models(call.model, unstreamed), settings={**SETTINGS, **call.settings})
-    ]
+    first = bare_model(call.model)
+    # No label may be streamed that is then changed.
+    model = map_models(
+        call.model, lambda each: unstreamed(each) if each is first else _Fallback(unstreamed(each))
+    )
+    own = (bound_kwargs(call.model) | dict(call.kwargs)).get("top_logprobs") or getattr(
+        first, "top_logprobs", None
+    )
+    settings = {**SETTINGS, "top_logprobs": max(own or 0, SETTINGS["top_logprobs"]), **call.settings}
+    [reply] = yield [replace(call, model=model, settings=settings)]
     is_an_action = request.has_tools and reply.tool_calls and not request.has_schema
     reply = reply if is_an_action else calibration.applied(reply)
     yield from released(reply, call, request)
     return reply
+
+
+class _Fallback(Leaf):
+    """Offsets are those of one model, so another's reply comes without its log-probabilities."""
+
+    def invoke(self, *args: Any, **kwargs: Any) -> AIMessage:
+        return annotated(super().invoke(*args, **kwargs), {"logprobs": None})
+
+    async def ainvoke(self, *args: Any, **kwargs: Any) -> AIMessage:
+        return annotated(await super().ainvoke(*args, **kwargs), {"logprobs": None})
 
 
 def _ask_and_pick(

@@ -114,15 +114,29 @@ def recall(pairs: Sequence[Pair]) -> list[LabelRecall]:
         is_sure = sign_test(lost, lost + after - before) <= _BEYOND_LUCK or (
             not after and before >= max(FEWEST_CAUGHT, _NEARLY_ALL * len(cases))
         )
-        # A call that gives one label to nearly every question catches it for nothing, so more of that may go.
-        is_guessed = false_alarms[label] > _INDISCRIMINATE * (len(pairs) - len(cases))
-        is_wiped_out = is_sure and (4 if is_guessed else 2) * after <= before
+        is_wiped_out = is_sure and loses_too_many(before, after, false_alarms[label], len(pairs) - len(cases))
         found.append(
             LabelRecall(
                 label=label, examples=len(cases), before=before, after=after, is_wiped_out=is_wiped_out
             )
         )
     return sorted(found, key=lambda each: ((each.after - each.before) / each.examples, each.label))
+
+
+def loses_too_many(before: int, after: int, false_alarms: int, others: int) -> bool:
+    """Of a label's catches. A call that gave it to nearly all of the `others` caught it for nothing, so more may go."""
+    return before > 0 and (4 if false_alarms > _INDISCRIMINATE * others else 2) * after <= before
+
+
+def label_counts(references: Sequence[str]) -> Counter[str]:
+    """By the names that `recall` uses."""
+    fields = Labels(references).fields
+    return Counter(
+        _name(field, fields[field].find(value) or value)
+        for reference in references
+        for field, value in _fields(reference).items()
+        if field in fields
+    )
 
 
 def _readings(pairs: Sequence[Pair]) -> Iterator[tuple[Pair, Reading, Reading]]:

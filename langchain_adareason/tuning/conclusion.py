@@ -144,7 +144,7 @@ def _notes_on_search(found: Findings) -> list[str]:
         notes.append("The run ended early: the gain was plain, and its last round found nothing to add.")
     if left_out := len(pairs) - len(found.judged):
         notes.append(
-            f"The verdict leaves out {left_out} examples, scored under a change that was then dropped or edited."
+            f"The verdict leaves out {left_out} examples, scored under a change that was then dropped or revised."
         )
     examples = found.scores.log.examples
     if in_groups := [each.group for each in examples if each.group is not None]:

@@ -1,12 +1,13 @@
 """Which examples each round of `tune` scores, and what the journal keeps of a round."""
 
+from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
 
 from pydantic import BaseModel
 
 from langchain_adareason.models.budget import Spend
-from langchain_adareason.runs.labels import recall
+from langchain_adareason.runs.labels import FEWEST_CAUGHT, label_counts, recall
 from langchain_adareason.runs.pair import Pair, gain_of
 from langchain_adareason.runs.task import Task
 from langchain_adareason.runs.verdict import FEWEST_PAIRS
@@ -33,7 +34,7 @@ class SearchState(BaseModel):
     given_up: int = 0
     """How many pairs were scored before a gain was last given up."""
     edited_at: int = 0
-    """How many were scored before a person last edited a change."""
+    """How many were scored before a person last edited a change, or a calibration overturned many replies."""
     is_settled: bool = False
     """Whether the later rounds were left out, since the gain was plain."""
     spent: Spend = Spend()
@@ -55,13 +56,17 @@ class SearchState(BaseModel):
         self.parts = [(start, stop) for start, stop in pairwise([done, *stops]) if stop > start]
 
 
-def is_plain(pairs: Sequence[Pair]) -> bool:
-    """Whether these leave no doubt of a gain, and no label has lost a catch that more of them might expose."""
+def is_plain(pairs: Sequence[Pair], task: Task) -> bool:
+    """Whether these leave no doubt of a gain, nor of any label that more of them might show to be wiped out."""
     scored = [pair for pair in pairs if pair.is_scored]
-    return (
-        len(scored) >= _FEWEST_TO_STOP
-        and gain_of(scored).p_value <= _PLAINLY
-        and all(label.after >= label.before for label in recall(scored))
+    if len(scored) < _FEWEST_TO_STOP or gain_of(scored).p_value > _PLAINLY:
+        return False
+    labels = recall(scored)
+    seen = Counter({each.label.casefold(): each.examples for each in labels})
+    totals = label_counts([each.answer_text for each in task.training])
+    return all(each.after >= each.before for each in labels) and all(
+        seen[label.casefold()] >= min(FEWEST_CAUGHT, total // FEWEST_CAUGHT)
+        for label, total in totals.items()
     )
 
 

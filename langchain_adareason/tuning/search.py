@@ -45,6 +45,7 @@ _FIRST_TRIALS = 2
 _WRITING_SHARE = 0.25
 """Of the trials, which may go to writing the replies of examples: half of what the verdict leaves."""
 _HOPELESS_AFTER = 40
+_OVERTURNING = 0.1
 
 
 class Search(PolicySearch[TuningReport]):
@@ -322,6 +323,10 @@ class Search(PolicySearch[TuningReport]):
         loses_examples = state.recipes[site].count and not (kept[site].count or kept[site].edit.calibration)
         if tried.gain < -GAIN_GIVEN_UP or loses_examples:
             state.given_up = len(scores.pairs)
+        # The pairs so far say little of the calibrated policy. They go whatever they showed, so luck gains nothing.
+        is_first = kept[site].edit.calibration and not state.recipes[site].edit.calibration
+        if is_first and tried.gain > _OVERTURNING and 2 * state.pairs_to_come >= len(scores.pairs):
+            state.edited_at = len(scores.pairs)
         state.recipes = kept
         # The proposer should not write for failures that it has likely mended.
         bearing = dict.fromkeys([*challenger.groups[0].rows, *challenger.also_bears_on])
@@ -359,7 +364,7 @@ class Search(PolicySearch[TuningReport]):
             return False
         is_unchanged = state.recipes == tuple(site.recipe for site in self.scored.sites)
         pairs = self.scores.pairs_since(state.edited_at, state.given_up)
-        return is_unchanged and not self.proposals.has_written and is_plain(pairs)
+        return is_unchanged and not self.proposals.has_written and is_plain(pairs, setup.task)
 
     def _opening_change(self, scored: dict[int, Episode]) -> Change:
         sites, untouched = [site for site in self.policy.sites if site.is_edited], self.scores.untouched

@@ -7,11 +7,13 @@ import re
 from typing import Literal
 
 import pytest
+from langchain.agents import create_agent
+from langchain.agents.structured_output import ProviderStrategy
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.prompts import ChatPromptTemplate
 from pydantic import BaseModel, create_model
 
-from langchain_adareason import AdaReasoner, Budget, Example, Policy, tune
+from langchain_adareason import AdaReasoner, AdaReasonerMiddleware, Budget, Example, Policy, tune
 from tests.support.server import LoopbackServer, error, prompt_of
 from tests.support.world import WordEmbeddings
 
@@ -113,7 +115,45 @@ async def test_listeners_get_only_the_label_that_is_returned(calibrated):
 def test_a_correction_is_not_overruled(calibrated):
     server, run = calibrated
     corrected = run.policy.with_examples([Example(question="Entry 500", answer="calm")])
-    assert served(server, corrected).invoke({"question": "Entry 500"}) == "calm"
+    questions = [{"question": "Entry 500"}, {"question": "Entry 503 of today"}]
+    assert served(server, corrected).batch(questions) == ["calm", "glad"]
+
+
+def test_the_verdict_is_on_the_calibrated_policy(calibrated):
+    report = calibrated[1].report
+    assert (len(report.pairs), report.after.accuracy.value > 0.9) == (42, True)
+
+
+def test_a_client_that_always_streams_is_calibrated(calibrated):
+    server, run = calibrated
+    chain = text_chain(AdaReasoner(model=server.openai(streaming=True), policy=run.policy))
+    assert chain.invoke({"question": "Entry 500"}) == "glad"
+
+
+def test_a_fallback_is_not_given_another_models_offsets(calibrated, server):
+    server.respond = lambda _: error(500)
+    model = server.openai().with_fallbacks([calibrated[0].openai("other")])
+    chain = text_chain(AdaReasoner(model=model, policy=calibrated[1].policy))
+    assert chain.invoke({"question": "Entry 500"}) == "calm"
+
+
+def test_a_later_run_calibrates_a_new_label_too(calibrated, server):
+    server.respond = leaning_model(labels := (*MOODS, "weary"))
+    run = tuned(server, notes(60, 1000, labels), start_from=calibrated[1].policy)
+    assert share_right(served(server, run.policy), notes(32, 500, labels)) > 0.9
+
+
+def test_an_agents_structured_response_has_the_new_label(server):
+    def agent(llm, *middleware):
+        strategy = ProviderStrategy(Mood)
+        return create_agent(
+            llm, system_prompt="Name the mood.", response_format=strategy, middleware=middleware
+        )
+
+    server.respond = leaning_model(before='{"mood": "', after='"}')
+    middleware = AdaReasonerMiddleware(tuned(server, program=agent).policy)
+    state = agent(server.openai(), middleware).invoke({"messages": [("user", "Entry 500")]})
+    assert (state["structured_response"].mood, state["messages"][-1].text) == ("glad", '{"mood": "glad"}')
 
 
 @pytest.mark.parametrize(
@@ -179,10 +219,18 @@ def test_a_server_that_rejects_log_probabilities_without_saying_so_loses_one_exa
     assert (sum("logprobs" in body for body in server.requests), report.after.failures) == (1, 1)
 
 
-@pytest.mark.parametrize("options", [{"model": "o3-mini"}, {"portable": True}, {"change": "examples"}])
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"model": "o3-mini"},
+        {"portable": True},
+        {"change": "examples"},
+        {"examples": notes(24, labels=("calm", "calmer", "glad"))},
+    ],
+)
 def test_they_are_not_asked_for_where_they_could_not_be_used(server, options):
     server.respond = leaning_model()
-    tuned(server, notes(24), **options)
+    tuned(server, **{"examples": notes(24), **options})
     assert not any("logprobs" in body for body in server.requests)
 
 

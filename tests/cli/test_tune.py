@@ -73,7 +73,7 @@ def requests_in(inspected):
 
 
 def test_tune_then_inspect_then_ask(adareason, server):
-    serve(server, desk(helped=1))  # With luck in its replies, examples as text may win.
+    serve(server, desk(helped=1))
     write("tickets.csv", tickets(60, house_rules={"tandem": "hire"}))
     tune = [*TUNE, "--max-calls", "240", "--system", OWN]
     report = json.loads(adareason(*tune, "--json"))

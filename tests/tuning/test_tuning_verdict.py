@@ -8,7 +8,20 @@ from langchain_adareason import Budget, Policy, Prices
 from langchain_adareason.changes import examples as few_shot
 from langchain_adareason.changes import priors
 from langchain_adareason.errors import RunStoppedError
-from tests.support.helpdesk import desk, is_proposer, question_in, shown_in, tickets, tuned, usual_queue
+from langchain_adareason.runs.outcome import Outcome
+from langchain_adareason.runs.pair import Pair
+from langchain_adareason.tuning.rounds import is_plain
+from langchain_adareason.tuning.setup import TuningSetup
+from tests.support.helpdesk import (
+    desk,
+    is_proposer,
+    question_in,
+    router,
+    shown_in,
+    tickets,
+    tuned,
+    usual_queue,
+)
 from tests.support.world import FunctionModel, WordEmbeddings
 
 BLIND = WordEmbeddings(size=1)
@@ -171,3 +184,12 @@ def test_a_run_ends_early_only_where_more_examples_could_not_change_its_verdict(
     model = right_when(lambda number, messages: is_right(number, len(shown_in(messages)) > 4))
     report = tuned(model, change="examples", embeddings=BLIND).report
     assert (len(report.pairs), "ended early" in str(report)) == (55 if ends_early else 100, ends_early)
+
+
+def test_a_run_does_not_end_before_it_has_met_a_rare_label():
+    examples = [each.model_copy(update={"answer": {"queue": each.answer}}) for each in tickets(100)]
+    setup = TuningSetup.of(desk(), examples, {"program": router, "embeddings": BLIND})
+    wrong, right = Outcome(status="graded"), Outcome(status="graded", score=1)
+    pairs = [Pair.on(each, wrong, right) for each in examples]
+    without_hire = [pair for pair in pairs if "hire" not in pair.reference]
+    assert [is_plain(each[:60], setup.task) for each in (pairs, without_hire)] == [True, False]
