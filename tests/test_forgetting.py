@@ -67,6 +67,7 @@ def check_the_rest_is_whole(folder):
     assert accuracy(router(AdaReasoner(model=desk(), policy=policy)), tickets(30, 100)) > 0.8
 
 
+@pytest.mark.slow
 def test_no_byte_is_left_and_the_other_replies_are_not_paid_for_again(folder):
     assert holders(folder) == ["journal.sqlite", "policy.json", "report.html", "report.json"]
     asked = {messages[-1].text for messages, _ in untouched_calls(rows(is_long=True))}
@@ -186,6 +187,7 @@ RUNS = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The verifier gave")
 @pytest.mark.parametrize("kind", RUNS)
 def test_every_kind_of_run_forgets(kind, tmp_path):

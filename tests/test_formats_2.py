@@ -100,6 +100,7 @@ def test_a_stored_chat_goes_on_as_it_did(name, unpack, server, tmp_path):
     assert now == then
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "rows"), [*((name, "in order") for name in RUNS), *((name, "shuffled") for name in FOLDERS)]
 )
@@ -110,6 +111,7 @@ def test_a_finished_run_makes_no_call_and_gives_the_same_result(name, rows, unpa
     assert comparable(result) == comparable(record["result"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", RUNS)
 def test_a_stopped_run_pays_for_the_rest_alone(name, unpack, server, tmp_path):
     """A later `tune` may choose otherwise from there on, so what it asks next is free."""

@@ -71,6 +71,7 @@ def test_each_imported_package_is_declared():
     assert undeclared == []
 
 
+@pytest.mark.slow
 def test_importing_and_a_fixed_policy_load_no_heavy_library():
     code = (
         "import sys, langchain_adareason.cli, langchain_adareason.results; from langchain_adareason import Policy;"

@@ -22,6 +22,7 @@ LEFT_OUT = """chardet clevercsv genai_prices jinja2 langchain_openai langgraph.c
 """Hidden from this Python, where there is no real serving install."""
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::UserWarning")
 def test_it_serves_every_policy_alike_and_refuses_to_train(tmp_path):
     shutil.unpack_archive(Path(__file__).parent / "fixtures" / "98084f2" / "files.zip", tmp_path)

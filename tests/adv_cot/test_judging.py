@@ -83,6 +83,7 @@ def test_a_verdict_is_read_in_the_usual_wordings(text):
     assert (confidence, len(verifier.calls)) == (pytest.approx(0.1), 2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("provider", ["responses", "anthropic", "gemini", "bedrock"])
 def test_a_real_client_with_no_log_probabilities_gets_the_named_fallback(provider):
     with ProviderServer(lambda body: "Verdict: (B)") as server:
@@ -121,6 +122,7 @@ def test_no_verdict_is_never_a_silent_half(text):
         assert model.invoke("Which?").response_metadata["adv_cot"]["confidences"] == [None] * 3
 
 
+@pytest.mark.slow
 @settings(derandomize=True, max_examples=40, deadline=None)
 @given(
     st.lists(

@@ -173,6 +173,7 @@ def parts(page):
     return re.split("<!-- /?race -->", page.read_text(encoding="utf-8"))
 
 
+@pytest.mark.slow
 def test_publishing_shows_each_result_and_names_what_has_not_run(race, result, pages, tmp_path):
     model = Scripted(reply=copy_the_last_example)
     race(model, "untouched")

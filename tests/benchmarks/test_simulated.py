@@ -2,10 +2,13 @@
 
 import re
 
+import pytest
+
 from benchmarks import house_rules, simulated, speed
 from tests.support.helpdesk import desk, tickets
 
 
+@pytest.mark.slow
 def test_a_large_planted_gain_is_found_and_a_null_world_is_left_alone(capsys):
     simulated.tune_verdicts(["null", "examples:55"], runs=1)
     _, null, planted = capsys.readouterr().out.splitlines()
@@ -22,6 +25,7 @@ def test_the_scripted_proposer_can_read_the_requests_of_tune():
     assert calls <= house_rules.CALLS
 
 
+@pytest.mark.slow
 def test_serving_is_timed_on_a_policy_that_searches_its_examples(capsys):
     speed.tuned_serving(stored=100)
     assert re.search(r"Serving \d+ nearest examples.* of 100,", capsys.readouterr().out)

@@ -94,6 +94,7 @@ def calibrated():
         yield server, tuned(server)
 
 
+@pytest.mark.slow
 def test_a_default_run_corrects_a_leaning_that_examples_leave(calibrated):
     server, run = calibrated
     assert (run.report.verdict, "calibrated labels" in str(run.report)) == ("improved", True)
@@ -183,6 +184,7 @@ class Mood(BaseModel):
     mood: Literal[MOODS]
 
 
+@pytest.mark.slow
 def test_the_parsed_object_has_the_new_label(server):
     def program(llm):
         return PROMPT | llm.with_structured_output(Mood)
@@ -192,6 +194,7 @@ def test_the_parsed_object_has_the_new_label(server):
     assert share_right(chain, notes(30, 500), lambda output: output.mood) > 0.9
 
 
+@pytest.mark.slow
 def test_a_truth_value_keeps_its_type(server):
     def program(llm):
         return PROMPT | llm.with_structured_output(create_model("Verdict", is_rude=(bool, ...)))
@@ -219,6 +222,7 @@ def test_a_server_that_rejects_log_probabilities_without_saying_so_loses_one_exa
     assert (sum("logprobs" in body for body in server.requests), report.after.failures) == (1, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -234,6 +238,7 @@ def test_they_are_not_asked_for_where_they_could_not_be_used(server, options):
     assert not any("logprobs" in body for body in server.requests)
 
 
+@pytest.mark.slow
 def test_a_resumed_run_pays_for_nothing_again(server, tmp_path):
     server.respond = leaning_model()
     first, paid = tuned(server, run_dir=tmp_path), len(server.requests)

@@ -71,6 +71,7 @@ def options(says, **more):
     return {"proposer": proposer(says), "embeddings": WordEmbeddings(), "budget": Budget(calls=150), **more}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("change", "says", "sent"),
     [

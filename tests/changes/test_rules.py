@@ -144,6 +144,7 @@ def test_tune_tries_no_rule_that_leaks_or_removes_a_sentence():
     assert all(each.startswith(SYSTEM) and "@" not in each for each in systems)
 
 
+@pytest.mark.slow
 def test_a_rule_is_not_credited_with_what_an_earlier_one_mended():
     ideas = (f"Rule: Follow procedure number {word}." for word in itertools.product("abcdefgh", repeat=2))
 

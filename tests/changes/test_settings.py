@@ -43,6 +43,7 @@ def test_a_reasoning_model_gets_its_effort_and_no_temperature(server):
     assert not [body for body in server.requests if "temperature" in body]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("change", "tried"), [(None, set()), ("settings", {0.7})])
 def test_a_cool_model_is_warmed_only_on_request(server, change, tried):
     server.respond = lambda _: "hire"
@@ -50,6 +51,7 @@ def test_a_cool_model_is_warmed_only_on_request(server, change, tried):
     assert {body["temperature"] for body in server.requests} - {0} == tried
 
 
+@pytest.mark.slow
 def test_a_model_without_a_profile_gets_another_effort_than_the_one_that_was_set():
     def reply(messages, kwargs):
         return usual_queue(question_in(messages)) if kwargs["reasoning_effort"] == "high" else "hire"

@@ -39,6 +39,7 @@ def write(rows):
     Path("rows.jsonl").write_text("\n".join(map(json.dumps, rows)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", [("tune", "--no-redact"), ("evaluate", "--method", "bare")])
 def test_results_stand_in_for_tools(command, adareason, server):
     write({"question": each.question, "tool_calls": each.tool_calls} for each in orders())

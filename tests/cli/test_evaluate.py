@@ -186,6 +186,7 @@ def test_auto_cot_is_allowed_no_more_than_it_can_use(command):
     assert command(options)[1]["notes"] == ["auto_cot: it has demonstrations for 8 of its 8 clusters."]
 
 
+@pytest.mark.slow
 def test_the_notes_say_what_was_learned_and_that_a_higher_cap_does_not_learn_it_anew(
     command, server, tmp_path
 ):

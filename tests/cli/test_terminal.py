@@ -40,6 +40,7 @@ def test_a_data_files_rows(adareason, server):
     assert_harmless(adareason("evaluate", "rows.jsonl", *MODEL, "--method", "bare", "--method", "cot"))
 
 
+@pytest.mark.slow
 def test_a_printed_report(server):
     server.respond = lambda body: error(400, STEERING) if "Case 3:" in prompt_of(body) else "Answer: 1"
     model, examples = server.openai(), topic_examples(10)

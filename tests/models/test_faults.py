@@ -160,6 +160,7 @@ def train(model):
     return train_policy(model, topic_examples(12), budget=Budget(calls=40), **options)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("provider", ["anthropic", "ollama"])
 def test_training_gives_the_same_result_through_rate_limits(server, provider):
     def healthy(body):

@@ -73,6 +73,7 @@ def hub(folder):
         server.shutdown()
 
 
+@pytest.mark.slow
 def test_a_first_or_interrupted_download_ends_whole_and_then_needs_no_network(hub, folder, tmp_path):
     url = f"http://127.0.0.1:{hub.server_port}"
 

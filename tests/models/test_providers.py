@@ -52,6 +52,7 @@ async def test_settings_reach_the_wire_by_every_route(server, provider):
         assert (reply.text, decision["applied"], decision["not_applied"]) == ("Answer: 4", SETTINGS, {})
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("provider", PROVIDERS)
 async def test_settings_survive_tools_and_structured_output(server, provider):
     model = smart(server.model(provider))
@@ -196,6 +197,7 @@ def test_with_retry_still_retries(server):
     assert server.requests[0] == server.requests[1]
 
 
+@pytest.mark.slow
 async def test_a_model_chosen_by_config_gets_its_own_providers_terms(server):
     model = init_chat_model("ollama:qwen3", base_url=server.url, num_ctx=8192, configurable_fields=["model"])
     config = {"configurable": {"model": "ollama:other"}}

@@ -31,6 +31,7 @@ def policy():
     return trained()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{}, {"learner": "reinforce"}, {"space": "extended"}])
 def test_a_loaded_policy_sends_what_the_saved_one_did(tmp_path, options):
     saved = trained(**options)

@@ -127,6 +127,7 @@ def chat(llm):
     return prompt | llm | StrOutputParser()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The function `loads`", "ignore:The default value of `allowed_objects`")
 @pytest.mark.parametrize(
     ("program", "inputs"),

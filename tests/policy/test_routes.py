@@ -123,6 +123,7 @@ async def test_only_the_kept_reply_is_streamed(server, nano, kept):
     assert (len(list(smart.stream("Hi"))) > 1) == (kept == "Answer: 6")
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("include_raw", [False, True])
@@ -259,6 +260,7 @@ REASONING = {
 }  # fmt: skip
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("writer", REASONING)
 @pytest.mark.parametrize("reader", ["anthropic", "responses", "gemini", "ollama"])
 def test_reasoning_in_a_history_goes_only_to_the_provider_that_wrote_it(server, writer, reader):

@@ -129,6 +129,7 @@ def test_a_failing_embedder_is_retried(run, server):
     assert (len(server.requests), spend.retries) == (4, 1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("run", [train, cluster])
 @pytest.mark.parametrize("answered", [0, 1])
 @pytest.mark.parametrize(("status", "sends"), [(401, 1), (400, 1), (503, 8)])

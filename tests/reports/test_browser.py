@@ -71,6 +71,7 @@ def page(browser):
     return browser.new_page(viewport={"width": 360, "height": 740}, offline=True)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("kind", "places"), [("policy", 35), ("prompt", 39), ("evaluation", 67), ("tuning", 49)]
 )
@@ -89,6 +90,7 @@ def test_hostile_text_stays_text_and_nothing_is_requested(page, tmp_path, kind, 
     assert requests == [path.as_uri() for path in views]
 
 
+@pytest.mark.slow
 def test_pages_fit_a_phone(page, policy_run, prompt_run):
     for result in (policy_run.report, prompt_run.report, *results_full_of(UNBROKEN).values()):
         page.set_content(result.to_html().replace("<details>", "<details open>"))

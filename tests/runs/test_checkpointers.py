@@ -18,6 +18,7 @@ def on_its_own_thread(agent):
     return lambda text: agent.invoke({"messages": [("user", text)]}, THREAD)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "around", [lambda agent: agent, lambda agent: agent.with_config(THREAD), on_its_own_thread]
 )

@@ -111,6 +111,7 @@ def test_many_methods_keep_their_names_whole_in_the_table_by_task():
     assert headers.split() == names
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The verifier gave no readable verdict")
 def test_replies_that_the_token_limit_cut_off_are_counted_by_method(run, server, tmp_path):
     def respond(body):

@@ -55,6 +55,7 @@ def asking(llm):
     return ChatPromptTemplate([("system", "Route it."), ("human", "{question}")]) | llm
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The model is not sent")
 @pytest.mark.parametrize("how", ["copies", "context", "column", "named"])
 def test_no_gain_comes_from_showing_an_example_its_own_group(how):
@@ -80,6 +81,7 @@ def test_training_shows_no_worked_example_of_the_questions_own_group():
     assert report.after.accuracy.value == 0
 
 
+@pytest.mark.slow
 def test_a_rule_is_never_judged_on_the_group_that_it_was_written_for():
     def reply(messages, _):
         if cases := re.findall(r"Input: (Ticket \d+)", messages[-1].text):
@@ -175,6 +177,7 @@ def test_a_group_is_loaded_from_a_named_column_and_from_a_dump():
     assert (again.group, again.variables) == ("12", {"case": 12})
 
 
+@pytest.mark.slow
 def test_other_groups_make_another_run(tmp_path):
     given = {"run_dir": tmp_path, "change": "examples", "budget": Budget(calls=200)}
     gains = [tuned(copycat(), incidents(how), **given).report.gain.value for how in ("apart", "named")]

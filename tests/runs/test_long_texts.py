@@ -49,6 +49,7 @@ def size_of(store):
     return sum(len(json.dumps(item.value)) for item in items_in(store))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("end", [". ", "\n", "\u3002"])
 def test_a_document_is_kept_once_whatever_stands_around_it(store, end):
     document, before = prose(0, 2000, end), size_of(store)
@@ -75,6 +76,7 @@ def test_any_text_comes_back_whole_and_as_one_object(store):
     assert journal.get("record")["one"] is journal.get("record")["more"][0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", ["system", "human"])
 def test_a_run_with_long_contexts_is_small_resumes_and_notices_damage(place, tmp_path):
     examples = [

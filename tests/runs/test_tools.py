@@ -96,6 +96,7 @@ def swallowed(call):
     return RunnableLambda(step)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "build",
     [named_tool_node, subgraph, agent_in_a_function, looked_up_by_name, step_after, fallback, function_after],
@@ -164,6 +165,7 @@ def test_a_providers_own_tools_need_consent(build, shop):
     assert not shop.server.requests
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("learn", [train_policy, optimize_prompt])
 def test_the_other_optimisers_take_stand_ins(learn, shop):
     options = {"embeddings": WordEmbeddings()} if learn is train_policy else {}
@@ -216,6 +218,7 @@ async def in_oslo(order):
     return f"{order} is in Oslo"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "result",
     [
@@ -279,6 +282,7 @@ def test_the_tool_is_itself_in_other_threads_and_after_the_run(shop):
     assert BaseTool.run is run
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("holds_its_model", [False, True])
 def test_a_run_is_reused_until_a_stand_in_changes(holds_its_model, shop, tmp_path):
     def paid(cancelled):
@@ -317,6 +321,7 @@ def test_an_error_that_the_models_call_caused_is_a_wrong_answer(reference, raise
     assert status == "failed" or outcome.output == 'track({"order": 1})'
 
 
+@pytest.mark.slow
 def test_a_call_that_the_provider_rejects_as_malformed_is_a_wrong_answer(shop, tmp_path):
     respond = shop.server.respond
     refusal = error(400, "Failed to call a function.", code="tool_use_failed")

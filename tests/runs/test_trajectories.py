@@ -77,6 +77,7 @@ def with_retriever(llm):
     return {"context": store.as_retriever(), "question": RunnablePassthrough()} | PROMPT | llm
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("program", "variables"),
     [

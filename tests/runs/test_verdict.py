@@ -127,6 +127,7 @@ def test_an_example_is_scored_before_the_learner_has_seen_it():
         assert first == pair.question
 
 
+@pytest.mark.slow
 def test_the_same_answers_for_fewer_tokens_are_cheaper():
     model = world(lambda _: 1.0, length=lambda prompt: 5 if method_in(prompt) == 3 else 200)
     report = train(model, cost_weight=0.1).report
@@ -176,6 +177,7 @@ def test_no_gain_rests_on_leaving_out_the_new_sides_own_failures():
     )
 
 
+@pytest.mark.slow
 def test_a_gain_in_format_is_not_taken_for_a_gain_in_reasoning():
     def reply(messages, _):
         number = int(re.search(r"\d+", messages[-1].text)[0])
@@ -188,6 +190,7 @@ def test_a_gain_in_format_is_not_taken_for_a_gain_in_reasoning():
     assert report.gain_when_readable.value == 0
 
 
+@pytest.mark.slow
 def test_the_verdicts_examples_hold_each_label_in_its_share():
     examples = [
         Example(question=f"Ticket {n} of case", answer="rare" if n < 10 else "usual") for n in range(100)

@@ -112,12 +112,14 @@ def test_vast_numbers_are_not_worked_out(vast, monkeypatch):
     assert not grade(rf"\boxed{{{vast}}}", "5").readable
 
 
+@pytest.mark.slow
 def test_an_endless_comparison_is_ended_and_the_next_one_works():
     endless = grade(r"\boxed{(8+1)^{(8+1)^{(8+1)^{9}}}}", "x+5")
     assert (endless.readable, "in time" in endless.feedback) == (False, True)
     assert grade(r"\boxed{\sqrt{44}}", r"2\sqrt{11}").score == 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("unit", ["9", "a", "9^", "(", "1,", "$", " x", r"\frac{1}{", '{"a":'])
 def test_a_reference_of_100_kb_is_graded_or_refused(unit):
     reference = unit * (100_000 // len(unit))

@@ -205,6 +205,7 @@ def test_a_function_or_false_replaces_the_detectors():
         redacted(example, lambda text: None)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "unit", ["a.", "1 ", "1", "a@", "sk-", "+1 ", "AB12 ", "account ", "token=", "password:", "://a:", "eyJ"]
 )

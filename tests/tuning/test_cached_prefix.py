@@ -37,6 +37,7 @@ def wire(messages):
     return json.dumps([message.content for message in messages])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PROMPTS)
 def test_examples_follow_the_fixed_part_and_do_not_repeat_it(name):
     def program(llm):

@@ -133,6 +133,7 @@ def test_a_label_inside_an_object_is_hinted_without_asking_for_it_alone():
     assert request_for(run.policy, tickets(1, 1000)[0].text)[-1].text.endswith("is likely repairs.")
 
 
+@pytest.mark.slow
 def test_neighbours_that_know_no_more_than_the_model_open_with_no_hint():
     report = tuned(desk(alone=0.97), tickets(40), **SHORT).report
     assert report.changes[0].description == "8 nearest examples"
@@ -151,7 +152,7 @@ def test_a_hint_that_misleads_gives_way_to_plain_examples():
 def test_changes_wait_for_enough_wrong_answers_to_tell_them_apart():
     def reply(messages, _):
         question = question_in(messages)
-        is_right = shown_in(messages) and int(question.split()[1]) % 12
+        is_right = int(question.split()[1]) % 12 > (0 if shown_in(messages) else 1)
         return usual_queue(question) if is_right else "unsure"
 
     changes = tuned(FunctionModel(reply=reply), change="examples").report.changes
@@ -159,6 +160,7 @@ def test_changes_wait_for_enough_wrong_answers_to_tell_them_apart():
     assert min(each.examples for each in changes) >= 6
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("place", "say"), [("human", str), ("system", str), ("human", '{{"by": "{}"}}'.format)]
 )

@@ -18,6 +18,7 @@ def first():
     return policy.with_rules(["Greet nobody at all."]).with_examples([CORRECTION])
 
 
+@pytest.mark.slow
 def test_new_examples_teach_a_new_model_and_all_that_was_there_stays(first):
     model = desk(helped=1, seed=1)
     model.model_name = "newer"

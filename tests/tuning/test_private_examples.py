@@ -56,6 +56,7 @@ PLACES = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", PLACES)
 def test_addresses_and_keys_get_stand_ins_of_their_shape(place):
     shape = PLACES[place]

@@ -57,6 +57,7 @@ def test_the_verdict_is_of_the_edit_and_not_of_the_candidate(mine, is_kept):
     assert (rules, report["is_withheld"]) == ([mine] * is_kept, not is_kept)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("answer", "error"),
     [
@@ -90,6 +91,7 @@ def test_a_fork_may_answer_otherwise():
     assert person.run(lambda _: "reject", Command(resume="reject"))[1] == []
 
 
+@pytest.mark.slow
 def test_earlier_gains_do_not_vouch_for_a_harmful_edit():
     def reply(messages, kwargs):
         return "unsure" if "pirate" in messages[0].text else usual(messages, kwargs)

@@ -87,6 +87,7 @@ def test_a_correction_is_shown_last_and_replaces_a_stored_label(policy, tmp_path
     assert requests(policy) == before
 
 
+@pytest.mark.slow
 def test_saving_into_a_runs_folder_warns_that_it_hides_the_runs_policy(tmp_path):
     run = tuned(desk(), tickets(20), run_dir=tmp_path)
     with pytest.warns(UserWarning, match="is a run's folder"):
@@ -153,6 +154,7 @@ def test_a_correction_borrows_no_field_of_another_example():
     assert json.loads(request[-2]) == {"queue": "hire", "ticket": None}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("credit", [1, 25, 50, 75])
 def test_a_stopped_run_goes_on_without_paying_twice(tmp_path, credit):
     def paying(limit):
@@ -183,6 +185,7 @@ def test_a_stopped_run_goes_on_without_paying_twice(tmp_path, credit):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("changed", ["parser", "reward"])
 def test_a_change_that_only_tuned_replies_would_show_leaves_no_old_verdict(changed, tmp_path):
     def verdict(parser=str.strip, reward=str.strip):

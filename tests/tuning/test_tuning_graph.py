@@ -145,6 +145,7 @@ def test_a_fork_and_the_same_input_again_cost_nothing(unbroken):
     assert_as_unbroken(graph.invoke(again, CONFIG), model, unbroken)
 
 
+@pytest.mark.slow
 def test_a_person_approves_the_cost_and_then_the_policy(invoke, tmp_path, unbroken):
     model, saved = desk(), tmp_path / "saved"
     [pause] = invoke(model, {**INPUT, "confirm": True, "review": True, "save_to": str(saved)})[
@@ -192,6 +193,7 @@ def test_a_thread_goes_on_only_with_its_own_model_and_program(invoke):
     assert not other.calls
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("labels", [20, 0])
 def test_it_routes_as_tune_does_across_a_stop(labels, invoke, tmp_path):
     def models(name="mini"):
