@@ -96,3 +96,19 @@ def test_the_error_says_what_to_type(mistake, cure):
     with pytest.raises(UsageError, match=re.escape(cure)):
         mistake()
     assert not MODEL.calls
+
+
+@pytest.mark.parametrize("name", ["model", "model_name", "model_id"])
+def test_a_local_model_is_named_as_other_clients_name_theirs(name):
+    assert LocalChatModel(**{name: "maker/other"}).model == "maker/other"
+
+
+def test_a_dataset_that_is_not_loaded_first_keeps_the_names_of_its_classes():
+    class Dataset(list):
+        @property
+        def features(self):
+            return {"label": SimpleNamespace(names=["bad", "good"])}
+
+    rows = Dataset({"text": f"Review {number}", "label": number % 2} for number in range(8))
+    results = evaluate({"kind": lambda _: "good"}, rows)
+    assert sorted(row.outcomes["kind"].score for row in results.rows) == [0] * 4 + [1] * 4

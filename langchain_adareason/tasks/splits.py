@@ -24,7 +24,10 @@ def as_examples(
     if isinstance(examples, Example):
         raise UsageError(f"`{argument}` is one Example. Put it in a list.")
     # As a list, a mapping or a DataFrame would be only its keys, and `load_examples` could not name the mistake.
-    is_whole = isinstance(examples, str | Mapping) or hasattr(examples, "iloc")
+    # A Hugging Face dataset would lose the names of its classes.
+    is_whole = (
+        isinstance(examples, str | Mapping) or hasattr(examples, "iloc") or hasattr(examples, "features")
+    )
     rows: Any = examples if is_whole or not isinstance(examples, Iterable) else list(examples)
     if isinstance(rows, list) and not rows:
         raise UsageError(f"`{argument}` is empty. Give a list of Example objects, or load_examples(path).")

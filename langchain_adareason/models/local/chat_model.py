@@ -25,7 +25,7 @@ from langchain_core.messages import (
 from langchain_core.outputs import ChatGeneration, ChatGenerationChunk, ChatResult
 from langchain_core.runnables import Runnable, RunnableConfig, get_config_list
 from langchain_core.utils.function_calling import convert_to_openai_tool
-from pydantic import Field, PrivateAttr, ValidationError
+from pydantic import AliasChoices, Field, PrivateAttr, ValidationError
 
 from langchain_adareason.errors import UsageError, takes_keywords
 from langchain_adareason.models.chunks import as_chunk
@@ -65,7 +65,10 @@ class LocalChatModel(BaseChatModel):
 
     gives_logprobs: ClassVar[bool] = True
 
-    model: str = "HuggingFaceTB/SmolLM2-360M-Instruct"
+    model: str = Field(
+        default="HuggingFaceTB/SmolLM2-360M-Instruct",
+        validation_alias=AliasChoices("model", "model_name", "model_id"),
+    )
     """A name on the Hugging Face hub, or a folder."""
     temperature: Temperature = 0.0
     max_tokens: int = Field(default=_MAX_TOKENS, ge=1)
