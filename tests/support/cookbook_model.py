@@ -55,7 +55,7 @@ def respond(body):
         return '{"queue": "billing"}' if body.get("response_format") else "Verdict: (A)"
     right, wrong = _ANSWERS[known[0]], "0" if "grams" in asked else "billing"
     if system.startswith("Route the customer's message. Reply"):
-        is_right = random.Random(body["model"] + asked).random() < 0.8
+        is_right = random.Random(known[0]).random() < 0.8
         return right if is_right else "bug" if right == wrong else wrong
     answer = right if shown else wrong
     return json.dumps({"queue": answer}) if body.get("response_format") else answer
