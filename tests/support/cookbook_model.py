@@ -51,11 +51,15 @@ def respond(body):
     if system == "Reply with the message's queue.":
         return queue if (queue := _first(_QUEUES, asked)) in shown else "billing" if shown else "Let me help."
     known = [question for question in _ANSWERS if question in asked]
-    if len(known) != 1 or "Verdict" in asked:
-        return '{"queue": "billing"}' if body.get("response_format") else "Verdict: (A)"
-    right, wrong = _ANSWERS[known[0]], "0" if "grams" in asked else "billing"
-    if system.startswith("Route the customer's message. Reply"):
-        is_right = random.Random(known[0]).random() < 0.8
-        return right if is_right else "bug" if right == wrong else wrong
+    if len(known) != 1:
+        return '{"queue": "billing"}' if body.get("response_format") else "Unsure."
+    right, wrong = _ANSWERS[known[0]], "billing"
+    if "Verdict: (A)" in system:
+        return f"Verdict: ({'A' if right in asked else 'B'})"
+    if "YYYY" in asked and random.Random(known[0]).random() < 0.3:
+        return right
+    # On these, every model and every prompt has the same luck.
+    if system.startswith("Route the customer's message. Reply") or "grams" in asked:
+        return right if random.Random(known[0]).random() < 0.8 else "0"
     answer = right if shown else wrong
     return json.dumps({"queue": answer}) if body.get("response_format") else answer
