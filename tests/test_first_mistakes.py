@@ -112,3 +112,18 @@ def test_a_dataset_that_is_not_loaded_first_keeps_the_names_of_its_classes():
     rows = Dataset({"text": f"Review {number}", "label": number % 2} for number in range(8))
     results = evaluate({"kind": lambda _: "good"}, rows)
     assert sorted(row.outcomes["kind"].score for row in results.rows) == [0] * 4 + [1] * 4
+
+
+def test_a_misnamed_tool_is_caught_before_any_call(server):
+    def weather(city: str) -> str:
+        """Give the forecast."""
+
+    examples = [
+        Example(
+            question=f"Rain in town {n}?", tool_calls=[{"name": "get_weather", "args": {"city": f"town {n}"}}]
+        )
+        for n in range(12)
+    ]
+    with pytest.raises(UsageError, match="Did you mean 'weather'"):
+        tuned(server.openai(), examples, program=lambda llm: create_agent(llm, [weather]), allow_tools=True)
+    assert not server.requests

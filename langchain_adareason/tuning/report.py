@@ -124,7 +124,8 @@ class TuningReport(PolicyReport):
                 f"{len(flipped.fixed)} fixed, {len(flipped.broken)} broken. {self.spend.sentence}"
             )
             if max(seconds := self.median_seconds) >= _NOTICEABLE_SECONDS:
-                lines.append(f"A question takes {seconds[1]:.1f} s, against {seconds[0]:.1f} s.")
+                took = f"{seconds[1]:.1f} s, against {seconds[0]:.1f} s before"
+                lines.append(f"With the run's other calls in flight, a question took {took}.")
         if self.metric:
             lines.append(f"By {self.metric.name}, from {self.metric.before:.3f} to {self.metric.after:.3f}.")
         if self.recall:

@@ -119,7 +119,7 @@ class Columns:
         for part in self.required:
             if not (parts[part] or (part == "answer" and parts["tool_calls"])):
                 raise UsageError(
-                    f"found no {part} column among {shown}; name it with {part}=, or add a header."
+                    f"found no {part} column among {shown}; name it with {part}=, or add a header if it has none."
                 )
         both = [name for name in parts["answer"] if name in parts["question"]]
         if both and not _has_reply(table, both[0], ends=("assistant", "tool")):
