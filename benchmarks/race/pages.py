@@ -69,9 +69,9 @@ def _claims(tasks: Standings) -> str:
     rows = []
     for task, results in tasks.items():
         own, claim = results["tune"], results["tune"].claim
-        said = f"{claim.verdict}, {points(claim.gain, '+')}" if claim and claim.gain else "not kept"
+        said = f"{claim.verdict}, {points(claim.gain, '+')}" if claim and claim.gain else "not recorded"
         tested = gain([own], [results["untouched"]])
-        sends = claim.sends if claim else "not kept"
+        sends = claim.sends if claim else "not recorded"
         rows.append([f"`{task}`", sends, str(own.learning.calls), said, tested, own.commit])
     return markdown(["`tune` on", "Hands back", "Calls", "Its verdict", "Gain on the test", "Commit"], rows)
 

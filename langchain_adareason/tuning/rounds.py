@@ -1,8 +1,7 @@
 """Which examples each round of `tune` scores, and what the journal keeps of a round."""
 
-from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import pairwise, starmap
 
 from pydantic import BaseModel
 
@@ -61,13 +60,14 @@ def is_plain(pairs: Sequence[Pair], task: Task) -> bool:
     scored = [pair for pair in pairs if pair.is_scored]
     if len(scored) < _FEWEST_TO_STOP or gain_of(scored).p_value > _PLAINLY:
         return False
-    labels = recall(scored)
-    seen = Counter({each.label.casefold(): each.examples for each in labels})
-    totals = label_counts([each.answer_text for each in task.training])
-    return all(each.after >= each.before for each in labels) and all(
-        seen[label.casefold()] >= min(FEWEST_CAUGHT, total // FEWEST_CAUGHT)
-        for label, total in totals.items()
-    )
+    seen = {each.label.casefold(): each for each in recall(scored)}
+
+    def is_safe(label: str, total: int) -> bool:
+        met = seen.get(label.casefold())
+        enough = min(FEWEST_CAUGHT, total // FEWEST_CAUGHT)
+        return not enough or bool(met and met.examples >= enough and met.after >= met.before)
+
+    return all(starmap(is_safe, label_counts([each.answer_text for each in task.training]).items()))
 
 
 def folds(task: Task, trials: int) -> tuple[list[range], int]:
