@@ -248,7 +248,7 @@ def test_the_cost_and_the_latency_are_those_of_the_last_policy():
     assert 0 < len(final) < len(report.pairs) / 2
     assert -report.token_saving.value == pytest.approx(sum(final) / len(final))
     assert report.after.tokens - report.before.tokens == pytest.approx(sum(final) / len(final))
-    assert (report.median_seconds[1] >= 0.5, f"takes {report.median_seconds[1]:.1f} s" in str(report)) == (
+    assert (report.median_seconds[1] >= 0.5, f"took {report.median_seconds[1]:.1f} s" in str(report)) == (
         True,
         True,
     )
