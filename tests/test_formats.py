@@ -24,7 +24,7 @@ THREADS = [name for name in RUNS if name.startswith("thread")]
 FOLDERS = [name for name in RUNS if name not in THREADS]
 CHANGES = {"partial": {"hint": WRONG_HINT}, "model": {"model_name": WRONG_MODEL}}
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning")]
 
 
 @pytest.fixture
@@ -43,7 +43,6 @@ def counted(requests):
     return Counter(map(digest, requests))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("kind", "name"), [(k, name) for k in ("policy", "prompts") for name in FILES[k]])
 def test_a_saved_file_sends_the_requests_that_it_did(kind, name, unpack, server, tmp_path):
     expected = unpack("files")[f"{kind}-{name}"]
@@ -79,7 +78,6 @@ def test_a_saved_space_is_whole_and_its_first_wave_is_what_it_was(name, unpack, 
     assert len(server.requests) > FIRST_WAVE
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", RUNS)
 def test_a_finished_run_makes_no_call_and_gives_the_same_result(name, unpack, server, tmp_path):
     record = unpack(name)
@@ -96,7 +94,6 @@ def test_a_finished_training_outlives_a_change_of_learner(name, unpack, server, 
     assert server.requests == []
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", FOLDERS)
 def test_a_finished_run_is_the_same_with_its_rows_shuffled(name, unpack, server, tmp_path):
     record = unpack(name)
@@ -105,7 +102,6 @@ def test_a_finished_run_is_the_same_with_its_rows_shuffled(name, unpack, server,
     assert result == record["result"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "rows"), [*((name, "in order") for name in RUNS), *((name, "shuffled") for name in FOLDERS)]
 )
@@ -122,7 +118,6 @@ def test_a_half_finished_run_sends_exactly_the_rest(name, rows, unpack, server, 
     assert server.requests == []
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "state", "change"),
     [
@@ -197,7 +192,6 @@ def test_a_format_1_action_space_is_whole():
     assert ActionSpace.load(FORMAT_1 / "space.json").size == 13
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("optimiser", ["train", "optimize"])
 def test_a_format_1_run_sends_only_what_an_unbroken_one_has_left(optimiser, server, tmp_path):
     server.respond = responder(optimiser)

@@ -27,7 +27,7 @@ from tests.support.world import WordEmbeddings
 RELEASED = Path(__file__).parent / "fixtures" / "9b9c607"
 FOLDERS = [name for name in RUNS if not name.startswith("graph")]
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning")]
 
 
 @pytest.fixture
@@ -100,7 +100,6 @@ def test_a_stored_chat_goes_on_as_it_did(name, unpack, server, tmp_path):
     assert now == then
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "rows"), [*((name, "in order") for name in RUNS), *((name, "shuffled") for name in FOLDERS)]
 )
@@ -111,7 +110,6 @@ def test_a_finished_run_makes_no_call_and_gives_the_same_result(name, rows, unpa
     assert comparable(result) == comparable(record["result"])
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("name", RUNS)
 def test_a_stopped_run_pays_for_the_rest_alone(name, unpack, server, tmp_path):
     """A later `tune` may choose otherwise from there on, so what it asks next is free."""

@@ -13,6 +13,8 @@ from tests.support.advice_world import advice_world
 from tests.support.runs import responder
 from tests.support.world import topic_examples
 
+pytestmark = pytest.mark.slow
+
 INPUT = {"examples": topic_examples(100), "budget": Budget(calls=400), "seed": 0}
 CONFIG = {"configurable": {"thread_id": "1"}}
 
@@ -76,7 +78,6 @@ def test_state_is_plain_json_with_no_key_and_streaming_keeps_log_probabilities(s
     assert events[-1]["calls"] == len(server.requests)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("answer", "status", "text"),
     [
@@ -198,7 +199,6 @@ def test_bad_input_is_named(given, message):
         create_adv_cot_graph(advice_world()).invoke(given)
 
 
-@pytest.mark.slow
 def test_a_checkpoint_does_not_grow_with_the_history():
     graph = create_adv_cot_graph(advice_world(with_advice=0.35), checkpointer=InMemorySaver())
     given = {**INPUT, "rounds": 12, "parts": "instruction", "budget": {"calls": 1500}}

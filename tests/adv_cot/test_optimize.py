@@ -23,6 +23,8 @@ from langchain_adareason.runs.statistics import paired_gain
 from tests.support.advice_world import advice_reply, advice_world, role_of
 from tests.support.world import FunctionModel, WordEmbeddings, topic_examples
 
+pytestmark = pytest.mark.slow
+
 EXAMPLES = topic_examples(100)
 ADVICE = "Watch the units."
 
@@ -82,7 +84,6 @@ def test_our_first_instruction_is_dropped_where_it_does_harm_and_the_users_never
     assert run.report.verdict == "improved" or not is_dropped
 
 
-@pytest.mark.slow
 def test_a_model_that_ignores_its_prompt_is_seldom_said_to_improve():
     runs = [optimize_prompt(advice_world(seed, with_advice=0.35), EXAMPLES, seed=seed) for seed in range(6)]
     assert sum(run.report.verdict == "improved" for run in runs) <= 1
@@ -109,7 +110,6 @@ def test_as_published_the_turns_follow_algorithm_1():
     assert run.learned.discriminator.demonstrations[0].decision.startswith("Checked.")
 
 
-@pytest.mark.slow
 def test_each_ablation_switches_its_part_off():
     def ablated(**options):
         model = advice_world()
@@ -171,7 +171,6 @@ def test_a_proposers_cut_off_or_empty_reply_is_no_feedback_and_is_paid_for():
     assert run.report.spend.calls == len(model.calls) + len(proposer.calls)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "wrapping",
     [
@@ -251,7 +250,6 @@ def test_first_demonstrations_are_the_models_own_right_reasoning_and_a_wrong_rew
     assert loaded.to_chat_prompt().invoke({"question": question}).to_messages() in evaluated
 
 
-@pytest.mark.slow
 async def test_inside_the_users_program_with_their_reward_what_was_evaluated_is_served():
     prompt = ChatPromptTemplate([("system", "House rules."), ("human", "Ticket: {ticket}")])
 
@@ -267,7 +265,6 @@ async def test_inside_the_users_program_with_their_reward_what_was_evaluated_is_
     assert model.calls[-1][0][0].text == "House rules."
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("skill", "strategies"), [(0.45, {"best_of_n", "weighted_vote"}), (0.0, {"single"})])
 def test_the_verifier_is_used_only_where_it_beats_the_vote(skill, strategies):
     model = advice_world(with_advice=0.35, judge_skill=skill, sampled=True)
@@ -341,7 +338,6 @@ def test_only_a_shorter_instruction_races_on_after_a_tie():
     assert [p.reason for p in proposals(run)] == [f"won 0 and lost 0 of {n} fresh examples" for n in (8, 24)]
 
 
-@pytest.mark.slow
 def test_a_candidate_that_j_could_not_screen_must_win_more_clearly_and_may_race_longer():
     def races(skill):
         """The length, the doubt and the outcome of each race."""
@@ -384,7 +380,6 @@ def test_a_run_stops_early_when_nearly_every_reply_is_unreadable():
     assert "unreadable" in report.notes[0]
 
 
-@pytest.mark.slow
 def test_checkpoints_hold_no_dataset_and_stay_small(tmp_path):
     examples = topic_examples(1000)
     optimize_prompt(advice_world(), examples, objective="paper", budget=Budget(calls=900), run_dir=tmp_path)
@@ -393,7 +388,6 @@ def test_checkpoints_hold_no_dataset_and_stay_small(tmp_path):
     assert sum(example.question.encode() in stored for example in examples) < 20
 
 
-@pytest.mark.slow
 def test_both_papers_work_in_one_chain_and_every_inner_call_counts():
     model = advice_world(sampled=True)
     prompted = AdvCoT(model=model, prompts=optimize_prompt(model, EXAMPLES).prompts, strategy="best_of_n")

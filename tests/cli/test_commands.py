@@ -9,6 +9,8 @@ from langchain_adareason import Prompts
 from tests.support.runs import responder
 from tests.support.server import error, prompt_of
 
+pytestmark = pytest.mark.slow
+
 MODEL = ["--model", "openai:test-model"]
 
 
@@ -16,7 +18,6 @@ def after_the_example(text):
     return [line for line in text.splitlines() if not line.startswith(("Examples in ", "  "))]
 
 
-@pytest.mark.slow
 def test_train_then_inspect_then_ask(adareason, server):
     server.respond = responder("train")
     train = [
@@ -51,7 +52,6 @@ def test_a_reply_cannot_steer_the_terminal_or_break_the_output(adareason, server
     assert printed == "?[2J?2J?]0;title half ?\n"
 
 
-@pytest.mark.slow
 def test_optimize_inside_a_program_with_a_reward_of_ones_own(adareason, server):
     # No other test may use this name: an imported module outlives its folder.
     Path("graded.py").write_text(
@@ -105,7 +105,6 @@ def test_a_bad_key_gets_one_line_that_says_how_to_go_on(adareason, server):
     assert line.endswith("Run the same command again to resume.")
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("method", "key"), [("adareasoner", "methods"), ("adv-cot", "history")])
 def test_the_demos_run_from_start_to_end(adareason, server, method, key):
     server.respond = lambda body: "Answer: 9"
@@ -113,7 +112,6 @@ def test_the_demos_run_from_start_to_end(adareason, server, method, key):
     assert (result["answer"], key in result) == ("Answer: 9", True)
 
 
-@pytest.mark.slow
 def test_the_installed_command_trains_on_a_real_local_model(tmp_path):
     rows = [f"Is {n} more than 6?,{'yes' if n > 6 else 'no'}" for n in range(12)]
     (tmp_path / "data.csv").write_text("\n".join(["question,answer", *rows]))

@@ -15,6 +15,8 @@ from tests.support.helpdesk import SYSTEM, desk, is_proposer, tickets
 from tests.support.server import error
 from tests.support.world import WordEmbeddings
 
+pytestmark = pytest.mark.slow
+
 DEMO_TASK = files("langchain_adareason.cli") / "demo_task"
 MODEL = ["--model", "openai:test-model"]
 TUNE = ["tune", "tickets.csv", *MODEL, "--out", "run", "--max-calls", "120"]
@@ -72,7 +74,6 @@ def requests_in(inspected):
     return [each["messages"] for each in json.loads(inspected)["requests"]]
 
 
-@pytest.mark.slow
 def test_tune_then_inspect_then_ask(adareason, server):
     serve(server, desk(helped=1))
     write("tickets.csv", tickets(60, house_rules={"tandem": "hire"}))
@@ -100,7 +101,6 @@ def test_tune_then_inspect_then_ask(adareason, server):
     ]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_a_system_file_as_windows_saves_it_is_the_same_run(adareason, server, encoding):
     system = f"{SYSTEM}\nThe café’s bicycles cost £5 – don’t say so."
@@ -146,7 +146,6 @@ def test_users_text_in_the_report_cannot_steer_the_terminal(adareason, server):
     assert "?[2J[/red]" in output
 
 
-@pytest.mark.slow
 def test_evaluate_gives_every_method_the_prompt_that_was_tuned(adareason, server):
     adareason(*TUNE, "--system", OWN)
     write("test.csv", tickets(30, 500))
@@ -172,7 +171,6 @@ def test_a_templates_variables_are_asked_for(adareason, server):
     assert shown[-1]["content"] == f"Shop: a={{b}}\nMessage: {QUESTION}\n\n{hint}"
 
 
-@pytest.mark.slow
 def test_each_of_several_prompts_is_shown_as_it_goes_out(adareason, server):
     program = ["--program", "shop:two_steps"]
     adareason(*TUNE, "--max-calls", "300", *program)
@@ -273,7 +271,6 @@ def test_tune_leads_the_help(adareason):
     assert re.search(r"Commands:\s+tune ", adareason("--help"))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("data", ["tickets.csv", "log.csv"])
 def test_a_cheaper_model_is_found_and_then_asked_by_its_name(adareason, server, data):
     write("tickets.csv", tickets(20))
@@ -307,7 +304,6 @@ def test_a_chat_files_system_message_may_list_the_labels(adareason, tmp_path):
     assert "calls" in adareason("tune", "chats.jsonl", *MODEL, "--system", SYSTEM, "--dry-run")
 
 
-@pytest.mark.slow
 def test_logs_are_taught_and_the_policy_is_continued_compared_and_erased_from(adareason, server):
     serve(server, desk(helped=1))
     rows = [f"{e.id},{e.text},{e.answer},{'up' * (n < 40)}" for n, e in enumerate(tickets(90))]

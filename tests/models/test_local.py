@@ -27,6 +27,8 @@ from langchain_adareason.errors import UsageError
 from langchain_adareason.models.local import int8, loading
 from langchain_adareason.models.local.loading import ARCHITECTURES, load
 
+pytestmark = pytest.mark.slow
+
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 FRANCE = "What is the capital of France?"
 LONG = "The quick brown fox jumps over the lazy dog. " * 30
@@ -126,7 +128,6 @@ async def test_each_call_in_a_mixed_batch_gets_what_it_would_alone():
     assert together[0].text == "The capital of"
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_batched_replies_equal_those_of_plain_transformers(save_random_model, architecture):
     model, network, tokenizer = save_random_model(architecture)
@@ -156,7 +157,6 @@ def plain_logprobs(network, tokenizer, prompt="Hi"):
     return network.float()(**inputs).logits[0, -1].log_softmax(0).topk(5).values.tolist()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("tied", [True, False])
 def test_a_16_bit_checkpoint_loses_nothing_at_full_precision(save_random_model, tied):
     model, network, tokenizer = save_random_model("llama", torch.bfloat16, tie_word_embeddings=tied)
@@ -165,7 +165,6 @@ def test_a_16_bit_checkpoint_loses_nothing_at_full_precision(save_random_model, 
     )
 
 
-@pytest.mark.slow
 @needs_int8
 @pytest.mark.parametrize("architecture", ARCHITECTURES)
 def test_int8_stays_close_to_plain_transformers(save_random_model, architecture):
@@ -179,7 +178,6 @@ def test_int8_stays_close_to_plain_transformers(save_random_model, architecture)
     assert rounded != pytest.approx(exact, abs=1e-4)
 
 
-@pytest.mark.slow
 @needs_int8
 @pytest.mark.parametrize("hidden", [(), ("avx512_bf16",), ("avx512_bf16", "avx512_vnni", "avx_vnni")])
 def test_int8_keeps_a_real_models_answers(monkeypatch, tmp_path, hidden):
@@ -206,7 +204,6 @@ def test_the_largest_products_do_not_overflow():
     assert outputs[0].tolist() == pytest.approx([1] * 8, abs=0.02)
 
 
-@pytest.mark.slow
 @needs_int8
 def test_only_a_large_model_is_rounded_unasked(save_random_model, monkeypatch):
     small, large = (save_random_model("llama")[0] for _ in range(2))
@@ -216,7 +213,6 @@ def test_only_a_large_model_is_rounded_unasked(save_random_model, monkeypatch):
     assert (first_logprobs(large), first_logprobs(large, precision="full")) == (rounded, exact)
 
 
-@pytest.mark.slow
 def test_a_processor_without_avx2_keeps_full_precision(save_random_model, monkeypatch):
     model, network, tokenizer = save_random_model("llama")
     monkeypatch.setattr(loading, "_LEAST_PARAMETERS_FOR_INT8", 1000)
@@ -355,7 +351,6 @@ def capital(country: Literal["France", "Peru"]) -> str:
     return country
 
 
-@pytest.mark.slow
 def test_structured_output_keeps_to_its_schema_at_any_temperature():
     hot = smol.model_copy(update={"temperature": 5.0, "max_tokens": 70})
     tickets = hot.with_structured_output(Ticket).batch(["I was charged twice."] * 2)
@@ -430,7 +425,6 @@ def test_a_wrong_folder_or_device_is_one_line(tiny, tmp_path):
 
 
 @pytest.mark.skipif(os.name != "posix", reason="sends SIGINT")
-@pytest.mark.slow
 def test_a_process_starts_light_loads_quietly_and_stops_on_ctrl_c(tiny):
     script = f"""
 import signal, sys

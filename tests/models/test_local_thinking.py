@@ -18,6 +18,8 @@ from langchain_adareason.errors import UsageError
 from langchain_adareason.models.local.loading import load
 from langchain_adareason.models.messages import was_cut_off
 
+pytestmark = pytest.mark.slow
+
 SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 END = "<|im_end|>"
 SUM = ["<think>", "\n\n", "Two", " more", "\t", "</think>", "\n", "Four", ".", END]
@@ -96,7 +98,6 @@ async def each_way(model, **settings):
     ]
 
 
-@pytest.mark.slow
 async def test_reasoning_is_a_counted_block_apart_from_the_text(model):
     for reply in await each_way(model, thinking=True):
         assert (reply.content, reply.content_blocks) == ("Four.", BLOCKS)
@@ -160,7 +161,6 @@ def test_structured_output_works_both_ways(model, thinking):
     assert (BLOCKS[0] in result["raw"].content_blocks) == thinking
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("thinking", [True, False])
 async def test_a_tool_may_be_called_or_passed_over_both_ways(scripted, model, thinking):
     for reply in await each_way(scripted([*SUM[:7], "{"]).bind_tools([Sum]), thinking=thinking):
@@ -169,7 +169,6 @@ async def test_a_tool_may_be_called_or_passed_over_both_ways(scripted, model, th
     assert model.bind_tools([Sum]).invoke("2+2", thinking=thinking).text == "Four."
 
 
-@pytest.mark.slow
 def test_thinking_gets_more_tokens_unless_a_limit_is_set_and_a_cache_knows(scripted):
     endless, cache = scripted(["<think>", " more", " more"]), InMemoryCache()
 
@@ -189,13 +188,11 @@ def test_a_shared_cache_tells_thinking_and_dates_apart(model):
     assert len(cache._cache) == 4  # noqa: SLF001
 
 
-@pytest.mark.slow
 def test_the_date_stands_still_unless_it_is_given(prompt_of):
     assert prompt_of("2+2").startswith("08 July 2025")
     assert prompt_of("2+2", today=date(2030, 1, 2)).startswith("02 January 2030")
 
 
-@pytest.mark.slow
 def test_a_switch_or_tag_in_a_message_stays_text(model, prompt_of):
     prompt = prompt_of([("system", "See example.com/thinking"), ("human", "2+2")])
     assert "example.com/thinking" in prompt
@@ -204,7 +201,6 @@ def test_a_switch_or_tag_in_a_message_stays_text(model, prompt_of):
     assert tagged.usage_metadata["input_tokens"] > short.usage_metadata["input_tokens"]
 
 
-@pytest.mark.slow
 def test_earlier_reasoning_is_not_read_again(model, prompt_of):
     for earlier in (model.invoke("2+2", thinking=True), AIMessage(content_blocks=BLOCKS)):
         prompt = prompt_of(["2+2", earlier, "Sure?"])

@@ -32,7 +32,7 @@ from langchain_adareason.rewards import JudgeReward
 from tests.support.server import prompt_of, tool_call
 from tests.support.world import FunctionModel, WordEmbeddings, answer_with, topic_examples, world
 
-pytestmark = pytest.mark.filterwarnings("ignore:The budget is too small")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:The budget is too small")]
 
 LABELS = ["billing", "billing_dispute", "refund", "login", "bug", "outage"]
 LABELS += ["shipping", "returns", "sales", "privacy", "abuse", "other"]
@@ -94,7 +94,6 @@ def test_a_rag_chain_with_free_text_references_and_a_judge(server):
     assert_served_as_trained(server, lambda: chain.invoke(examples[0].question))
 
 
-@pytest.mark.slow
 def test_a_structured_ticket_classifier_from_a_csv_export(server, tmp_path):
     rows = [f"Ticket {n},I write about {LABELS[n % 12]},{LABELS[n % 12]}" for n in range(36)]
     (tmp_path / "tickets.csv").write_text("\n".join(["Subject,Body,Category", *rows]))
@@ -123,7 +122,6 @@ def test_a_structured_ticket_classifier_from_a_csv_export(server, tmp_path):
     assert chain.invoke(examples[1].variables).category == "billing_dispute"
 
 
-@pytest.mark.slow
 async def test_an_agent_on_a_reasoning_model_that_has_no_temperature(server):
     used = []
 
@@ -184,7 +182,6 @@ def as_function(llm):
     return lambda text: llm.invoke(text).text
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "program",
     [

@@ -35,6 +35,8 @@ from tests.support.world import (
     world,
 )
 
+pytestmark = pytest.mark.slow
+
 UNSEEN = topic_examples(40, start=100)
 
 
@@ -59,7 +61,6 @@ def test_two_kinds_of_question_get_their_opposite_actions():
     assert run.report.spend.calls == len(model.calls) == 400
 
 
-@pytest.mark.slow
 def test_questions_are_told_apart_behind_a_long_context():
     prompt = ChatPromptTemplate([("human", "Context: {context}\n\nQuestion: {question}\nBe helpful.")])
     model, embeddings = world(opposite_needs), WordEmbeddings()
@@ -73,7 +74,6 @@ def test_questions_are_told_apart_behind_a_long_context():
     assert embeddings.batches[2:] == [[example.text for example in UNSEEN]]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "layout", ["{context}\n\n{question}", "{context} {question}", "{question}\n\n{context}"]
 )
@@ -92,7 +92,6 @@ def test_a_long_question_is_embedded_by_both_ends_and_a_caller_can_name_it(layou
     assert embeddings.batches[-1] == ["the real question"]
 
 
-@pytest.mark.slow
 def test_reinforce_learns_the_opposite_actions_given_more_calls():
     run = train(
         world(opposite_needs), learner="reinforce", space=strategy_space(3), budget=Budget(calls=1200)
@@ -107,7 +106,6 @@ def test_reinforce_tries_each_question_four_times_in_a_row():
     assert [len(list(group)) for _, group in itertools.groupby(questions)] == [4] * 100
 
 
-@pytest.mark.slow
 async def test_a_seed_fixes_the_result_at_any_concurrency_sync_or_async():
     def jittery(prompt):
         time.sleep(random.random() / 2000)
@@ -170,7 +168,6 @@ def test_the_cap_on_calls_is_never_passed_even_by_actions_of_several_calls(calls
     assert 0 < run.report.spend.calls == len(model.calls) <= calls
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("budget", "measure", "cap"),
     [
@@ -186,7 +183,6 @@ def test_tokens_and_dollars_are_capped_to_within_the_calls_in_flight(budget, mea
     assert report.verdict != "not_measured"
 
 
-@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:The budget is too small")
 def test_a_huge_space_is_never_listed():
     axes = {**strategy_space(4).axes, **{f"knob{n}": list(range(1000)) for n in range(5)}}
@@ -209,7 +205,6 @@ def test_the_cost_weight_can_be_turned_without_a_call():
     assert first.output_tokens > 10 * last.output_tokens
 
 
-@pytest.mark.slow
 def test_a_question_unlike_any_in_training_gets_the_safest_action():
     stranger = "Quelle heure est-il dans la lune, selon vous?"
     decision = train(world(opposite_needs)).policy.choose(stranger)
@@ -217,7 +212,6 @@ def test_a_question_unlike_any_in_training_gets_the_safest_action():
     assert train(world(second_is_best)).policy.choose(stranger).action.name == "strategy=s2"
 
 
-@pytest.mark.slow
 def test_training_goes_on_from_a_policy_and_judges_only_on_new_examples():
     first = train(world(opposite_needs)).policy
     model = world(opposite_needs, seed=1)
@@ -227,7 +221,6 @@ def test_training_goes_on_from_a_policy_and_judges_only_on_new_examples():
     assert train(model, start_from=first).report.verdict == "not_measured"
 
 
-@pytest.mark.slow
 def test_a_policy_adapts_to_a_new_model_that_disagrees_with_the_old():
     first = train(world(opposite_needs)).policy
     new = world(lambda prompt: 0.9 if method_in(prompt) == 4 else 0.3)
@@ -320,7 +313,6 @@ def test_the_one_readable_action_of_many_is_found():
     assert true_accuracy(policy, lambda prompt: method_in(prompt) == 7) == 1
 
 
-@pytest.mark.slow
 def test_a_custom_models_plain_errors_are_told_apart():
     faults = [RuntimeError("Error code: 429 - slow down")]
 

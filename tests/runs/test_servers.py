@@ -21,7 +21,7 @@ from tests.support.runs import responder
 from tests.support.server import Raw, completion, error, prompt_of
 from tests.support.world import FunctionModel, WordEmbeddings, answer_with, strategy_space, topic_examples
 
-pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore::UserWarning")]
 EXAMPLES = topic_examples(20)
 KEY = "4f9c1d7e-no-known-shape"
 RUNS = {
@@ -69,7 +69,6 @@ def without_usage(server, count):
     return tokens
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("count", "cap"), [(0, {"tokens": 400}), (None, {"dollars": 400})])
 def test_a_cap_holds_by_estimate_where_the_usage_is_empty(run, server, count, cap):
     tokens = without_usage(server, count)
@@ -84,7 +83,6 @@ def test_that_estimate_counts_the_tools(server, wrap):
     assert results.spend.tokens == pytest.approx(sum(tokens), rel=0.2)
 
 
-@pytest.mark.slow
 def test_an_empty_account_stops_the_run_at_once_and_credit_resumes_it(run, server, tmp_path):
     server.respond = lambda body: error(429, "You exceeded your current quota.", "insufficient_quota")
     with pytest.raises(RunStoppedError, match="quota"):
@@ -102,7 +100,6 @@ def test_the_clients_retries_count_among_ours(run, server, retries, sends):
     assert len(server.requests) == sends
 
 
-@pytest.mark.slow
 @held_or_wrapped
 @pytest.mark.parametrize("retrier", ["anthropic", "gemini", "with_retry"])
 async def test_so_do_those_of_other_clients_and_of_with_retry(wrap, retrier):
@@ -116,7 +113,6 @@ async def test_so_do_those_of_other_clients_and_of_with_retry(wrap, retrier):
     assert len(server.requests) == 2
 
 
-@pytest.mark.slow
 def test_a_key_that_an_error_quotes_is_in_no_report_and_no_file(run, server, tmp_path):
     server.respond = for_every_fifth(error(400, f"The account of {KEY} may not ask this."))
     report = run(server.openai(api_key=KEY), run_dir=tmp_path)
@@ -147,7 +143,6 @@ def ended_by(reason, content=None):
     return {"content": content, "finish_reason": reason}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     "fault",
     [

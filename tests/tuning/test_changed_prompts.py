@@ -30,7 +30,7 @@ from tests.support.shop import (
 )
 from tests.support.world import WordEmbeddings
 
-pytestmark = pytest.mark.filterwarnings("ignore:The model is not sent")
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:The model is not sent")]
 TEXT = SHAPES["text"]
 LABELS = ", ".join(WISHES)
 SHOT = (("human", "Ready?"), ("ai", "Ready."))
@@ -63,7 +63,6 @@ def applies(tuned_on, served_with, **variables):
     return is_edited(policy_for(*tuned_on), lambda llm: prompt(*served_with) | llm, given)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("before", "after"),
     [
@@ -92,7 +91,6 @@ def test_other_wording_around_the_question_goes_out_untouched(after):
     assert not applies(before, (after,))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("before", "after"),
     [
@@ -158,7 +156,6 @@ def test_an_agent_that_lost_a_tool_goes_out_untouched():
     assert not is_edited(policy, agent(TOOLS[:2]), given)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("strategy", [ProviderStrategy, ToolStrategy, lambda schema: schema])
 def test_an_agents_schema_is_known_to_the_middleware_however_the_provider_takes_it(server, strategy):
     def respond(body):

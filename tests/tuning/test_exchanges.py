@@ -44,6 +44,8 @@ from tests.support.shop import (
 )
 from tests.support.world import WordEmbeddings
 
+pytestmark = pytest.mark.slow
+
 
 def stored_in(policy):
     [site] = Policy.load(policy.packed(), embeddings=WordEmbeddings()).sites
@@ -60,7 +62,6 @@ def assert_is_a_conversation(turns):
     assert called == [turn.tool_call_id for turn in turns if turn.type == "tool"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("seed", [0, 1])
 @pytest.mark.parametrize("name", SHAPES)
 def test_every_example_that_is_served_passes_the_users_parser_and_reward(name, seed):
@@ -274,7 +275,6 @@ def test_an_odd_history_is_shown_whole_in_turns_that_alternate(past):
         assert all(turn.text in "\n".join(each.text for each in turns) for turn in past)
 
 
-@pytest.mark.slow
 def test_a_picture_is_kept_from_other_users_unless_that_is_asked_for():
     shape, given = SHAPES["picture"], {"question": question(902), "photo": PICTURE}
     run = shape.tuned(redact=True)
@@ -379,7 +379,6 @@ def test_an_agent_with_a_response_format_is_shown_its_answer_by_that_call():
     assert {Triage(**turns[3].tool_calls[0]["args"]).wish for turns in shown} == set(WISHES)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("from_a_file", [True, False])
 def test_calling_no_tool_is_taught_where_the_model_always_calls_one(from_a_file):
     agent = SHAPES["agent"]

@@ -26,6 +26,8 @@ from tests.support.helpdesk import QUEUES, accuracy, desk, question_in, router, 
 from tests.support.server import prompt_of, tool_call
 from tests.support.world import FunctionModel, WordEmbeddings
 
+pytestmark = pytest.mark.slow
+
 LOGS = [each.text for each in tickets(300)]
 
 
@@ -169,7 +171,6 @@ def test_what_is_most_worth_a_label_is_a_file_that_loads_once_it_is_filled_in(tm
     ]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("say", [str, "It is about the bike.\nAnswer: {}.".format])
 def test_a_teacher_writes_the_references_within_the_budget(say, tmp_path):
     model, strong = desk(), teacher(say)
@@ -183,7 +184,6 @@ def test_a_teacher_writes_the_references_within_the_budget(say, tmp_path):
     assert accuracy(router(AdaReasoner(model=model, policy=run.policy)), tickets(40, 1000)) > 0.85
 
 
-@pytest.mark.slow
 def test_with_labels_the_verdict_is_on_those_and_shows_up_a_bad_teacher():
     def copier(messages, _):
         return messages[-2].text if len(messages) > 2 else usual_queue(question_in(messages))
@@ -210,7 +210,6 @@ def test_a_dear_teacher_is_priced_as_itself_and_leaves_the_student_its_share():
     assert (report.spend.dollars <= 0.05, 15 < report.taught < 40, report.verdict) == (True, True, "improved")
 
 
-@pytest.mark.slow
 def test_a_cheap_model_learns_from_the_dear_ones_logs():
     dear, mini = teacher(), desk(helped=1)
     prices = {
@@ -227,7 +226,6 @@ def test_a_cheap_model_learns_from_the_dear_ones_logs():
     assert len(dear.calls) < 10
 
 
-@pytest.mark.slow
 def test_an_agent_learns_its_teachers_calls(server, tmp_path):
     @tool
     def send_to(queue: str) -> str:

@@ -8,6 +8,8 @@ from langchain_adareason import Budget, Policy, create_tuning_graph
 from tests.support.helpdesk import desk, router, tickets
 from tests.support.world import FunctionModel, WordEmbeddings
 
+pytestmark = pytest.mark.slow
+
 INPUT = {"examples": tickets(48, 0, {"tandem": "hire"}), "budget": Budget(calls=170), "change": "prompt"}
 CONFIG = {"configurable": {"thread_id": "1"}}
 RULE = "When a message says tandem, reply hire."
@@ -57,7 +59,6 @@ def test_the_verdict_is_of_the_edit_and_not_of_the_candidate(mine, is_kept):
     assert (rules, report["is_withheld"]) == ([mine] * is_kept, not is_kept)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("answer", "error"),
     [
@@ -91,7 +92,6 @@ def test_a_fork_may_answer_otherwise():
     assert person.run(lambda _: "reject", Command(resume="reject"))[1] == []
 
 
-@pytest.mark.slow
 def test_earlier_gains_do_not_vouch_for_a_harmful_edit():
     def reply(messages, kwargs):
         return "unsure" if "pirate" in messages[0].text else usual(messages, kwargs)

@@ -16,6 +16,8 @@ from tests.support.helpdesk import accuracy, desk, router, tickets
 from tests.support.providers import add
 from tests.support.world import FunctionModel, WordEmbeddings, topic_examples
 
+pytestmark = pytest.mark.slow
+
 PRICES = {"mini": Prices(input=1, output=1), "nano": Prices(input=0.5, output=0.5)}
 EXAMPLES, NEW = topic_examples(60), topic_examples(100, start=1000)
 
@@ -118,7 +120,6 @@ def test_the_model_is_chosen_by_kind_of_question():
     assert serve(routed(big, models, max_loss=0.03), big, models) == (1, 0.5)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("options", "asked"), [({}, 1), ({"max_loss": 0.02}, 1), ({"max_loss": 0.3}, 0), ({"cost_weight": 1}, 0)]
 )
@@ -129,7 +130,6 @@ def test_accuracy_is_traded_only_as_far_as_the_user_says(options, asked):
     assert run.report.is_withheld == bool(asked) == ("frontier shows" in str(run.report))
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("own", "price"), [(1.0, 1), (0.5, 40)])
 def test_without_a_trade_a_model_is_taken_that_is_as_good_or_worth_its_price(own, price):
     big, models = model("big", own), {"other": model("other")}
@@ -262,7 +262,6 @@ def test_an_agent_gets_a_model_and_no_cascade():
     assert not any(" if " in point.route for point in run.report.frontier)
 
 
-@pytest.mark.slow
 def test_a_stopped_run_resumes_and_another_loss_costs_no_call(tmp_path):
     big, mini = model("big"), model("mini", 0.85)
 

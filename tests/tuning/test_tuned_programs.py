@@ -32,6 +32,8 @@ from tests.support.helpdesk import (
 from tests.support.server import tool_call
 from tests.support.world import FunctionModel
 
+pytestmark = pytest.mark.slow
+
 SMALL = {"budget": Budget(calls=70)}
 [NEW] = tickets(1, 1000)
 
@@ -47,7 +49,6 @@ def answering(server, reply):
     return server.openai()
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("method", ["function_calling", "json_schema"])
 @pytest.mark.parametrize("as_object", [False, True])
 def test_structured_output_is_shown_in_its_own_form(server, method, as_object):
@@ -137,7 +138,6 @@ def test_a_parser_that_wants_a_wrapping_gets_it():
     assert model.calls[-1][0][-2].text == f"<q>{NEW.answer}</q>"
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("place", ["human", "system"])
 def test_a_retrieved_context_is_shortened_in_examples_and_whole_for_the_question(place):
     def retrieve(inputs):
@@ -228,7 +228,6 @@ def as_graph(llm):
     return graph.compile() | (lambda state: state["answer"])
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("program", [as_chain, as_graph])
 def test_each_prompt_gets_examples_of_its_own(program):
     def reply(messages, kwargs):
@@ -280,7 +279,6 @@ def test_an_agent_learns_from_episodes_that_ended_right_and_the_middleware_serve
     assert first["tools"] == server.requests[0]["tools"]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("skipped", range(0, 40, 8))
 def test_a_program_may_answer_some_questions_without_the_model(skipped):
     def program(llm):

@@ -15,6 +15,8 @@ from langchain_adareason.errors import RunStoppedError, UsageError
 from tests.support.helpdesk import SYSTEM, accuracy, desk, router, tickets, tuned
 from tests.support.world import FunctionModel, WordEmbeddings
 
+pytestmark = pytest.mark.slow
+
 INPUT = {"examples": tickets(40), "budget": Budget(calls=120)}
 CONFIG = {"configurable": {"thread_id": "1"}}
 
@@ -145,7 +147,6 @@ def test_a_fork_and_the_same_input_again_cost_nothing(unbroken):
     assert_as_unbroken(graph.invoke(again, CONFIG), model, unbroken)
 
 
-@pytest.mark.slow
 def test_a_person_approves_the_cost_and_then_the_policy(invoke, tmp_path, unbroken):
     model, saved = desk(), tmp_path / "saved"
     [pause] = invoke(model, {**INPUT, "confirm": True, "review": True, "save_to": str(saved)})[
@@ -193,7 +194,6 @@ def test_a_thread_goes_on_only_with_its_own_model_and_program(invoke):
     assert not other.calls
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("labels", [20, 0])
 def test_it_routes_as_tune_does_across_a_stop(labels, invoke, tmp_path):
     def models(name="mini"):

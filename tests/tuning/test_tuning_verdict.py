@@ -24,6 +24,8 @@ from tests.support.helpdesk import (
 )
 from tests.support.world import FunctionModel, WordEmbeddings
 
+pytestmark = pytest.mark.slow
+
 BLIND = WordEmbeddings(size=1)
 """All questions are alike to it, so a run opens with 8 fixed examples."""
 
@@ -101,7 +103,6 @@ def test_unreadable_replies_stop_the_run():
     assert (len(model.calls), report.is_withheld) == (60, True)
 
 
-@pytest.mark.slow
 def test_a_large_measured_gain_is_not_dropped_for_a_smaller_price():
     runs = [tuned(desk(seed=seed), tickets(40), change="examples", cost_weight=0.06) for seed in range(4)]
     assert all(run.learned.sites[0].recipe.count for run in runs)
@@ -129,14 +130,12 @@ def test_a_run_that_stops_early_claims_no_test_examples():
     assert not any("test examples" in note for note in report.notes)
 
 
-@pytest.mark.slow
 def test_a_cap_on_tokens_is_planned_by_what_trials_really_cost():
     report = tuned(desk(), budget=Budget(tokens=9000)).report
     assert report.spend.tokens > 4500
     assert len(report.pairs) > 30
 
 
-@pytest.mark.slow
 def test_a_release_that_would_choose_otherwise_keeps_the_rounds_of_a_stopped_run(tmp_path, monkeypatch):
     def reply(messages, kwargs):
         if len(model.calls) == 260:
@@ -157,7 +156,6 @@ def test_a_release_that_would_choose_otherwise_keeps_the_rounds_of_a_stopped_run
     assert len(model.calls) <= 401
 
 
-@pytest.mark.slow
 def test_a_user_who_wants_a_smaller_bill_never_gets_a_larger_one():
     prices = {"prices": Prices(input=9, output=9), "prices_by_model": {"mini": Prices(input=1, output=1)}}
     options = {"models": {"mini": desk(alone=0.1, helped=0.2, seed=1)}, "budget": Budget(calls=500, **prices)}
@@ -170,7 +168,6 @@ def test_a_user_who_wants_a_smaller_bill_never_gets_a_larger_one():
     assert "of the bill" in str(report)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("is_right", "ends_early"),
     [

@@ -21,6 +21,8 @@ from tests.support.helpdesk import (
 )
 from tests.support.world import FunctionModel
 
+pytestmark = pytest.mark.slow
+
 RULE = "When smoke is reported, reply urgent."
 
 
@@ -59,7 +61,6 @@ def served(model, run, examples):
     return router(AdaReasoner(model=model, policy=run.policy)).batch([{"question": e.text} for e in examples])
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shape", "say", "label"),
     [(str, str, "urgent"), (lambda x: {"level": x}, '{{"level": "{}"}}'.format, "level=urgent")],
@@ -76,7 +77,6 @@ def test_a_policy_that_wipes_out_a_label_is_not_handed_back(shape, say, label):
     assert served(model, run, alarms()[::8]) == [say("urgent")] * 12
 
 
-@pytest.mark.slow
 def test_a_label_that_is_wiped_out_on_the_test_examples_alone_counts():
     def reply(messages, kwargs):
         return (
@@ -129,7 +129,6 @@ def macro_f1(outputs, examples):
     return f1_score(wanted, outputs, labels=sorted(set(wanted)), average="macro", zero_division=0)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("metric", "truth"),
     [
@@ -155,7 +154,6 @@ def urgent_recall(outputs, examples):
     return sum(caught) / len(caught)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(("metric", "is_kept"), [(None, False), ("macro_f1", True), (urgent_recall, True)])
 def test_the_metric_decides_which_change_is_kept(metric, is_kept):
     def reply(messages, _):
@@ -211,7 +209,6 @@ def trips_on(number, *, mended_by=None):
     return FunctionModel(reply=reply)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("calls", [60, 400])
 def test_a_case_that_must_be_kept_is_never_broken(calls):
     model, case = trips_on(77), tickets(1, 77)
@@ -220,7 +217,6 @@ def test_a_case_that_must_be_kept_is_never_broken(calls):
     assert (served(model, run, case), run.report.verdict == "improved") == ([case[0].answer], False)
 
 
-@pytest.mark.slow
 def test_a_case_that_must_be_kept_is_checked_among_the_test_examples_too():
     report = tuned(trips_on(130), tickets(40), test_examples=tickets(40, 100), must_keep="t130").report
     assert (report.broken, report.is_withheld) == (["the example t130 is now wrong"], True)
@@ -232,7 +228,6 @@ def test_the_gain_stays_where_a_rule_mends_the_case_that_must_be_kept():
     assert served(model, run, tickets(30, 70)) == [each.answer for each in tickets(30, 70)]
 
 
-@pytest.mark.slow
 def test_the_cost_and_the_latency_are_those_of_the_last_policy():
     def reply(messages, kwargs):
         is_cool = kwargs.get("temperature") == 0
