@@ -62,10 +62,12 @@ class Calibrating(Kind):
             del log.watched[self.layout.site]
 
     def candidates(self, recipe: Recipe) -> Iterator[Candidate]:
+        if recipe.hinter or not self._references:
+            return
         now, seen = recipe.edit.calibration, self._seen(recipe.calibrated(None))
         # A fit would all but forbid a label that it has no case of.
         lacks_a_label = self._neutral.offsets.keys() - {self._references[row] for row in seen}
-        if len(seen) < _FEWEST_REPLIES or lacks_a_label or recipe.hinter:
+        if len(seen) < _FEWEST_REPLIES or lacks_a_label:
             return
         if (key := digest(seen)) not in self._fitted:
             self._fitted[key] = self._fit(seen)
@@ -78,8 +80,9 @@ class Calibrating(Kind):
     def _references(self) -> list[str]:
         """Each example's label as a reply has it. Empty where this kind does not apply."""
         form, model = self.layout.form, self.setup.model
-        may_ask = (self.is_asked_for or offers_logprobs(model)) and not not_applied(model, SETTINGS)
-        if not (may_ask and form and not form.tools and self.layout.answers.labelled):
+        if not (form and not form.tools and self.layout.answers.labelled):
+            return []
+        if not (self.is_asked_for or offers_logprobs(model)) or not_applied(model, SETTINGS):
             return []
         found = [sole_value(value_of(form.reply(each))) or "" for each in self.bank.log.examples]
         labels = set(found)

@@ -22,7 +22,7 @@ def share_of_first(
     found by that offset, and all spellings of each letter are summed.
     """
     tokens = _tokens(reply)
-    offset = locate("".join(token["token"] for token in tokens))
+    offset = locate(_text_of(tokens))
     if offset is None:
         return None
     for token in tokens:
@@ -36,11 +36,8 @@ def least_probability(reply: AIMessage, pieces: Sequence[str]) -> float | None:
     """Return the least probability of a token in the last mention of each piece, or else in the whole reply."""
     if not (tokens := _tokens(reply)):
         return None
-    text = "".join(token["token"] for token in tokens)
-    mentions = (
-        list(re.finditer(rf"(?<!\w){re.escape(piece)}(?!\w)", text, re.IGNORECASE)) for piece in pieces
-    )
-    spans = [each[-1].span() for each in mentions if each] or [(0, len(text))]
+    text = _text_of(tokens)
+    spans = [found[-1].span() for piece in pieces if (found := _mentions(piece, text))] or [(0, len(text))]
     ends = accumulate(len(token["token"]) for token in tokens)
     inside = [
         token["logprob"]
@@ -61,9 +58,7 @@ def label_logprobs(
     tokens = _tokens(reply)
     if not any(token.get("top_logprobs") for token in tokens):
         return None
-    text = "".join(token["token"] for token in tokens)
-    mentions = list(re.finditer(rf"(?<!\w){re.escape(said)}(?!\w)", text, re.IGNORECASE)) if said else []
-    if not mentions:
+    if not (mentions := said and _mentions(said, _text_of(tokens))):
         return {}
     start, ends = mentions[-is_last].start(), accumulate(len(token["token"]) for token in tokens)
     found, written, reached, rivals = dict[str, float](), "", 1.0, list(labels)
@@ -84,6 +79,14 @@ def label_logprobs(
             break
     found[said] = found.get(said, 0.0) + reached
     return {label: round(math.log(max(found.get(label, 0.0), _LEAST)), 3) for label in labels}
+
+
+def _text_of(tokens: Sequence[dict[str, Any]]) -> str:
+    return "".join(token["token"] for token in tokens)
+
+
+def _mentions(piece: str, text: str) -> list[re.Match[str]]:
+    return list(re.finditer(rf"(?<!\w){re.escape(piece)}(?!\w)", text, re.IGNORECASE))
 
 
 def _continuing(written: str, labels: Sequence[str]) -> list[str]:

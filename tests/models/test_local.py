@@ -452,3 +452,16 @@ except KeyboardInterrupt:
         process.send_signal(signal.SIGINT)
         assert process.communicate() == ("interrupted\n", "")
         assert process.returncode == 0
+
+
+def test_the_model_and_the_embedder_may_both_load_on_a_first_request():
+    script = f"""
+import torch
+from langchain_core.runnables import RunnableParallel
+from langchain_adareason import LocalChatModel
+from langchain_adareason.policy.features.embedding import LocalEmbeddings
+both = RunnableParallel(reply=LocalChatModel(model={SMOL!r}, max_tokens=2), vector=LocalEmbeddings().embed_query)
+print(len(both.invoke("Hello")["vector"]))
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=False)
+    assert done.stdout == "384\n", done.stderr

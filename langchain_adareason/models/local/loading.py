@@ -1,6 +1,5 @@
 """Loading weights and a tokenizer: once, quietly, and with plain errors."""
 
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -30,7 +29,6 @@ ARCHITECTURES = ("gemma3_text", "llama", "mistral", "qwen2", "qwen3", "smollm3")
 
 _ATTENTION = "adareason_packed"
 AttentionInterface.register(_ATTENTION, packed_attention)
-_LOCK = threading.Lock()
 _LEAST_PARAMETERS_FOR_INT8 = 2 * 10**9
 """A smaller model is quick enough to keep its exact replies."""
 _LEAST_CACHE_BYTES = 2**30
@@ -55,8 +53,8 @@ class Loaded:
 
 
 def load(name: str, device: str | None, precision: Precision = "auto") -> Loaded:
-    """The shared weights of a model, and a tokenizer for one thread."""
-    with _LOCK, no_loading_bar():
+    """The shared weights of a model, and a tokenizer for one thread. Other threads are kept out by `LOADING`."""
+    with no_loading_bar():
         place = _usable(device or str(torch.accelerator.current_accelerator(check_available=True) or "cpu"))
         architecture = _pretrained(AutoConfig, name).model_type
         if architecture not in ARCHITECTURES:

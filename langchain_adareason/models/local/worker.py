@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from langchain_adareason.errors import RunStoppedError
 from langchain_adareason.models.local.job import Job, Precision
+from langchain_adareason.models.local.lock import LOADING
 
 if TYPE_CHECKING:
     from langchain_adareason.models.local.batch import Batch
@@ -57,10 +58,11 @@ class Worker:
                     call.send(error)
 
     def _load(self) -> "Batch":
-        from langchain_adareason.models.local.batch import Batch
-        from langchain_adareason.models.local.loading import load
+        with LOADING:
+            from langchain_adareason.models.local.batch import Batch
+            from langchain_adareason.models.local.loading import load
 
-        return Batch(load(self._name, self._device, self._precision))
+            return Batch(load(self._name, self._device, self._precision))
 
 
 _workers: dict[tuple[int, str, str | None, Precision], Worker] = {}

@@ -15,6 +15,7 @@ from langchain_core.embeddings import Embeddings
 from langchain_adareason.digest import digest
 from langchain_adareason.errors import UsageError, needs_full_install
 from langchain_adareason.models.faults import describe
+from langchain_adareason.models.local.lock import LOADING
 from langchain_adareason.policy.features.question_rule import text_to_embed
 from langchain_adareason.stored import whole_characters
 from langchain_adareason.tasks.language import is_foreign
@@ -133,7 +134,8 @@ def _load(name: str) -> Callable[[list[str]], Any]:
     if not has_torch and name not in _WITHOUT_TORCH:
         raise needs_full_install(f"The embedding model {name!r}")
     try:
-        return _with_torch(name) if has_torch else _with_onnx(name)
+        with LOADING:
+            return _with_torch(name) if has_torch else _with_onnx(name)
     except (OSError, ValueError) as error:
         raise UsageError(f"Cannot load the embedding model {name!r}: {describe(error)}") from error
 

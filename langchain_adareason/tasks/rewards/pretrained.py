@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any, Self
 
 from langchain_adareason.errors import UsageError
+from langchain_adareason.models.local.lock import LOADING
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.forms import infer_forms
 from langchain_adareason.tasks.reading.choices import reference_letter
@@ -57,8 +58,11 @@ class _ClassifierReward(Reward):
     def _score(self, reply: str, example: Example) -> float: ...
 
     def _load(self) -> None:
-        if self._classifier is not None:
-            return
+        if self._classifier is None:
+            with LOADING:
+                self._load_weights()
+
+    def _load_weights(self) -> None:
         import torch
         from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
