@@ -64,7 +64,7 @@ class Calibrating(Kind):
     def candidates(self, recipe: Recipe) -> Iterator[Candidate]:
         if recipe.hinter or not self._references:
             return
-        now, seen = recipe.edit.calibration, self._seen(recipe.calibrated(None))
+        now, seen = recipe.edit.calibration, self._seen(recipe)
         # A fit would all but forbid a label that it has no case of.
         lacks_a_label = self._neutral.offsets.keys() - {self._references[row] for row in seen}
         if len(seen) < _FEWEST_REPLIES or lacks_a_label:
@@ -102,12 +102,8 @@ class Calibrating(Kind):
         labels = self._neutral.offsets.keys()
         return {
             row: exchange.odds
-            for row, episodes in sorted(self.bank.log.episodes.items())
-            for each in episodes
-            if (exchange := self.bank.exchange(each))
-            and (exchange.odds and exchange.odds.said and exchange.odds.logprobs.keys() == labels)
-            and (site := find(each.policy.sites, exchange.asked))
-            and site.recipe.calibrated(None) == recipe
+            for row, exchange in self.bank.replies_to(recipe)
+            if exchange.odds and exchange.odds.said and exchange.odds.logprobs.keys() == labels
         }
 
     def _fit(self, seen: Mapping[int, Odds]) -> Calibration | None:

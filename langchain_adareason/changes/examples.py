@@ -1,7 +1,6 @@
 """Examples: which to show, how many, and whether a hint goes with them."""
 
 from collections.abc import Iterator
-from functools import cached_property
 
 from langchain_adareason.changes import priors
 from langchain_adareason.changes.kind import Candidate, Kind
@@ -9,7 +8,6 @@ from langchain_adareason.changes.priors import Prior
 from langchain_adareason.evidence.example_set import ExampleSet
 from langchain_adareason.policy.recipe import Recipe
 from langchain_adareason.prompting.turns import reference_of
-from langchain_adareason.tasks.language import foreign_share
 
 EXAMPLES_ROOM = 900
 """Tokens for the examples. More would seldom earn their price."""
@@ -20,7 +18,6 @@ _EXAMPLES_MAY_ADD = 0.1
 """Hints that beat the untouched call by less may know no more than the model does with examples."""
 _MOST_SHOWN = 32
 _AGREEING = 0.1
-_FEW = 0.2
 
 
 class FewShot(Kind):
@@ -79,18 +76,12 @@ class FewShot(Kind):
 
     def _hinted(self, recipe: Recipe, above: float = 0.0) -> Recipe | None:
         """If hints would be right more often than `above`."""
-        may_hint = self._is_english and self._is_near_telling and self.bank.has_labels
+        # A hint is in English, and is held back by the English words of denial.
+        may_hint = self.bank.is_english and self._is_near_telling and self.bank.has_labels
         fitted = self.bank.showable().hinter if may_hint else None
         if fitted is None or fitted.accuracy <= above or self.bank.needs_working_out:
             return None
         return recipe.but(nearest=True, hinter=fitted.hinter)
-
-    @cached_property
-    def _is_english(self) -> bool:
-        """A hint is in English, and is held back by the English words of denial."""
-        return (
-            self.layout.is_english and foreign_share([each.text for each in self.bank.log.examples]) <= _FEW
-        )
 
     @property
     def _is_near_telling(self) -> bool:

@@ -1,6 +1,6 @@
 """What one site has to show, from the examples and the episodes so far."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from langchain_adareason.evidence.example_set import ExampleSet
@@ -19,9 +19,11 @@ from langchain_adareason.prompting.turns import rendered, value_of
 from langchain_adareason.runs.preview import text_tokens
 from langchain_adareason.runs.program import Exchange
 from langchain_adareason.tasks.forms import infer_forms
+from langchain_adareason.tasks.language import foreign_share
 from langchain_adareason.tasks.privacy import Redact
 
 _MOST_READ = 200
+_FEW = 0.2
 
 
 class ExampleBank:
@@ -54,7 +56,11 @@ class ExampleBank:
                     self._sets[worked] = ExampleSet(found, self.log.embed)
 
     def policy(self, recipe: Recipe, scope: Vectors | None = None) -> SitePolicy:
-        pool = self.showable(worked=recipe.worked).pool(recipe) if recipe.count else Pool()
+        pool = (
+            self.showable(worked=recipe.worked).pool(recipe)
+            if recipe.count or recipe.has_gazetteer
+            else Pool()
+        )
         scope = scope if recipe != Recipe() else None
         return SitePolicy(self.site.layout, recipe, pool, self.earlier.corrections, scope)
 
@@ -65,6 +71,16 @@ class ExampleBank:
 
     def exchange(self, episode: Episode) -> Exchange | None:
         return exchange_at(self._index, self._sites, episode)
+
+    def replies_to(self, recipe: Recipe) -> Iterator[tuple[int, Exchange]]:
+        """By row and then by age, the exchanges of this recipe's requests, whatever was done to their replies."""
+        sent = recipe.calibrated(None).grounded(None)
+        for row, episodes in sorted(self.log.episodes.items()):
+            for each in episodes:
+                if exchange := self.exchange(each):
+                    site = find(each.policy.sites, exchange.asked) or SitePolicy()
+                    if site.recipe.calibrated(None).grounded(None) == sent:
+                        yield row, exchange
 
     def showable(self, *, worked: bool = False) -> ExampleSet:
         """With `worked`, those whose reply has its reasoning."""
@@ -77,6 +93,13 @@ class ExampleBank:
         """Whether each of its answers is one of a few."""
         form = self.site.layout.form
         return form is not None and not form.tools and all(each.label for each in self.showable().examples)
+
+    @cached_property
+    def is_english(self) -> bool:
+        """Whether its prompt and nearly all of its questions are."""
+        return (
+            self.site.layout.is_english and foreign_share([each.text for each in self.log.examples]) <= _FEW
+        )
 
     @cached_property
     def needs_working_out(self) -> bool:

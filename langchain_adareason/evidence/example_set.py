@@ -29,10 +29,13 @@ class ExampleSet:
 
     def __init__(self, examples: Sequence[Stored], embed: Embed) -> None:
         self.examples = _varied(examples)
+        self._whole = Pool(self.examples)
         self._embed = embed
 
     def pool(self, recipe: Recipe) -> Pool:
-        return self._nearest if recipe.nearest else Pool(self.examples[: recipe.count + _SPARES])
+        if recipe.nearest:
+            return self._nearest
+        return self._whole if recipe.has_gazetteer else Pool(self.examples[: recipe.count + _SPARES])
 
     @cached_property
     def tokens_each(self) -> float:

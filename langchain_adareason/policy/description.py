@@ -110,6 +110,11 @@ def beyond_messages(edit: Edit) -> list[str]:
     ]
     if edit.calibration:
         parts.append(f"adds to the log-probabilities of the labels: {edit.calibration.name}")
+    if edit.grounding:
+        parts.append(f"drops any value that the request lacks from {', '.join(edit.grounding.fields)}")
+        parts += [
+            "puts known phrases in the fields that the examples give them"
+        ] * edit.grounding.has_gazetteer
     return parts
 
 
@@ -155,7 +160,9 @@ def _describe_site(site: SitePolicy) -> str:
     ]
     parts += [f"adds: {recipe.reasoning}"] if recipe.reasoning else []
     others = Recipe(
-        edit=recipe.edit.model_copy(update={"settings": {}, "descriptions": (), "calibration": None})
+        edit=recipe.edit.model_copy(
+            update={"settings": {}, "descriptions": (), "calibration": None, "grounding": None}
+        )
     )
     parts += [f"sends {others.name}"] * (others != Recipe()) + beyond_messages(recipe.edit)
     parts += [f"holds {len(site.corrections.examples)} corrections"] if site.corrections.examples else []

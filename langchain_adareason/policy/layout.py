@@ -160,7 +160,7 @@ class Layout(Value):
         shown = shown if self.has_history_as_text else shortened(shown, safe[2], self.site)
         # A stand-in that the reply does not copy from its own example would teach a falsehood.
         values = private_values(_said(shown)) if redact is True and safe != texts else ()
-        if not all(is_copied(value, " ".join([_given(shown), *self.public])) for value in values):
+        if not all(is_copied(value, " ".join([given_in(shown), *self.public])) for value in values):
             return None
         stored = self.answers.stored(safe[1], shown.closed(), safe[3], origin)
         return stored.model_copy(update={"original": question, "id": stored_id(example.id, redact)})
@@ -184,7 +184,8 @@ def _named(example: Example) -> dict[str, str]:
     return {name: text for name, value in example.variables.items() if len(text := str(value)) < _RECALLED}
 
 
-def _given(shown: Shown) -> str:
+def given_in(shown: Shown) -> str:
+    """All that its reply had to go on."""
     return " ".join(
         [shown.question, *(each.as_text() for each in shown.history), *(c.result for c in shown.calls)]
     )
@@ -198,7 +199,9 @@ def _says_what_was_removed(original: Shown, shown: Shown, redact: Callable[[str]
     """A function sees one text at a time, and no number, so the reply may keep what its question has lost."""
     said = terms(_said(shown))
     numbers = (each for each in said & terms(_said(original)) if each.isdecimal())
-    return bool(said & terms(_given(original)) - terms(_given(shown))) or any(redact(n) != n for n in numbers)
+    return bool(said & terms(given_in(original)) - terms(given_in(shown))) or any(
+        redact(n) != n for n in numbers
+    )
 
 
 def is_copied(value: str, text: str) -> bool:

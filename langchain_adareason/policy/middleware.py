@@ -77,7 +77,10 @@ class AdaReasonerMiddleware(AgentMiddleware[Any, Any]):
         """The handler binds the tools and parses the reply itself, out of reach of these edits."""
         edits = (each.recipe.edit for each in self.policy.sites)
         needs_the_model = any(
-            each.descriptions or each.calibration or (each.procedure and each.procedure.judge)
+            each.descriptions
+            or each.calibration
+            or each.grounding
+            or (each.procedure and each.procedure.judge)
             for each in edits
         )
         return needs_the_model or not all(map(_is_bare, [request.model, *self.models.values()]))

@@ -4,6 +4,7 @@ from langchain_adareason.plural import counted
 from langchain_adareason.policy.features.hints import Hinter
 from langchain_adareason.prompting.calibration import Calibration
 from langchain_adareason.prompting.edit import Edit, Rule
+from langchain_adareason.prompting.grounding import Grounding
 from langchain_adareason.prompting.shown import Value
 from langchain_adareason.prompting.template import BARE
 
@@ -42,6 +43,13 @@ class Recipe(Value):
     def calibrated(self, calibration: Calibration | None) -> "Recipe":
         return self.but(edit=self.edit.model_copy(update={"calibration": calibration}))
 
+    def grounded(self, grounding: Grounding | None) -> "Recipe":
+        return self.but(edit=self.edit.model_copy(update={"grounding": grounding}))
+
+    @property
+    def has_gazetteer(self) -> bool:
+        return bool(self.edit.grounding and self.edit.grounding.has_gazetteer)
+
     @property
     def shows_nearest(self) -> bool:
         return self.nearest and self.count > 0
@@ -70,5 +78,6 @@ class Recipe(Value):
         parts += [counted(count, noun) for noun, count in counts.items() if count]
         parts += ["an instruction"] * (edit.question != BARE) + ["several replies"] * bool(edit.procedure)
         parts += ["calibrated labels"] * bool(edit.calibration)
+        parts += [edit.grounding.name] if edit.grounding else []
         parts += [f"{name}={value}" for name, value in edit.settings.items()]
         return ", ".join(parts) or "untouched"

@@ -11,12 +11,14 @@ import numpy as np
 from langchain_adareason.policy.actions.action import Action
 from langchain_adareason.policy.actions.chooser import Chooser
 from langchain_adareason.policy.decision import UNTOUCHED, Decision
+from langchain_adareason.policy.features.gazetteer import gazetteer_of
 from langchain_adareason.policy.features.hints import hint_for, may_deny
 from langchain_adareason.policy.features.pool import Pool, Stored, Vectors, is_near_copy
 from langchain_adareason.policy.layout import ANY_PROMPT, Layout
 from langchain_adareason.policy.recipe import Recipe
 from langchain_adareason.policy.router import Router
 from langchain_adareason.prompting.edit import Edit
+from langchain_adareason.prompting.grounding import Grounding
 from langchain_adareason.prompting.shown import examples_as_text
 from langchain_adareason.prompting.sites import Asked
 from langchain_adareason.prompting.template import followed_by, quoted
@@ -110,17 +112,26 @@ class SitePolicy:
         chosen = self.chooser.decide(asked.message, self.layout.question(asked), np.asarray(embedding, float))
         return _both(self._by_recipe(asked, direction, origin), chosen) if self.is_edited else chosen
 
+    def grounding_for(self, asked: Asked, origin: str | None) -> Grounding | None:
+        """The recipe's, with the terms of any gazetteer."""
+        if not ((grounding := self.recipe.edit.grounding) and grounding.has_gazetteer):
+            return grounding
+        found = gazetteer_of(self.pool, grounding).find(self.layout.question(asked), origin)
+        return grounding.model_copy(update={"terms": tuple(found)})
+
     def _by_recipe(self, asked: Asked, direction: Vectors, origin: str | None) -> Decision:
         recipe = self.recipe if self.covers(direction) else _NO_RECIPE
         layout = self.layout
         fixed, chosen, hint = self._examples(recipe, asked, direction, origin)
         turns = tuple(each.shown for each in fixed + chosen)
-        # Offsets must not overrule a person's correction.
-        is_corrected = recipe.edit.calibration and any(
+        # Nothing that changes a reply may overrule a person's correction.
+        is_corrected = (recipe.edit.calibration or recipe.edit.grounding) and any(
             self._is_within(_SAME_CASE, each, layout.question(asked), direction)
             for each in chosen
             if each in self.corrections.examples
         )
+        grounding = self.grounding_for(asked, origin) if recipe.edit.grounding else None
+        own = recipe.calibrated(None).grounded(None) if is_corrected else recipe.grounded(grounding)
         # Turns that vary would stand before a fixed picture or file, which could then not be cached.
         as_text = turns if recipe.as_text else turns[len(fixed) :] if layout.wording.media else ()
         text = examples_as_text(as_text, is_english=layout.is_english)
@@ -134,7 +145,7 @@ class SitePolicy:
             question=quoted(text) + followed_by(quoted(recipe.reasoning or hint)),
             route=self.router.choose(asked.message, direction) if self.router else None,
             needs_question=bool(turns) or not layout.is_any_prompt,
-        ).then((recipe.calibrated(None) if is_corrected else recipe).edit)
+        ).then(own.edit)
         name = "corrections" if turns and recipe == _NO_RECIPE else recipe.name
         if edit.route:
             is_edited = name != UNTOUCHED.action.name

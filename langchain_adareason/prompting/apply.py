@@ -16,6 +16,7 @@ from langchain_adareason.models.structure import AnyRunnable, bare_model, bound_
 from langchain_adareason.prompting.calibration import SETTINGS, Calibration
 from langchain_adareason.prompting.conversation import edited
 from langchain_adareason.prompting.edit import Edit, Procedure
+from langchain_adareason.prompting.grounding import Grounding
 from langchain_adareason.prompting.routing import RESAMPLING_TEMPERATURE, follow, released
 from langchain_adareason.prompting.vote import agreed, pick
 
@@ -45,8 +46,20 @@ def apply(
         return follow(edit.route, call, request)
     procedure = edit.procedure
     if procedure is None or (procedure.skips_schemas and request.has_schema):
-        return _calibrated(call, request, edit.calibration) if edit.calibration else call
+        if edit.calibration:
+            return _calibrated(call, request, edit.calibration)
+        # What a provider keeps of a conversation may be the source of a value.
+        return (
+            _grounded(call, request, edit.grounding) if edit.grounding and not request.is_continued else call
+        )
     return _ask_and_pick(call, request, procedure, verifier or request.model)
+
+
+def _grounded(call: Call, request: Request, grounding: Grounding) -> Plan[AIMessage]:
+    [reply] = yield [replace(call, model=map_models(call.model, unstreamed))]
+    reply = grounding.applied(reply, request.messages)
+    yield from released(reply, call, request)
+    return reply
 
 
 def _calibrated(call: Call, request: Request, calibration: Calibration) -> Plan[AIMessage]:

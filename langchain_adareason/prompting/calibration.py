@@ -6,11 +6,12 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from langchain_core.messages import AIMessage
-from pydantic import BaseModel, FiniteFloat
+from pydantic import FiniteFloat
 
 from langchain_adareason.models.leaf import annotated
 from langchain_adareason.models.logprobs import label_logprobs
 from langchain_adareason.models.messages import reply_text
+from langchain_adareason.prompting.amending import with_arguments, with_object
 from langchain_adareason.prompting.shown import Value
 from langchain_adareason.tasks.reading.objects import whole_object
 
@@ -73,13 +74,4 @@ def _relabelled(reply: AIMessage, fields: dict[str, Any] | None, label: str) -> 
         return reply.model_copy(update={"content": label})
     [(name, old)] = fields.items()
     fields = {name: label if isinstance(old, str) else json.loads(label)}
-    # Clients keep copies of the object: the raw call, or what a schema has parsed.
-    others = {key: value for key, value in reply.additional_kwargs.items() if key != "tool_calls"}
-    if parsed := others.get("parsed"):
-        others["parsed"] = type(parsed).model_validate(fields) if isinstance(parsed, BaseModel) else fields
-    changes: dict[str, Any] = {"additional_kwargs": others}
-    if reply.tool_calls:
-        changes["tool_calls"] = [{**reply.tool_calls[0], "args": fields}]
-    if reply.text:
-        changes["content"] = json.dumps(fields, ensure_ascii=False)
-    return reply.model_copy(update=changes)
+    return with_object(reply, fields) if reply.text else with_arguments(reply, [fields])

@@ -17,6 +17,7 @@ from langchain_adareason.models.messages import (
     with_text,
 )
 from langchain_adareason.prompting.calibration import Calibration
+from langchain_adareason.prompting.grounding import Grounding
 from langchain_adareason.prompting.judging import Judge
 from langchain_adareason.prompting.route import Route
 from langchain_adareason.prompting.shown import Shown, Value, examples_as_text
@@ -81,8 +82,9 @@ class Edit(Value):
     descriptions: tuple[Description, ...] = ()
     procedure: Procedure | None = None
     calibration: Calibration | None = None
+    grounding: Grounding | None = None
     route: Route | None = None
-    """Another model, or a cascade. It takes the place of any procedure or calibration."""
+    """Another model, or a cascade. It takes the place of any procedure, calibration or grounding."""
     needs_question: bool = False
     """Leave a request untouched where it has no human message."""
 
@@ -105,6 +107,7 @@ class Edit(Value):
                 "descriptions": self.descriptions + later.descriptions,
                 "procedure": later.procedure or self.procedure,
                 "calibration": later.calibration or self.calibration,
+                "grounding": later.grounding or self.grounding,
                 "route": later.route or self.route,
                 "needs_question": self.needs_question or later.needs_question,
             }

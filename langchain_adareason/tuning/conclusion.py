@@ -181,6 +181,10 @@ def _notes_on(policy: Policy) -> list[str]:
         )
     if any(site.recipe.edit.calibration for site in policy.sites):
         notes.append("Calibration expects each label to be about as common as it is in your examples.")
+    if any(site.recipe.edit.grounding for site in policy.sites):
+        notes.append(
+            "Grounding drops extracted values that the request lacks, so each reply is streamed whole."
+        )
     if any(site.scope is not None for site in policy.sites):
         notes.append("Questions like those that the change harmed go out untouched.")
     return notes

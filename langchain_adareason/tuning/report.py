@@ -30,6 +30,7 @@ _WORDING = {
     "reasoning": "Ask the model to think {}",
     "settings": "Set {}",
     "calibration": "Calibrate the labels: {}",
+    "grounding": "Mend the replies, with {}",
 }
 _NOTICEABLE_SECONDS = 0.5
 GAIN_GIVEN_UP = 0.03

@@ -8,6 +8,7 @@ from langchain_core.embeddings import Embeddings
 
 from langchain_adareason.changes import KINDS
 from langchain_adareason.changes.calibration import Calibrating
+from langchain_adareason.changes.grounding import GroundedValues
 from langchain_adareason.changes.kind import Kind
 from langchain_adareason.digest import digest
 from langchain_adareason.errors import UsageError, check_keywords
@@ -51,7 +52,7 @@ class TuningOptions(JudgedOptions, total=False):
     """The keyword arguments of `tune`, `atune` and `estimate_tuning`."""
 
     change: str | Collection[str | type[Kind]] | None
-    """Any of "examples", "prompt", "descriptions", "reasoning", "settings", "calibration" and "model"."""
+    """Any of "examples", "prompt", "descriptions", "reasoning", "settings", "calibration", "grounding" and "model"."""
     proposer: AnyRunnable | None
     """A stronger model, to write the rules. By default the model itself."""
     embeddings: Embeddings | None
@@ -128,8 +129,8 @@ class TuningSetup(Setup):
         start = checked_start(options)
         names = _portable(names, options, start) if options.get("portable") else names
         routes = RouteOptions.of(examples, options, names)
-        if routes.is_wanted:  # Offsets are those of one model.
-            kinds = [kind for kind in kinds if kind is not Calibrating]
+        if routes.is_wanted:  # A route's replies go out as they come.
+            kinds = [kind for kind in kinds if kind not in {Calibrating, GroundedValues}]
         program = Program.around(model, options.get("program"), options.get("inputs"), models=routes.models)
         require_chat_model(options.get("proposer") or model, "proposer")
         task = routes.task(program, options)

@@ -20,7 +20,7 @@ _ALIKE = 4
 _MOSTLY_RIGHT = 0.93
 _FEWEST_HINTED, _MOST_HINTED = 0.25, 0.8
 """Shares of the questions. The closest calls are left to the model, however well the rest go."""
-_DENIAL = re.compile(
+DENIAL = re.compile(
     r"(?i)\b(?:no|not|never|nothing|none|neither|nor|without|cannot|instead|rather|forget|ignore|disregard"
     r"|except|unrelated|besides|apart from|other than"
     r"|\w+n['\u2019]t|(?:do|does|did|is|was|are|ca|wo|have|has)nt)\b"
@@ -89,8 +89,8 @@ def may_deny(question: str, examples: Sequence[str]) -> bool:
     """
     if terms(question) == terms(examples[0]):
         return False
-    if _DENIAL.search(question):
-        return bool(_UNWANTED.search(question)) or not any(map(_DENIAL.search, examples))
+    if DENIAL.search(question):
+        return bool(_UNWANTED.search(question)) or not any(map(DENIAL.search, examples))
     clauses = [each for each in _CLAUSES.split(question) if len(terms(each)) > 1]
     return any(map(_NO_COMPLAINT.search, clauses)) and len(clauses) > 1
 
