@@ -1,18 +1,21 @@
 """Grounding and a gazetteer, which mend the values of an object with no call."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from functools import cached_property
+
+from langchain_core.messages import AIMessage, SystemMessage
 
 from langchain_adareason.changes import priors
 from langchain_adareason.changes.kind import Candidate, Kind
 from langchain_adareason.policy.layout import given_in
 from langchain_adareason.policy.recipe import Recipe
-from langchain_adareason.prompting.amending import Object
 from langchain_adareason.prompting.grounding import (
     ITEM,
     FieldPath,
     Grounding,
+    Objects,
     absence_of,
     dotted,
     objects_of,
@@ -24,7 +27,9 @@ from langchain_adareason.tasks.reading.words import terms
 _COPIED = 0.95
 _FEWEST_VALUES = 20
 _FEWEST_MENDED = 3
+_FEWEST_UNNAMED = 5
 _MOST_READ = 300
+_CONSTRAINT = re.compile('"(?:pattern|maxItems|maxLength|minLength)"')
 
 
 class GroundedValues(Kind):
@@ -34,42 +39,43 @@ class GroundedValues(Kind):
 
     def opening(self, recipe: Recipe, accuracy: float) -> Recipe:  # noqa: ARG002
         """The new examples may no longer copy a field that an earlier policy's did."""
-        if not (earlier := recipe.edit.grounding):
+        if not recipe.edit.grounding:
             return recipe
-        now = self._grounding
-        return recipe.grounded(now and now.model_copy(update={"has_gazetteer": earlier.has_gazetteer}))
+        return recipe.grounded((recipe.has_gazetteer and self._with_gazetteer) or self._plain)
 
     def candidates(self, recipe: Recipe) -> Iterator[Candidate]:
-        now, plain = recipe.edit.grounding, self._grounding
-        if not plain or recipe.worked or (now and now.has_gazetteer):
+        if recipe.edit.grounding and self.bank.earlier.recipe.edit.grounding:
+            yield Candidate(recipe.grounded(None), "no grounding", priors.NO_GROUNDING)
+        if not self._plain or recipe.worked or recipe.has_gazetteer:
             return
-        listing = plain.model_copy(update={"has_gazetteer": True})
-        alone, with_terms = (dict(self._steps_closer(recipe.grounded(each))) for each in (plain, listing))
+        plain, listing = self._plain, self._with_gazetteer
+        alone = self._nearer(recipe, plain)
         # A gazetteer stores every example, so it must add something.
-        if _mended(with_terms) >= max(_FEWEST_MENDED, _mended(alone) + 1):
-            yield Candidate(recipe.grounded(listing), listing.name, priors.GROUNDED, rows=list(with_terms))
-        if not now and _mended(alone) >= _FEWEST_MENDED:
+        if listing and _mended(both := self._nearer(recipe, listing)) >= max(
+            _FEWEST_MENDED, _mended(alone) + 1
+        ):
+            yield Candidate(recipe.grounded(listing), listing.name, priors.GROUNDED, rows=list(both))
+        if not recipe.edit.grounding and _mended(alone) >= _FEWEST_MENDED:
             yield Candidate(recipe.grounded(plain), plain.name, priors.GROUNDED, rows=list(alone))
 
     @cached_property
-    def _grounding(self) -> Grounding | None:
-        """From the replies that the user's parser and reward have passed."""
-        form = self.layout.form
-        is_object = isinstance(reference_of(self.bank.log.examples[0]), dict)
-        if not (form and is_object) or (self.site.sample.has_tools and form.tools and not self.is_asked_for):
+    def _plain(self) -> Grounding | None:
+        form, examples = self.layout.form, self.bank.log.examples[:_MOST_READ]
+        if not (form and isinstance(reference_of(examples[0]), dict)) or '"minItems"' in self._prompt:
             return None
-        examples = [each.shown for each in self.bank.showable().examples[:_MOST_READ]]
+        if self.site.sample.has_tools and (form.tools or form.tool) and not self.is_asked_for:
+            return None
+        shown = [each.shown for each in self.bank.showable().examples[:_MOST_READ]]
         found: defaultdict[FieldPath, list[tuple[str, bool]]] = defaultdict(list)
-        for each in examples:
+        for each in shown:
             given = terms(given_in(each))
             for tool, fields in objects_of(each):
                 for path, _, text in texts_in(tool, fields):
                     found[path].append((text, terms(text) <= given))
-        copied = [path for path, values in found.items() if self._is_copied(values)]
+        copied = [path for path, values in found.items() if self._is_copied(path, values)]
         if sum(len(found[path]) for path in copied) < _FEWEST_VALUES:
             return None
-        objects = [each for shown in examples for each in objects_of(shown)]
-        sizes = Counter(tool for tool, _ in objects)
+        sizes = Counter(tool for each in shown for tool, _ in objects_of(each))
         labels = [
             dotted(path)
             for path, values in found.items()
@@ -77,33 +83,53 @@ class GroundedValues(Kind):
             and ITEM not in path
             and 2 * len(set(values)) <= len(values) == sizes[path[0]]
         ]
-        fields = {dotted(path): absence_of(path, objects) for path in sorted(copied)}
-        return Grounding(fields=fields, labels=tuple(sorted(labels)), is_english=self.bank.is_english)
+        wanted = [each for example in examples for each in objects_of(form.reply(example))]
+        return Grounding(
+            fields={dotted(path): absence_of(path, wanted) for path in sorted(copied)},
+            labels=tuple(sorted(labels)),
+        )
 
-    def _is_copied(self, values: list[tuple[str, bool]]) -> bool:
-        """Bare numbers may be wanted for "four" too, and a schema's own choices for any wording."""
-        texts = [text for text, _ in values]
-        has_words = any(map(str.isalpha, "".join(texts)))
-        are_choices = all(f'"{text}"' in self.site.sample.schema for text in texts)
-        return has_words and not are_choices and sum(is_in for _, is_in in values) >= _COPIED * len(values)
+    @cached_property
+    def _with_gazetteer(self) -> Grounding | None:
+        """Only an English denial can be told, and nothing checks an added value against a schema."""
+        if self._plain and self.bank.is_english and not _CONSTRAINT.search(self._prompt):
+            return self._plain.model_copy(update={"has_gazetteer": True})
+        return None
 
-    def _steps_closer(self, recipe: Recipe) -> Iterator[tuple[int, int]]:
-        """For each row whose known reply it changes, how many fewer values then differ from the reference's."""
-        log, site, form = self.bank.log, self.bank.policy(recipe), self.layout.form
+    @cached_property
+    def _prompt(self) -> str:
+        """Its fixed text, with any schema."""
+        return " ".join([self.site.sample.schema, *self.layout.site.system, *self.layout.site.human])
+
+    def _is_copied(self, path: FieldPath, values: list[tuple[str, bool]]) -> bool:
+        # A rare key that the prompt does not name may be somebody's data.
+        is_named = len(values) >= _FEWEST_UNNAMED or all(
+            key in self._prompt for key in path[1:] if key != ITEM
+        )
+        are_choices = all(f'"{text}"' in self.site.sample.schema for text, _ in values)
+        return is_named and not are_choices and sum(is_in for _, is_in in values) >= _COPIED * len(values)
+
+    def _nearer(self, recipe: Recipe, new: Grounding) -> dict[int, int]:
+        """For each row whose known reply `new` changes, how many fewer values then differ from the reference's."""
+        log, site, form = self.bank.log, self.bank.policy(recipe.grounded(new)), self.layout.form
+        nearer = {}
         for row, exchange in dict(self.bank.replies_to(recipe)).items():
             asked, said = exchange.asked, objects_of(exchange.turns)
-            if not (form and (grounding := site.grounding_for(asked, log.origins[row]))):
-                continue
-            source = "\n".join([asked.system, asked.message, *(each.as_text() for each in asked.history)])
-            source += " ".join(call.result for call in exchange.turns.calls)
-            if (new := [(tool, grounding.amended(tool, fields, source)) for tool, fields in said]) != said:
+            whole = exchange.turns.model_copy(
+                update={"question": asked.message, "history": asked.history, "media": asked.media}
+            )
+            messages = [SystemMessage(asked.system), *whole.messages(0)]
+            given = [each for each in messages if not isinstance(each, AIMessage)]
+            amended = (site.grounding_for(asked, log.origins[row]) or new).amended(said, given)
+            if form and amended != said:
                 wanted = _values(objects_of(form.reply(log.examples[row])))
-                yield row, len(_values(said) ^ wanted) - len(_values(new) ^ wanted)
+                nearer[row] = len(_values(said) ^ wanted) - len(_values(amended) ^ wanted)
+        return nearer
 
 
-def _mended(steps: dict[int, int]) -> int:
-    return sum((each > 0) - (each < 0) for each in steps.values())
+def _mended(nearer: dict[int, int]) -> int:
+    return sum((each > 0) - (each < 0) for each in nearer.values())
 
 
-def _values(objects: list[tuple[str, Object]]) -> set[tuple[FieldPath, frozenset[str]]]:
+def _values(objects: Objects) -> set[tuple[FieldPath, frozenset[str]]]:
     return {(path, terms(text)) for tool, fields in objects for path, _, text in texts_in(tool, fields)}

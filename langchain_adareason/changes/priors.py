@@ -38,6 +38,7 @@ COOLER              = Prior(-0.01, 0.08, 8, 20, _BEYOND_ONE)  # Where it matters
 OTHER_EFFORT        = Prior(-0.01, 0.07, 8, 20, _BEYOND_ONE)  # Likewise, and these trials may be costly.
 CALIBRATED          = Prior(0.2, 0.5, 12, 12)  # On the rows whose label it changes. It was cross-validated.
 GROUNDED            = Prior(0.1, 0.15, 12, 12)  # Likewise. It is known to bring those rows nearer their references.
+NO_GROUNDING        = Prior(0.01, 0.03)     # An earlier policy's. Unless it still mends, it only holds replies back.
 WRITTEN             = Prior(0.0, 0.3, 6, 4, _BEYOND_ONE)      # On failures like those that it was written for.
 WRITTEN_ELSEWHERE   = Prior(-0.003, 0.03, 0, 5)               # Each added sentence distracts a little.
 # fmt: on

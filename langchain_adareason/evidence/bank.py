@@ -23,7 +23,7 @@ from langchain_adareason.tasks.language import foreign_share
 from langchain_adareason.tasks.privacy import Redact
 
 _MOST_READ = 200
-_FEW = 0.2
+_MOST_FOREIGN = 0.2
 
 
 class ExampleBank:
@@ -73,13 +73,13 @@ class ExampleBank:
         return exchange_at(self._index, self._sites, episode)
 
     def replies_to(self, recipe: Recipe) -> Iterator[tuple[int, Exchange]]:
-        """By row and then by age, the exchanges of this recipe's requests, whatever was done to their replies."""
-        sent = recipe.calibrated(None).grounded(None)
+        """By row and then by age, the exchanges of this recipe, also from before it changed any reply."""
+        alike = recipe.calibrated(None), recipe.calibrated(None).grounded(None)
         for row, episodes in sorted(self.log.episodes.items()):
             for each in episodes:
                 if exchange := self.exchange(each):
                     site = find(each.policy.sites, exchange.asked) or SitePolicy()
-                    if site.recipe.calibrated(None).grounded(None) == sent:
+                    if site.recipe.calibrated(None) in alike:
                         yield row, exchange
 
     def showable(self, *, worked: bool = False) -> ExampleSet:
@@ -98,7 +98,8 @@ class ExampleBank:
     def is_english(self) -> bool:
         """Whether its prompt and nearly all of its questions are."""
         return (
-            self.site.layout.is_english and foreign_share([each.text for each in self.log.examples]) <= _FEW
+            self.site.layout.is_english
+            and foreign_share([each.text for each in self.log.examples]) <= _MOST_FOREIGN
         )
 
     @cached_property

@@ -61,7 +61,7 @@ def _with_examples(
             has_variables = not layout.template or each.fits(f"{asked.message} {new.shown.question}")  # noqa: B023
             return not has_variables or _history(each) != _history(new)
 
-        pool = [*filter(is_other, pool), *[new] * site.recipe.nearest]
+        pool = [*filter(is_other, pool), *[new] * (site.recipe.nearest or site.recipe.has_gazetteer)]
         corrections = [*filter(is_other, corrections), new]
     known = site.pool.known_directions | site.corrections.known_directions
 

@@ -28,6 +28,11 @@ _QUESTIONS = {
     "text": "with text for an answer",
     "unknown": "of unclear form",
 }
+_ABSENCES = {
+    "omitted": "leaves out {} where the request lacks the value",
+    "null": "sets {} to null where the request lacks the value",
+    "empty": "empties {} where the request lacks the value",
+}
 _PROCEDURES = {
     "attempts": "asks up to {} times while the reply is unreadable",
     "samples": "votes among up to {} samples",
@@ -111,9 +116,14 @@ def beyond_messages(edit: Edit) -> list[str]:
     if edit.calibration:
         parts.append(f"adds to the log-probabilities of the labels: {edit.calibration.name}")
     if edit.grounding:
-        parts.append(f"drops any value that the request lacks from {', '.join(edit.grounding.fields)}")
+        fields = edit.grounding.fields
         parts += [
-            "puts known phrases in the fields that the examples give them"
+            text.format(", ".join(names))
+            for absence, text in _ABSENCES.items()
+            if (names := [name for name in fields if fields[name] == absence])
+        ]
+        parts += [
+            "puts known phrases in the fields that its stored examples give them"
         ] * edit.grounding.has_gazetteer
     return parts
 

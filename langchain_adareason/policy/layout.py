@@ -1,7 +1,6 @@
 """How one prompt's requests and replies are put together, and so how its examples are shown."""
 
 import json
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from string import Formatter
@@ -19,7 +18,7 @@ from langchain_adareason.prompting.turns import Reference, ReplyForm, rendered
 from langchain_adareason.prompting.wording import Wording, fixed_text
 from langchain_adareason.tasks.example import Example
 from langchain_adareason.tasks.privacy import Redact, private_values, redacted
-from langchain_adareason.tasks.reading.words import terms
+from langchain_adareason.tasks.reading.words import letters_of, terms
 
 _CACHEABLE = 2000
 """In characters. No provider caches fewer than 512 tokens."""
@@ -206,5 +205,5 @@ def _says_what_was_removed(original: Shown, shown: Shown, redact: Callable[[str]
 
 def is_copied(value: str, text: str) -> bool:
     """Whether a private value stands in `text`. A number may be written in several ways, and still ends alike."""
-    plain, within = (re.sub(r"[\W_]", "", each).casefold() for each in (value, text))
+    plain, within = letters_of(value), letters_of(text)
     return (plain[-_TELLING_END:] if plain.isdecimal() else plain) in within

@@ -11,7 +11,7 @@ import numpy as np
 from langchain_adareason.policy.actions.action import Action
 from langchain_adareason.policy.actions.chooser import Chooser
 from langchain_adareason.policy.decision import UNTOUCHED, Decision
-from langchain_adareason.policy.features.gazetteer import gazetteer_of
+from langchain_adareason.policy.features.gazetteer import phrases_in
 from langchain_adareason.policy.features.hints import hint_for, may_deny
 from langchain_adareason.policy.features.pool import Pool, Stored, Vectors, is_near_copy
 from langchain_adareason.policy.layout import ANY_PROMPT, Layout
@@ -113,11 +113,11 @@ class SitePolicy:
         return _both(self._by_recipe(asked, direction, origin), chosen) if self.is_edited else chosen
 
     def grounding_for(self, asked: Asked, origin: str | None) -> Grounding | None:
-        """The recipe's, with the terms of any gazetteer."""
+        """The recipe's, with the phrases of any gazetteer."""
         if not ((grounding := self.recipe.edit.grounding) and grounding.has_gazetteer):
             return grounding
-        found = gazetteer_of(self.pool, grounding).find(self.layout.question(asked), origin)
-        return grounding.model_copy(update={"terms": tuple(found)})
+        found = phrases_in(self.layout.question(asked), self.pool, grounding, origin)
+        return grounding.model_copy(update={"phrases": found})
 
     def _by_recipe(self, asked: Asked, direction: Vectors, origin: str | None) -> Decision:
         recipe = self.recipe if self.covers(direction) else _NO_RECIPE

@@ -1,8 +1,8 @@
 """Grounding: holding the values that a reply extracts to the request that they should be copied from."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
+from difflib import get_close_matches
 from typing import Any, Literal
 
 from langchain_core.messages import AIMessage, BaseMessage
@@ -13,28 +13,29 @@ from langchain_adareason.prompting.amending import Object, with_arguments, with_
 from langchain_adareason.prompting.shown import Shown, Value
 from langchain_adareason.prompting.turns import value_of
 from langchain_adareason.tasks.reading.objects import MAX_DEPTH
-from langchain_adareason.tasks.reading.words import terms
+from langchain_adareason.tasks.reading.words import letters_of, terms
 
 NOTE = "adareason_grounding"
 """The key of a reply's metadata."""
 ITEM = "*"
 """In a path, any item of a list."""
+_ALIKE = 0.75
 
 FieldPath = tuple[str, ...]
 """The tool's name, which is empty for an object in text, and then the keys."""
+Objects = list[tuple[str, Object]]
+"""Each with its tool."""
 Absence = Literal["omitted", "null", "empty", "never"]
 
 
-class Term(Value):
-    """A phrase of the question, and the field in which the examples put it."""
+class Phrase(Value):
+    """Words of the question, and the field in which the examples put them."""
 
     text: str
     path: FieldPath
     is_listed: bool
     labels: tuple[str, ...]
-    """Those of the examples' replies. It holds for no reply with others."""
-    may_be_denied: bool
-    """Then the model may have been right to leave it out, so it is only moved from another field."""
+    """The tool and the labels of the examples' replies. It holds for no reply with others."""
 
 
 class Grounding(Value):
@@ -45,9 +46,7 @@ class Grounding(Value):
     labels: tuple[str, ...] = ()
     """The fields that say what kind of object it is."""
     has_gazetteer: bool = False
-    is_english: bool = True
-    """In another language a denial cannot be told."""
-    terms: tuple[Term, ...] = ()
+    phrases: tuple[Phrase, ...] = ()
     """What the gazetteer found in one question."""
 
     @property
@@ -55,28 +54,30 @@ class Grounding(Value):
         return "grounded values" + " and a gazetteer" * self.has_gazetteer
 
     def applied(self, reply: AIMessage, messages: Sequence[BaseMessage]) -> AIMessage:
-        """A value may come from any of the `messages`, and nobody can tell what a picture holds."""
-        if any(media_of(each) for each in messages if is_human(each) or each.type == "tool"):
-            return reply
-        source = "\n".join(f"{each.text} {getattr(each, 'tool_calls', '')}" for each in messages)
         said = objects_of(Shown.of([reply]))
-        new = [self.amended(tool, fields, source) for tool, fields in said]
-        if new == (old := [fields for _, fields in said]):
+        if (new := self.amended(said, messages)) == said:
             return reply
-        changed = with_arguments(reply, new) if reply.tool_calls else with_object(reply, new[0])
-        return reply if changed is reply else annotated(changed, {NOTE: {"said": old}})
+        objects = [fields for _, fields in new]
+        changed = with_arguments(reply, objects) if reply.tool_calls else with_object(reply, objects[0])
+        return reply if changed is reply else annotated(changed, {NOTE: {"said": [each for _, each in said]}})
 
-    def amended(self, tool: str, fields: Object, source: str) -> Object:
-        """Without the values of which `source` has nothing, and with each term in its place."""
-        fields, heard, letters = deepcopy(fields), terms(source), _letters(source)
-        for path, holder, text in self.values(tool, fields):
-            if heard.isdisjoint(terms(text)) and _letters(text) not in letters:
-                self._remove(path, holder, text)
-        labels = self.labels_of(tool, fields)
-        for term in self.terms:
-            if (term.path[0], term.labels) == (tool, labels):
-                self._place(term, fields)
-        return fields
+    def amended(self, said: Objects, messages: Sequence[BaseMessage]) -> Objects:
+        """Without the values of which the `messages` have nothing, and with each phrase in its place."""
+        if any(media_of(each) for each in messages if is_human(each) or each.type == "tool"):
+            return said  # Nobody can tell what a picture holds.
+        source = "\n".join(f"{each.text} {getattr(each, 'tool_calls', '')}" for each in messages)
+        heard, letters, objects = terms(source), letters_of(source), deepcopy(said)
+        for tool, fields in objects:
+            for path, holder, text in self.values(tool, fields):
+                if _is_made_up(text, heard, letters) and self._may_remove(path, holder, text):
+                    self._remove(path, holder, text)
+            labels = self.labels_of(tool, fields)
+            # A reply with nothing in it may have declined, and of several calls none is known to be meant.
+            if len(objects) == 1 and (any(labels) or self.values(tool, fields)):
+                for phrase in self.phrases:
+                    if phrase.labels == (tool, *labels):
+                        self._place(phrase, fields)
+        return objects
 
     def values(self, tool: str, fields: Object) -> list[tuple[FieldPath, Object, str]]:
         """The texts in its copied fields."""
@@ -86,35 +87,38 @@ class Grounding(Value):
         found = {dotted(path): text for path, _, text in texts_in(tool, fields)}
         return tuple(found.get(name, "") for name in self.labels)
 
-    def _remove(self, path: FieldPath, holder: Object, text: str) -> bool:
-        """False where the field cannot do without it."""
+    def _may_remove(self, path: FieldPath, holder: Object, text: str) -> bool:
+        value = holder.get(path[-1])
+        return self.fields[dotted(path)] != "never" or (
+            isinstance(value, list) and value.count(text) < len(value)
+        )
+
+    def _remove(self, path: FieldPath, holder: Object, text: str) -> None:
         key, absence = path[-1], self.fields[dotted(path)]
         is_listed = isinstance(holder.get(key), list)
         if is_listed and (rest := [each for each in holder[key] if each != text]):
             holder[key] = rest
         elif absence == "omitted":
             holder.pop(key, None)
-        elif absence != "never":
+        else:
             holder[key] = None if absence == "null" else [] if is_listed else ""
-        return absence != "never" or bool(is_listed and rest)
 
-    def _place(self, term: Term, fields: Object) -> None:
+    def _place(self, phrase: Phrase, fields: Object) -> None:
         """No value is overwritten, and a phrase that is part of a longer value stays there."""
-        holder, key = dict(_objects_in(term.path[:1], fields)).get(term.path[:-1]), term.path[-1]
-        if holder is None or (holder.get(key) and not (term.is_listed and isinstance(holder[key], list))):
+        holder, key = dict(_objects_in(phrase.path[:1], fields)).get(phrase.path[:-1]), phrase.path[-1]
+        if holder is None or (holder.get(key) and not (phrase.is_listed and isinstance(holder[key], list))):
             return
-        own = terms(term.text)
-        having = [each for each in self.values(term.path[0], fields) if own <= terms(each[2])]
-        is_misplaced = all(path != term.path and terms(text) == own for path, _, text in having)
-        if (
-            is_misplaced
-            and (having or not term.may_be_denied)
-            and all(self._remove(*each) for each in having)
+        own = terms(phrase.text)
+        elsewhere = [each for each in self.values(phrase.path[0], fields) if own <= terms(each[2])]
+        if all(
+            each[0] != phrase.path and terms(each[2]) == own and self._may_remove(*each) for each in elsewhere
         ):
-            holder[key] = [*(holder.get(key) or ()), term.text] if term.is_listed else term.text
+            for each in elsewhere:
+                self._remove(*each)
+            holder[key] = [*(holder.get(key) or ()), phrase.text] if phrase.is_listed else phrase.text
 
 
-def objects_of(turns: Shown) -> list[tuple[str, Object]]:
+def objects_of(turns: Shown) -> Objects:
     """Each call's tool and arguments, or else the object that the text is."""
     if turns.calls:
         return [(call.name, call.args) for call in turns.calls]
@@ -130,7 +134,7 @@ def texts_in(tool: str, fields: Object) -> Iterator[tuple[FieldPath, Object, str
                     yield (*prefix, key), holder, each
 
 
-def absence_of(path: FieldPath, objects: Sequence[tuple[str, Object]]) -> Absence:
+def absence_of(path: FieldPath, objects: Objects) -> Absence:
     """How these objects write that a field has no value."""
     for tool, fields in objects:
         for prefix, holder in _objects_in((tool,), fields):
@@ -153,6 +157,8 @@ def _objects_in(path: FieldPath, value: Any) -> Iterator[tuple[FieldPath, Object
             yield from _objects_in((*path, key), each)
 
 
-def _letters(text: str) -> str:
-    """So that "7pm" is found in "7 p.m."."""
-    return re.sub(r"[\W_]", "", text).casefold()
+def _is_made_up(value: str, heard: frozenset[str], letters: str) -> bool:
+    """A number may have been written in words, and a name with a typo."""
+    if not any(map(str.isalpha, value)) or letters_of(value) in letters:
+        return False
+    return not any(word in heard or get_close_matches(word, heard, 1, _ALIKE) for word in terms(value))

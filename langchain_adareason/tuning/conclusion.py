@@ -170,7 +170,9 @@ def _notes_on(policy: Policy) -> list[str]:
     notes = []
     if stored := max((len(site.pool.examples) for site in policy.sites), default=0):
         notes.append(
-            f"The policy stores the text of {stored} of your examples, and sends some with each question."
+            f"The policy stores the text of {stored} of your examples"
+            + ", and sends some with each question" * any(site.recipe.count for site in policy.sites)
+            + "."
             + " Keys, addresses and account numbers in them have stand-ins; names do not."
             * (policy.about.redaction == "default")
         )

@@ -12,7 +12,7 @@ from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
 from langchain_core.output_parsers import JsonOutputParser
 from langchain_core.prompts import ChatPromptTemplate
 from langchain_core.tools import tool
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from langchain_adareason import AdaReasoner, AdaReasonerMiddleware, Budget, Example, Policy, tune
 from langchain_adareason.errors import UsageError
@@ -77,7 +77,7 @@ def grounded():
         yield server, tuned(server, [*orders(59), RARE])
 
 
-RARE = Example(question="One hemp chai please", answer={"drink": "chai", "milk": "hemp"}, id="rare")
+RARE = Example(question="For the window: hemp chai", answer={"drink": "chai", "milk": "hemp"}, id="rare")
 
 
 def test_a_default_run_mends_what_examples_leave_with_no_further_call(grounded):
@@ -109,9 +109,19 @@ async def test_listeners_get_only_the_mended_reply_which_keeps_what_was_said(gro
         ("A mocha with no soy", {"drink": "mocha"}, {"drink": "mocha"}),
         ("A mocha without cocoa", {"drink": "mocha"}, {"drink": "mocha"}),
         ("A mocha, and hold the cocoa", {"drink": "mocha"}, {"drink": "mocha"}),
-        ("Soy chai, not hot", {"drink": "chai", "toppings": ["Soy"]}, {"drink": "chai", "milk": "Soy"}),
-        ("A Soy mocha", {"drink": "mocha"}, {"drink": "mocha", "milk": "Soy"}),
-        ("A soy, I mean rice mocha", {"drink": "mocha", "milk": "rice"}, {"drink": "mocha", "milk": "rice"}),
+        ("Table 1: soy chai? No, allergic", {"drink": "chai"}, {"drink": "chai"}),
+        ("Einen chai ohne soy", {"drink": "chai"}, {"drink": "chai"}),
+        ("Table 1: Almond Street, chai", {"drink": "chai"}, {"drink": "chai"}),
+        ("Table 1: soy allergy?", {"error": "no order"}, {"error": "no order"}),
+        ("Table 1: soy", {}, {}),
+        ("A grnde chai", {"drink": "chai", "size": "grande"}, {"drink": "chai", "size": "grande"}),
+        ("A chai of eight ounces", {"drink": "chai", "size": "8"}, {"drink": "chai", "size": "8"}),
+        ("Table 1: Soy mocha", {"drink": "mocha"}, {"drink": "mocha", "milk": "Soy"}),
+        (
+            "Table 1: soy, I mean rice mocha",
+            {"drink": "mocha", "milk": "rice"},
+            {"drink": "mocha", "milk": "rice"},
+        ),
         (
             "Chai, oat flakes",
             {"drink": "chai", "toppings": ["oat flakes", "jam"]},
@@ -152,7 +162,7 @@ def test_a_correction_is_not_overruled(grounded):
 def test_an_erased_example_takes_its_phrases_with_it(grounded):
     server, run = grounded
     policies = run.policy, run.policy.without(ids=["rare"])
-    assert [answer(server, each, "A hemp latte").get("milk") for each in policies] == ["hemp", None]
+    assert [answer(server, each, "Table 1: hemp latte").get("milk") for each in policies] == ["hemp", None]
 
 
 def test_a_plain_prompt_cannot_hold_it(grounded):
@@ -160,17 +170,72 @@ def test_a_plain_prompt_cannot_hold_it(grounded):
         grounded[1].policy.to_chat_prompt()
 
 
-def test_no_example_is_scored_with_its_own_phrases(server):
-    """Only the gazetteer could find these names, and none of them comes twice."""
-    names = ["".join(random.Random(n).choices("bdfgklmnprst", k=7)) for n in range(40)]
-    examples = [
-        Example(question=f"{each.question} {name}", answer={**each.answer, "guest": name})
-        for each, name in zip(orders(40), names, strict=True)
+def with_guests(ending=""):
+    """Only a gazetteer could find these names. The first ten come twice, in questions that are not alike."""
+    names = ["".join(random.Random(n % 50).choices("bdfgklmnprst", k=7)) for n in range(60)]
+    return [
+        Example(
+            question=f"{each.question} for {name}{ending}", answer={**each.answer, "guest": name}, id=each.id
+        )
+        for each, name in zip(orders(60), names, strict=True)
     ]
-    server.respond = as_text
+
+
+@pytest.mark.slow
+def test_no_example_is_scored_with_its_own_phrases_nor_with_an_earlier_policys_copy(server):
+    server.respond, examples = as_text, with_guests()
     run = tuned(server, examples, change="grounding")
-    assert answer(server, run.learned, f"Chai {names[0]}")["guest"] == names[0]
-    assert run.report.after.accuracy.value == 0
+    once = examples[20].answer["guest"]
+    assert answer(server, run.learned, f"Chai for {once}")["guest"] == once
+    again = tuned(server, with_guests(" thanks"), change="grounding", start_from=run.learned).report
+    for pairs in run.report.pairs, again.pairs:
+        right = {
+            int(re.search(r"\d+", each.question)[0])
+            for each in pairs
+            if each.after.score or each.before.score
+        }
+        assert right
+        assert right.isdisjoint(range(10, 50))
+
+
+def test_a_phrase_whose_field_turns_on_its_role_is_not_moved(server):
+    def trip(number):
+        origin, goal = random.Random(number).sample(
+            [f"Port{letter}" for letter in "abcdefghijklmnopqrstuvwxyz"], 2
+        )
+        each = order(number)
+        return Example(
+            question=f"{each.question} from {origin} to {goal}",
+            answer={**each.answer, "origin": origin, "goal": goal},
+        )
+
+    def respond(body):
+        roles = re.findall(r"(from|to) (Port\w)", prompt_of(body))
+        return json.dumps(
+            sloppy(body) | {{"from": "origin", "to": "goal"}[role]: port for role, port in roles}
+        )
+
+    server.respond = respond
+    one_way = [
+        Example(question="Chai to Rome", answer={"drink": "chai", "goal": "Rome"}),
+        Example(question="Mocha from Oslo", answer={"drink": "mocha", "origin": "Oslo"}),
+    ]
+    policy = tuned(server, [*map(trip, range(50)), *one_way], change="grounding").learned
+    server.respond = lambda _: '{"drink": "chai", "origin": "Rome"}'
+    assert answer(server, policy, "Table 1: oat chai from Rome") == {
+        "drink": "chai",
+        "origin": "Rome",
+        "milk": "oat",
+    }
+
+
+def test_a_key_that_is_somebodys_name_is_erased_with_them(server):
+    server.respond = as_text
+    own = Example(
+        question="Chai, and hemp for Jo Doe", answer={"drink": "chai", "others": {"Jo Doe": "hemp"}}, id="jo"
+    )
+    policy = tuned(server, [*orders(40), own], change="grounding").policy
+    assert ["Jo Doe" in str(each.sites) for each in (policy, policy.without(ids=["jo"]))] == [True, False]
 
 
 def test_a_field_that_the_examples_reword_is_left_alone(server):
@@ -179,17 +244,15 @@ def test_a_field_that_the_examples_reword_is_left_alone(server):
     ]
     server.respond = as_text
     policy = tuned(server, examples, change="grounding").policy
-    assert answer(server, policy, "An oat chai") == {"drink": "chai", "size": "regular", "milk": "oat"}
+    assert answer(server, policy, "Table 1: oat chai") == {"drink": "chai", "size": "regular", "milk": "oat"}
 
 
-def test_in_another_language_a_phrase_is_moved_but_never_added(server):
-    opening = "Ich möchte bitte zum Mitnehmen heute noch etwas Warmes bestellen"
-    examples = [Example(question=f"{each.question}. {opening}", answer=each.answer) for each in orders(40)]
+def test_another_language_gets_no_gazetteer(server):
+    ending = "Ich möchte bitte zum Mitnehmen heute noch etwas Warmes bestellen"
+    examples = [Example(question=f"{each.question}. {ending}", answer=each.answer) for each in orders(40)]
     server.respond = as_text
-    policy = tuned(server, examples, change="grounding").policy
-    assert answer(server, policy, "Einen soy chai") == {"drink": "chai", "milk": "soy"}
-    server.respond = lambda _: '{"drink": "chai"}'
-    assert answer(server, policy, "Einen chai ohne soy") == {"drink": "chai"}
+    policy = tuned(server, examples, change="grounding").learned
+    assert answer(server, policy, "Table 1: soy chai") == {"drink": "chai", "toppings": ["soy"]}
 
 
 class Order(BaseModel):
@@ -214,7 +277,26 @@ def test_structured_output_gets_the_null_that_its_schema_needs(server, method):
 
     server.respond = respond
     chain = program(served(server, tuned(server, program=program, change="grounding").policy))
-    assert chain.invoke({"question": "A soy chai"}) == Order(**BLANK | {"drink": "chai", "milk": "soy"})
+    assert chain.invoke({"question": "Table 1: soy chai"}) == Order(
+        **BLANK | {"drink": "chai", "milk": "soy"}
+    )
+
+
+@pytest.mark.slow
+def test_nothing_is_added_that_a_schema_might_refuse(server):
+    class Short(Order):
+        toppings: list[str] | None = Field(max_length=1)
+
+    def program(llm):
+        return PROMPT | llm.with_structured_output(Short, method="function_calling")
+
+    server.respond = lambda body: tool_call(
+        "Short", **BLANK | {"drink": sloppy(body)["drink"], "size": "regular"}
+    )
+    chain = program(served(server, tuned(server, program=program, change="grounding").learned))
+    assert chain.invoke({"question": "Table 1: chai cocoa, chai nutmeg"}) == Short(
+        **BLANK | {"drink": "chai"}
+    )
 
 
 @pytest.mark.slow
@@ -225,8 +307,8 @@ def test_an_agents_structured_response_is_mended(server):
         )
 
     server.respond = lambda body: tool_call("Order", **BLANK | sloppy(body))
-    middleware = AdaReasonerMiddleware(tuned(server, program=agent).policy)
-    state = agent(server.openai(), middleware).invoke({"messages": [("user", "A soy chai")]})
+    middleware = AdaReasonerMiddleware(tuned(server, program=agent, change="grounding").policy)
+    state = agent(server.openai(), middleware).invoke({"messages": [("user", "Table 1: soy chai")]})
     assert state["structured_response"] == Order(**BLANK | {"drink": "chai", "milk": "soy"})
 
 
@@ -252,6 +334,11 @@ def test_an_action_is_changed_only_where_the_user_asks(server):
     assert arguments()[1] == {"drink": "chai", "size": "regular"}
     policy, args = arguments(change="grounding")
     assert args == {"drink": "chai"}
+
+    calls = [tool_call("brew", drink=each)["tool_calls"][0] | {"id": each} for each in ("chai", "mocha")]
+    server.respond = lambda _: {"content": None, "tool_calls": calls}
+    reply = program(served(server, policy)).invoke({"question": "Table 1: oat chai, and a plain mocha"})
+    assert [each["args"] for each in reply.tool_calls] == [{"drink": "chai"}, {"drink": "mocha"}]
 
     # This client keeps a copy of the call in the reply's content.
     block = {

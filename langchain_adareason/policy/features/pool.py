@@ -150,7 +150,7 @@ class Pool:
     def fixed(self, question: str, count: int, origin: str | None = None) -> list[Stored]:
         """The first examples, but for the question itself."""
         asked = terms(question)
-        others = (each for row, each in enumerate(self.examples) if not self._is_own(row, asked, origin))
+        others = (each for row, each in enumerate(self.examples) if not self.is_own(row, asked, origin))
         return list(islice(others, count))
 
     def ranking(
@@ -173,7 +173,7 @@ class Pool:
         )
         counted = np.ones(size)
         if not with_own:
-            counted[[row for row in rows.tolist() if self._is_own(row, asked, origin)]] = 0
+            counted[[row for row in rows.tolist() if self.is_own(row, asked, origin)]] = 0
         rows = np.sort(rows[counted[rows] > 0])
         members = np.bincount(self._kind_rows, counted).clip(1)
         of_members = np.bincount(self._kind_rows, nearness * counted) / members
@@ -223,7 +223,8 @@ class Pool:
         known = self.known_directions
         return Pool.of(kept.examples, lambda texts: np.array([known[t] for t in texts])) if known else kept
 
-    def _is_own(self, row: int, asked: frozenset[str], origin: str | None) -> bool:
+    def is_own(self, row: int, asked: frozenset[str], origin: str | None) -> bool:
+        """Whether an example is of this group, or a near copy of the question with these words."""
         example = self.examples[row]
         # Questions about different pictures are often worded alike.
         return example.origin == origin or (

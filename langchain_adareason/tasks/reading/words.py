@@ -63,6 +63,11 @@ def terms(text: str) -> frozenset[str]:
     return frozenset(_TERM.findall(text.casefold()))
 
 
+def letters_of(text: str) -> str:
+    """Its letters and digits alone, in lower case, so that "7pm" is found in "7 p.m."."""
+    return re.sub(r"[\W_]", "", text).casefold()
+
+
 def word_count(text: str) -> float:
     """Estimate how many words a text has, also in a script without spaces."""
     # A word of Thai or Khmer has about twice the characters of a Chinese or Japanese one.
