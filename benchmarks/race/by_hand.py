@@ -39,12 +39,16 @@ def _last_answer(reply: str) -> str:
 
 
 def fixed(heat: Heat, count: int) -> Answerer:
-    rows = random.Random(0).sample(heat.task.train, min(count, len(heat.task.train)))
+    rows = _drawn(heat, count)
     return _showing(heat, heat.task.human, lambda _: rows)
 
 
-def nearest(heat: Heat, count: int) -> Answerer:
-    """The nearest stands last. Each keeps only the paragraph of the prompt that has its question."""
+def _drawn(heat: Heat, count: int) -> list[Row]:
+    return random.Random(0).sample(heat.task.train, min(count, len(heat.task.train)))
+
+
+def nearest(heat: Heat, count: int, after: int = 0) -> Answerer:
+    """They follow `after` fixed ones, the nearest last. Each keeps only the paragraph that has its question."""
     train = heat.task.train
     store = InMemoryVectorStore(heat.lane.server)
     store.add_texts([row.question for row in train], ids=list(map(str, range(len(train)))))
@@ -53,7 +57,7 @@ def nearest(heat: Heat, count: int) -> Answerer:
     def neighbours(question: str) -> list[Row]:
         return [train[int(found.id)] for found in reversed(store.similarity_search(question, count))]
 
-    return _showing(heat, template, neighbours)
+    return _showing(heat, template, lambda question: _drawn(heat, after) + neighbours(question))
 
 
 def _showing(heat: Heat, template: str, examples_for: Callable[[str], Sequence[Row]]) -> Answerer:

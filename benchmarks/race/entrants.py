@@ -3,7 +3,7 @@
 from functools import partial
 from pathlib import Path
 
-from benchmarks.race import by_hand, ours
+from benchmarks.race import by_hand, ideas, ours
 from benchmarks.race.heat import Entrant
 from benchmarks.race.peer import Peer
 from langchain_adareason import train_policy
@@ -34,4 +34,13 @@ ENTRANTS = {
         partial(ours.policy, optimiser=train_policy), is_budgeted=True, only_on=["mixed"]
     ),
     "optimize-prompt": Entrant(ours.prompts, is_budgeted=True, only_on=["mixed"]),
+    "cached-block": Entrant(partial(by_hand.nearest, count=4, after=48), only_on=()),
+    "definitions": Entrant(partial(ideas.definitions, count=16), only_on=()),
+    "steps-if-unsure": Entrant(
+        partial(ideas.where_unsure, first=partial(by_hand.fixed, count=16), second=by_hand.step_by_step),
+        only_on=(),
+    ),
+    "vote-if-unsure": Entrant(
+        partial(ideas.where_unsure, first=by_hand.untouched, second=ideas.vote), only_on=()
+    ),
 }

@@ -52,7 +52,9 @@ def _scores(tasks: Standings) -> str:
         [f"`{task}`", *(f"{_score(results[name]):.0f}" if name in results else _NOT_RUN for name in names)]
         for task, results in tasks.items()
     ]
-    absent = ", ".join(f"`{name}`" for name in ENTRANTS if name not in names)
+    absent = ", ".join(
+        f"`{name}`" for name, each in ENTRANTS.items() if name not in names and each.only_on != ()
+    )
     return markdown(["Score", *names], rows) + f"\n\nNot run on any task: {absent}." * bool(absent)
 
 

@@ -336,3 +336,28 @@ def test_the_local_model_is_served_with_schemas_and_log_probabilities(start):
     reply = lane.chat_model(3).invoke("Tell a long story.", logprobs=True)
     assert len(reply.response_metadata["logprobs"]["content"]) == 3
     assert (lane.tally().calls, lane.tally().cut_off) == (2, 1)
+
+
+def test_only_the_least_sure_quarter_is_voted_on(race, result):
+    def reply(messages, kwargs):
+        question = messages[-1].text
+        if kwargs.get("temperature"):
+            return topic_in(question)
+        token = {"token": "no", "logprob": -5.0 if question == doubtful else -0.1, "top_logprobs": []}
+        return AIMessage("no", response_metadata={"logprobs": {"content": [token]}})
+
+    doubtful = topic_examples(4, 100)[2].question
+    race(Scripted(reply=reply), "vote-if-unsure", task=["tickets"], split="dev")
+    voted = result("dev/tickets/vote-if-unsure")
+    assert (voted.scores, voted.calls) == ([0, 0, 1, 0], [1, 1, 6, 1])
+
+
+def test_definitions_are_written_from_the_training_rows_and_sent(race, result):
+    def reply(messages, _):
+        if asked := re.search(r'labelled "(\w+)"', messages[-1].text):
+            return f"It is about {asked[1]}." if f"Label: {asked[1]}" in messages[-1].text else ""
+        topic = topic_in(messages[-1].text)
+        return topic if f"It is about {topic}." in messages[0].text else "no"
+
+    race(Scripted(reply=reply), "definitions", "fixed-16", task=["tickets"], split="dev")
+    assert [sum(result(f"dev/tickets/{name}").scores) for name in ("definitions", "fixed-16")] == [4, 0]
