@@ -3,6 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 
 from langchain_core.messages import BaseMessage, HumanMessage, SystemMessage
 
@@ -118,7 +120,7 @@ def beyond_messages(edit: Edit) -> list[str]:
     if edit.grounding:
         fields = edit.grounding.fields
         parts += [
-            text.format(", ".join(names))
+            text.format(_listed(names))
             for absence, text in _ABSENCES.items()
             if (names := [name for name in fields if fields[name] == absence])
         ]
@@ -126,6 +128,14 @@ def beyond_messages(edit: Edit) -> list[str]:
             "puts known phrases in the fields that its stored examples give them"
         ] * edit.grounding.has_gazetteer
     return parts
+
+
+def _listed(paths: Sequence[str]) -> str:
+    """Each object is named once, after its fields."""
+    objects = groupby((each.rpartition(".") for each in paths), key=itemgetter(0))
+    return ", ".join(
+        ", ".join(each[2] for each in own) + f" (in {name})" * bool(name) for name, own in objects
+    )
 
 
 def describe_action(action: Action) -> str:

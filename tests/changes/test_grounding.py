@@ -83,6 +83,7 @@ RARE = Example(question="For the window: hemp chai", answer={"drink": "chai", "m
 def test_a_default_run_mends_what_examples_leave_with_no_further_call(grounded):
     server, run = grounded
     assert (run.report.verdict, "gazetteer" in str(run.report)) == ("improved", True)
+    assert "leaves out milk, size, toppings where the request lacks" in str(run.report)
     server.requests.clear()
     fresh = orders(20, 500)
     outputs = text_chain(served(server, run.policy)).batch([{"question": each.question} for each in fresh])
