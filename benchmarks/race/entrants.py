@@ -27,6 +27,7 @@ ENTRANTS = {
     "step-by-step": Entrant(by_hand.step_by_step),
     "tune": Entrant(ours.tuned, is_budgeted=True),
     "opening": Entrant(ours.opening, is_budgeted=True),
+    "its-examples": Entrant(ours.its_examples, is_budgeted=True),
     "dspy-bootstrap": Entrant(_DSPY.learn, only_on=_WITH_PEERS),
     "dspy-knn": Entrant(partial(_DSPY.learn, neighbours=4), only_on=_WITH_PEERS),
     "gepa": Entrant(_GEPA.learn, is_budgeted=True, only_on=_WITH_PEERS),

@@ -17,6 +17,8 @@ from benchmarks.race.tasks import Inputs, Task
 from langchain_adareason import AdaReasoner, AdvCoT, Budget, Example, Policy, optimize_prompt, tune
 from langchain_adareason.graph.learn import learn
 from langchain_adareason.graph.state import Node
+from langchain_adareason.policy.recipe import Recipe
+from langchain_adareason.policy.site import SitePolicy
 from langchain_adareason.results import PolicyRun
 from langchain_adareason.tuning.preset import TUNE
 from langchain_adareason.tuning.search import Search
@@ -32,6 +34,17 @@ def tuned(heat: Heat) -> Answerer:
     report, sends = run.report, "; ".join(site.recipe.name for site in run.policy.sites)
     heat.claims.append(Claim(verdict=report.verdict, gain=report.gain, sends=sends))
     return _serving(heat, run.policy)
+
+
+def its_examples(heat: Heat) -> Answerer:
+    """What `tune` hands back, with nothing but its examples."""
+
+    def bare(site: SitePolicy) -> SitePolicy:
+        recipe = site.recipe
+        return replace(site, recipe=Recipe(count=recipe.count, nearest=recipe.nearest, worked=recipe.worked))
+
+    whole = _optimise(heat, tune, embeddings=heat.lane.server).policy
+    return _serving(heat, whole.but(map(bare, whole.sites)))
 
 
 class _Opening(Search):
