@@ -361,3 +361,12 @@ def test_definitions_are_written_from_the_training_rows_and_sent(race, result):
 
     race(Scripted(reply=reply), "definitions", "fixed-16", task=["tickets"], split="dev")
     assert [sum(result(f"dev/tickets/{name}").scores) for name in ("definitions", "fixed-16")] == [4, 0]
+
+
+@pytest.mark.slow
+def test_its_examples_alone_lack_what_a_rule_earned(race, result):
+    def reply(messages, _):
+        return topic_in(messages[-1].text) if "Reply with one of these" in messages[0].text else "no"
+
+    race(Scripted(reply=reply), "tune", "its-examples", task=["tickets"])
+    assert [sum(result(f"test/tickets/{name}").scores) for name in ("tune", "its-examples")] == [6, 0]
