@@ -49,7 +49,7 @@ def _drawn(heat: Heat, count: int) -> list[Row]:
 
 def nearest(heat: Heat, count: int, after: int = 0) -> Answerer:
     """They follow `after` fixed ones, the nearest last. Each keeps only the paragraph that has its question."""
-    train = heat.task.train
+    train, block = heat.task.train, _drawn(heat, after)
     store = InMemoryVectorStore(heat.lane.server)
     store.add_texts([row.question for row in train], ids=list(map(str, range(len(train)))))
     template = next(part for part in heat.task.human.split("\n\n") if "{question}" in part)
@@ -57,7 +57,7 @@ def nearest(heat: Heat, count: int, after: int = 0) -> Answerer:
     def neighbours(question: str) -> list[Row]:
         return [train[int(found.id)] for found in reversed(store.similarity_search(question, count))]
 
-    return _showing(heat, template, lambda question: _drawn(heat, after) + neighbours(question))
+    return _showing(heat, template, lambda question: block + neighbours(question))
 
 
 def _showing(heat: Heat, template: str, examples_for: Callable[[str], Sequence[Row]]) -> Answerer:

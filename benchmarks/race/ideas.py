@@ -1,6 +1,5 @@
 """Ways of asking that `tune` does not use, kept so that the comparison on `dev` can be run again."""
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -11,6 +10,7 @@ from benchmarks.race import by_hand
 from benchmarks.race.client import Lane
 from benchmarks.race.heat import Answerer, Heat
 from benchmarks.race.tasks import Inputs
+from langchain_adareason.prompting.vote import pick
 from langchain_adareason.tasks.forms import read_any
 
 _UNSURE_SHARE = 0.25
@@ -45,8 +45,7 @@ def vote(heat: Heat) -> Answerer:
             messages = [("system", heat.task.system), ("human", heat.task.human.format(**inputs))]
             samples = llm.batch([messages] * (_VOTERS - 1), temperature=_TEMPERATURE)
             replies = [llm.invoke(messages).text, *sorted(each.text for each in samples)]
-            votes = Counter(filter(None, map(read_any, replies)))
-            return max(replies, key=lambda reply: votes[read_any(reply) or ""])
+            return replies[pick("vote", list(map(read_any, replies)), [])]
 
         return RunnableLambda(voted)
 

@@ -130,8 +130,11 @@ class SitePolicy:
             for each in chosen
             if each in self.corrections.examples
         )
-        grounding = self.grounding_for(asked, origin) if recipe.edit.grounding else None
-        own = recipe.calibrated(None).grounded(None) if is_corrected else recipe.grounded(grounding)
+        own = recipe
+        if is_corrected:
+            own = recipe.calibrated(None).grounded(None)
+        elif recipe.has_gazetteer:
+            own = recipe.grounded(self.grounding_for(asked, origin))
         # Turns that vary would stand before a fixed picture or file, which could then not be cached.
         as_text = turns if recipe.as_text else turns[len(fixed) :] if layout.wording.media else ()
         text = examples_as_text(as_text, is_english=layout.is_english)

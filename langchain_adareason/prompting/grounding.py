@@ -55,7 +55,7 @@ class Grounding(Value):
 
     def applied(self, reply: AIMessage, messages: Sequence[BaseMessage]) -> AIMessage:
         said = objects_of(Shown.of([reply]))
-        if (new := self.amended(said, messages)) == said:
+        if not said or (new := self.amended(said, messages)) == said:
             return reply
         objects = [fields for _, fields in new]
         changed = with_arguments(reply, objects) if reply.tool_calls else with_object(reply, objects[0])

@@ -77,8 +77,9 @@ class Gazetteer:
 
         uses = {each.key: [use for use in self._uses[each.key] if counts(use.row)] for each in found}
         for key, others in uses.items():
-            record.subtract(_agreement(self._uses[key]))
-            record.update(_agreement(others))
+            if len(others) < len(self._uses[key]):
+                record.subtract(_agreement(self._uses[key]))
+                record.update(_agreement(others))
         known = [each for each in found if any(use.place for use in uses[each.key])]
         for each in known:
             # An unknown word before it, such as "via" or "ohne", may give it another role.
