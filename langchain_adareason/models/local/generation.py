@@ -121,8 +121,11 @@ class Generation:
             return int(logits.argmax())
         weights = ((logits - logits.max()).double() / settings.temperature).softmax(0)
         if settings.top_p < 1:
-            ranked, order = weights.sort(descending=True)
-            weights[order[ranked.cumsum(0) - ranked >= settings.top_p]] = 0
+            # Sorting is slow, and tokens this light add up to less than what top_p leaves out.
+            weights[weights < (1 - settings.top_p) / len(weights)] = 0
+            heavy = weights.nonzero()[:, 0]
+            ranked, order = weights[heavy].sort(descending=True)
+            weights[heavy[order[ranked.cumsum(0) - ranked >= settings.top_p]]] = 0
         # One draw from the call's own generator, so that its neighbours in the batch change nothing.
         cumulative = weights.cumsum(0)
         return int(torch.searchsorted(cumulative, cumulative[-1] * (1 - self._random.random())))
