@@ -105,7 +105,7 @@ def by_label(pairs: Sequence[Pair]) -> dict[str, list[Catch]]:
 
 
 def recall(pairs: Sequence[Pair]) -> list[LabelRecall]:
-    """The label that lost the most comes first."""
+    """The label that lost the largest share comes first, where a share of few examples counts for less."""
     wrong = [each for _, each, _ in _readings(pairs) if each.given is not None and each.given != each.wanted]
     false_alarms, found = Counter(_name(each.field, each.given or "") for each in wrong), []
     for label, cases in by_label(pairs).items():
@@ -120,7 +120,7 @@ def recall(pairs: Sequence[Pair]) -> list[LabelRecall]:
                 label=label, examples=len(cases), before=before, after=after, is_wiped_out=is_wiped_out
             )
         )
-    return sorted(found, key=lambda each: ((each.after - each.before) / each.examples, each.label))
+    return sorted(found, key=lambda e: ((e.after - e.before) / (e.examples + FEWEST_CAUGHT), e.label))
 
 
 def loses_too_many(before: int, after: int, false_alarms: int, others: int) -> bool:

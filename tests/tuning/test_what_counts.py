@@ -77,6 +77,18 @@ def test_a_policy_that_wipes_out_a_label_is_not_handed_back(shape, say, label):
     assert served(model, run, alarms()[::8]) == [say("urgent")] * 12
 
 
+def test_labels_of_one_example_do_not_crowd_a_real_loss_out_of_the_report():
+    rare = {number: f"queue{letter}" for number, letter in zip(range(7, 96, 8), "abcdefghijkl", strict=True)}
+    examples = [e.model_copy(update={"answer": rare.get(n, e.answer)}) for n, e in enumerate(alarms())]
+    usual = pulled_by_examples().reply
+
+    def reply(messages, kwargs):
+        return (not shown_in(messages) and rare.get(number_in(messages))) or usual(messages, kwargs)
+
+    report = tuned(FunctionModel(reply=reply), examples, change="examples", metric="accuracy").report
+    assert "Recall before and after: urgent 12 and 4 of 12, queuea 1 and 0 of 1," in str(report)
+
+
 def test_a_label_that_is_wiped_out_on_the_test_examples_alone_counts():
     def reply(messages, kwargs):
         return (
