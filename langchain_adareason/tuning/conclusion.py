@@ -80,9 +80,12 @@ def conclusion(found: Findings) -> tuple[TuningReport, Policy]:
     report.guard(found.setup, latest, found.broken)
     if report.routing and not (report.routing.route or report.is_withheld):
         report.routing.bill_after = report.routing.bill_before * report.share_of_bill
-    if not policy.is_edited and start is UNTOUCHED and report.verdict in {"improved", "cheaper"}:
-        report.verdict = "no_evidence"
-        report.notes.append("The figures are of changes that were later dropped.")
+    if not policy.is_edited and start is UNTOUCHED:
+        report.examples_to_decide = None
+        if report.verdict in {"improved", "cheaper"}:
+            report.verdict = "no_evidence"
+        if any(each.is_kept for each in found.changes):
+            report.notes.append("The figures are of changes that were later dropped.")
     if is_routed:
         report.examples_to_decide = None  # Its own report says how many would certify the loss.
     report.notes += _notes_on_logs(report) + ([] if report.is_withheld else _notes_on(policy))

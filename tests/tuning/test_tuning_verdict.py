@@ -195,3 +195,17 @@ def test_a_run_does_not_end_before_it_has_met_a_rare_label():
     pairs = [Pair.on(each, wrong, right) for each in examples]
     without_hire = [pair for pair in pairs if "hire" not in pair.reference]
     assert [is_plain(each[:60], setup.task) for each in (pairs, without_hire)] == [True, False]
+
+
+def test_more_examples_are_not_advised_for_a_change_that_was_dropped():
+    def reply(messages, _):
+        question = question_in(messages)
+        number = int(question.split()[1])
+        is_flipped = bool(shown_in(messages)) and number % 10 in {0, 1, 2, 4}
+        return usual_queue(question) if number % 2 != is_flipped else "other"
+
+    run = tuned(FunctionModel(reply=reply), change="examples", cost_weight=0.5)
+    assert (run.learned.is_edited, run.report.gain.value > 0) == (False, True)
+    assert "changes that were later dropped" in str(run.report)
+    assert "would likely decide" not in str(run.report)
+    assert "may be real" not in str(run.report)
