@@ -36,8 +36,8 @@ class Rules(Kind):
         return True
 
     def opening(self, recipe: Recipe, accuracy: float) -> Recipe:  # noqa: ARG002
-        # Examples show a label, but not that a value was copied.
-        is_telling = self.layout.answers.copied or not (recipe.count or self.bank.needs_working_out)
+        # Examples show a label, but not that a value was copied. An option is copied too, yet may take reasoning.
+        is_telling = (self.layout.answers.copied or not recipe.count) and not self.bank.needs_working_out
         return recipe.but(rules=self._of_form) if is_telling and not recipe.rules else recipe
 
     def candidates(self, recipe: Recipe) -> Iterator[Candidate]:

@@ -7,6 +7,7 @@ from langchain_adareason.changes import priors
 from langchain_adareason.changes.kind import Kind
 from langchain_adareason.digest import digest
 from langchain_adareason.evidence.bank import ExampleBank
+from langchain_adareason.evidence.trials import UNTOUCHED
 from langchain_adareason.policy.features.pool import Vectors
 from langchain_adareason.policy.policy import Policy
 from langchain_adareason.policy.recipe import Recipe
@@ -121,7 +122,18 @@ class Proposals:
                             is_foreseen=each.rows is not None,
                         )
                     )
+        if all(each.recipes[each.site] != Recipe() for each in found):
+            found += self._starting_over(recipes, rows)
         return sorted(found, key=lambda each: -(each.groups[0].prior.expected + each.groups[0].prior.spread))
+
+    def _starting_over(self, recipes: Recipes, rows: list[int]) -> list[Challenger]:
+        """The untouched call, where no single change leads back to it. Its scores are known, so it costs no call."""
+        untouched = (Recipe(),) * len(recipes)
+        edited = [site for site, each in enumerate(recipes) if each != Recipe()]
+        if len(edited) != 1 or self._setup.baseline is not UNTOUCHED or digest(untouched) in self._tried:
+            return []
+        groups, cost = [Group(rows, priors.NO_EXAMPLES)], self._tokens(untouched) / self._tokens(recipes)
+        return [Challenger(edited[0], "opening", "the untouched call", untouched, groups, cost)]
 
     def _next_writer(self) -> _Writer | None:
         """Of those with failures still to read, the one that has missed least."""

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from langchain_adareason import Budget, Policy, Prices
+from langchain_adareason import Budget, Example, Policy, Prices
 from langchain_adareason.changes import examples as few_shot
 from langchain_adareason.changes import priors
 from langchain_adareason.errors import RunStoppedError
@@ -13,6 +13,7 @@ from langchain_adareason.runs.pair import Pair
 from langchain_adareason.tuning.rounds import is_plain
 from langchain_adareason.tuning.setup import TuningSetup
 from tests.support.helpdesk import (
+    SYSTEM,
     desk,
     is_proposer,
     question_in,
@@ -209,3 +210,32 @@ def test_more_examples_are_not_advised_for_a_change_that_was_dropped():
     assert "changes that were later dropped" in str(run.report)
     assert "would likely decide" not in str(run.report)
     assert "may be real" not in str(run.report)
+
+
+def spoiled_by_any_change(requests, answer):
+    def reply(messages, _):
+        requests.append(messages)
+        is_untouched = [each.text for each in messages[:-1]] == [SYSTEM]
+        return re.search(answer, messages[-1].text)[0] if is_untouched else "(C) flawed"
+
+    return FunctionModel(reply=reply)
+
+
+def test_a_multiple_choice_question_does_not_open_with_a_rule_to_copy_the_answer():
+    quiz = [
+        Example(question=f"Ticket {n} query\n(A) flawed {n}\n(B) sound {n}", answer=f"(B) sound {n}")
+        for n in range(100)
+    ]
+    tuned(spoiled_by_any_change(requests := [], r"\(B\).*"), quiz, budget=Budget(calls=60))
+    first = next(messages for messages in requests if shown_in(messages))
+    assert first[0].text == SYSTEM
+
+
+def test_an_opening_of_several_changes_that_harm_is_dropped_whole():
+    parts = [
+        Example(question=f"Ticket {n} wants a part{n} wheel", answer=f"part{n} wheel") for n in range(100)
+    ]
+    run = tuned(spoiled_by_any_change([], r"part.*"), parts)
+    assert re.fullmatch(r"8 \w+ examples, 1 rule", run.report.changes[0].description)
+    assert not run.learned.is_edited
+    assert run.report.spend.calls < 150
