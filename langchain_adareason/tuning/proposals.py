@@ -133,7 +133,7 @@ class Proposals:
         if len(edited) != 1 or self._setup.baseline is not UNTOUCHED or digest(untouched) in self._tried:
             return []
         groups, cost = [Group(rows, priors.NO_EXAMPLES)], self._tokens(untouched) / self._tokens(recipes)
-        return [Challenger(edited[0], "opening", "the untouched call", untouched, groups, cost)]
+        return [Challenger(edited[0], "reset", "the untouched call", untouched, groups, cost)]
 
     def _next_writer(self) -> _Writer | None:
         """Of those with failures still to read, the one that has missed least."""

@@ -31,6 +31,7 @@ _WORDING = {
     "settings": "Set {}",
     "calibration": "Calibrate the labels: {}",
     "grounding": "Mend the replies, with {}",
+    "reset": "Go back to {}",
 }
 _NOTICEABLE_SECONDS = 0.5
 GAIN_GIVEN_UP = 0.03

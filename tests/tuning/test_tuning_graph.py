@@ -229,7 +229,8 @@ def test_the_form_gives_the_system_message_and_the_options():
     }
     report = graph_of(model, program=None).invoke(given)["report"]
     assert model.calls[0][0][0].text == system
-    assert (report["method"], {change["kind"] for change in report["changes"]}) == ("held_out", {"rule"})
+    kinds = {change["kind"] for change in report["changes"]}
+    assert (report["method"], kinds) == ("held_out", {"rule", "reset"})
 
 
 @pytest.mark.parametrize(
