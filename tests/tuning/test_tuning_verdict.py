@@ -239,3 +239,10 @@ def test_an_opening_of_several_changes_that_harm_is_dropped_whole():
     assert re.fullmatch(r"8 \w+ examples, 1 rule", run.report.changes[0].description)
     assert not run.learned.is_edited
     assert run.report.spend.calls < 150
+
+
+@pytest.mark.parametrize(("distinct", "is_listed"), [(4, True), (60, False)])
+def test_numbers_that_happen_to_repeat_are_not_listed_as_the_only_answers(distinct, is_listed):
+    sums = [Example(question=f"Ticket {n} query", answer=str(500 + n % distinct)) for n in range(100)]
+    run = tuned(FunctionModel(reply=lambda *_: "500"), sums, change="prompt")
+    assert any("one of these" in each.description for each in run.report.changes) == is_listed
