@@ -11,11 +11,12 @@ from pydantic import BaseModel
 from langchain_adareason.runs.outcome import Outcome
 from langchain_adareason.runs.pair import Pair
 from langchain_adareason.runs.statistics import sign_test
+from langchain_adareason.tasks.forms import are_labels
 from langchain_adareason.tasks.reading.objects import leaves, read_object, whole_object
 from langchain_adareason.tasks.reading.words import terms
 from langchain_adareason.tasks.rewards.base import RIGHT
 
-_MOST_DISTINCT, _LONGEST_LABEL = 0.7, 80
+_LONGEST_LABEL = 80
 _TOOL = re.compile(r"(?:^|\), )([\w.-]+)\(\{")
 _BEYOND_LUCK = 0.02
 FEWEST_CAUGHT, _NEARLY_ALL = 3, 0.75
@@ -58,7 +59,9 @@ class Labels:
             field: LabelSet(each) for field, each in values.items() if max(map(len, each)) <= _LONGEST_LABEL
         }
         self.fields = {
-            f: each for f, each in sets.items() if len(each.by_key) <= _MOST_DISTINCT * len(values[f])
+            field: labels
+            for field, labels in sets.items()
+            if are_labels([labels.find(each) or each for each in values[field]])
         }
 
     def read(self, reference: str, outcome: Outcome) -> Iterator[Reading]:

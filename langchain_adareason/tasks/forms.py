@@ -31,6 +31,7 @@ from langchain_adareason.tasks.reading.words import (
 _MAX_LABEL_WORDS = 12
 # The share of answers seen only once estimates the chance that the next one is new (Good-Turing).
 _MAX_UNSEEN_SHARE = 0.25
+_MAX_DISTINCT_SHARE = 0.7
 
 
 class AnswerForm(BaseModel):
@@ -118,6 +119,18 @@ def read_any(text: str) -> str | None:
     if is_sentence and (number := read_number(reply)):
         return str(number)
     return normal_text(passage) or None
+
+
+def are_labels(answers: Sequence[str]) -> bool:
+    """Whether these repeat as labels do. Numbers and lettered options also repeat by chance, so few may be new."""
+    counts = Counter(answers)
+    if len(counts) > _MAX_DISTINCT_SHARE * len(answers):
+        return False
+    ids = [int(each) for each in counts if re.fullmatch(r"\d{1,9}", each)]
+    if len(ids) == len(counts) and max(ids, default=0) - min(ids, default=0) < 2 * len(ids):
+        return True  # Classes are numbered with few gaps.
+    new = [each for each in answers if counts[each] == 1 and (parse_number(each) or opening_letter(each))]
+    return len(new) <= _MAX_UNSEEN_SHARE * len(answers)
 
 
 def _own_form(example: Example) -> AnswerForm | None:

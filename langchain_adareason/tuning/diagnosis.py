@@ -11,6 +11,7 @@ from langchain_adareason.evidence.trials import Episodes, TrialLog
 from langchain_adareason.runs.labels import LabelSet
 from langchain_adareason.runs.views.changes import shorten
 from langchain_adareason.tasks.example import Example
+from langchain_adareason.tasks.forms import are_labels
 from langchain_adareason.tasks.privacy import Redact, redacted
 from langchain_adareason.tasks.rewards.fields import wrong_fields
 
@@ -77,7 +78,7 @@ def failures_by_kind(log: TrialLog, episodes: Episodes, redact: Redact) -> list[
 
 def _confused_rows(log: TrialLog, episodes: Episodes) -> list[tuple[Confusion, list[int]]]:
     labels, found = _labels(log.examples), defaultdict[tuple[str, str | None], list[int]](list)
-    has_labels = 2 * len(labels.by_key) <= len(log.examples)
+    has_labels = are_labels([labels.find(each.answer_text) or each.answer_text for each in log.examples])
     for row, episode in episodes.items():
         example, outcome = log.examples[row], episode.outcome
         if not episode.is_right:

@@ -241,8 +241,9 @@ def test_an_opening_of_several_changes_that_harm_is_dropped_whole():
     assert run.report.spend.calls < 150
 
 
-@pytest.mark.parametrize(("distinct", "is_listed"), [(4, True), (60, False)])
-def test_numbers_that_happen_to_repeat_are_not_listed_as_the_only_answers(distinct, is_listed):
-    sums = [Example(question=f"Ticket {n} query", answer=str(500 + n % distinct)) for n in range(100)]
+@pytest.mark.parametrize(("distinct", "apart", "are_labels"), [(4, 7, True), (65, 7, False), (65, 1, True)])
+def test_numbers_that_happen_to_repeat_are_not_taken_for_labels(distinct, apart, are_labels):
+    sums = [Example(question=f"Ticket {n} query", answer=str(500 + n % distinct * apart)) for n in range(100)]
     run = tuned(FunctionModel(reply=lambda *_: "500"), sums, change="prompt")
-    assert any("one of these" in each.description for each in run.report.changes) == is_listed
+    assert any("one of these" in each.description for each in run.report.changes) == are_labels
+    assert bool(run.report.recall) == are_labels

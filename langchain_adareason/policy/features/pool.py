@@ -19,6 +19,7 @@ from langchain_adareason.policy.features.question_rule import text_to_embed
 from langchain_adareason.policy.features.questions import unit_rows
 from langchain_adareason.prompting.shown import Shown, Value
 from langchain_adareason.prompting.turns import Reference
+from langchain_adareason.tasks.forms import are_labels
 from langchain_adareason.tasks.privacy import Redact, private_values, redacted
 from langchain_adareason.tasks.reading.words import terms
 
@@ -100,7 +101,7 @@ class Answers(Value):
         copied = [
             name for name, each in seen.items() if sum(found for _, found in each) >= _MOSTLY * len(each)
         ]
-        repeating = [name for name, each in seen.items() if len(set(each)) <= _MOSTLY * len(each)]
+        repeating = [name for name, each in seen.items() if are_labels([value for value, _ in each])]
         # A text that repeats is a label even where questions name it. A field such as a time is not.
         labelled = [name for name in repeating if not name or name in labelled or name not in copied]
         return cls(labelled=tuple(labelled), copied=tuple(name for name in copied if name not in labelled))
