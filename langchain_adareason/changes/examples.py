@@ -1,6 +1,8 @@
 """Examples: which to show, how many, and whether a hint goes with them."""
 
+from collections import Counter
 from collections.abc import Iterator
+from statistics import fmean
 
 from langchain_adareason.changes import priors
 from langchain_adareason.changes.kind import Candidate, Kind
@@ -16,6 +18,7 @@ _FIRST_COUNTS = {"object": 16, "answer": 8, "episode": 4}
 """An object has several values to get right, and an inner site's episodes are only known to have ended well."""
 _EXAMPLES_MAY_ADD = 0.1
 """Hints that beat the untouched call by less may know no more than the model does with examples."""
+_BEYOND_A_GUESS = 0.2
 _MOST_SHOWN = 32
 _AGREEING = 0.1
 
@@ -26,12 +29,11 @@ class FewShot(Kind):
     name = "examples"
 
     def opening(self, recipe: Recipe, accuracy: float) -> Recipe:
-        if recipe.count or recipe.reasoning:
+        # Even worked examples can teach a model that reasons to answer first, so there they must earn their place.
+        has_much_to_lose = self.bank.is_reasoned and accuracy > self._best_guess + _BEYOND_A_GUESS
+        if recipe.count or recipe.reasoning or has_much_to_lose or not (first := self._first(recipe)):
             return recipe
-        first = self._first(recipe) or recipe
-        if first.count and not first.worked:
-            return self._hinted(first, above=accuracy + _EXAMPLES_MAY_ADD) or first
-        return first
+        return self._hinted(first, above=accuracy + _EXAMPLES_MAY_ADD) or first
 
     def candidates(self, recipe: Recipe) -> Iterator[Candidate]:
         for changed, prior in self._changes(recipe):
@@ -39,17 +41,14 @@ class FewShot(Kind):
                 yield Candidate(changed, changed.examples, prior)
 
     def _changes(self, recipe: Recipe) -> Iterator[tuple[Recipe | None, Prior]]:
+        if not (recipe.reasoning or (recipe.count and not recipe.worked)):
+            yield self._first(recipe), priors.FIRST_EXAMPLES
+        if not recipe.worked and self._has_working_to_show:
+            prior = priors.WORKED_FOR_PROBLEMS if self.bank.needs_working_out else priors.WORKED_FOR_LABELS
+            yield self._first(recipe, worked=True), prior
         if not recipe.count:
-            yield self._first(recipe, worked=bool(recipe.reasoning) or None), priors.FIRST_EXAMPLES
             return
         yield recipe.without_examples(), priors.NO_EXAMPLES
-        site, form = self.site, self.layout.form
-        has_reasoning = site.is_wordy or (
-            site.reads_reasoning and any(e.rationale for e in self.bank.log.examples)
-        )
-        if has_reasoning and form and not (form.free or form.tools or recipe.reasoning):
-            prior = priors.WORKED_FOR_PROBLEMS if self.bank.needs_working_out else priors.WORKED_FOR_LABELS
-            yield self._first(recipe, worked=not recipe.worked), prior
         known = self.bank.showable(worked=recipe.worked)
         more = min(2 * recipe.count, _MOST_SHOWN, len(known.examples) - 1)
         if more > recipe.count and more * known.tokens_each <= _room(known):
@@ -84,6 +83,23 @@ class FewShot(Kind):
         return recipe.but(nearest=True, hinter=fitted.hinter)
 
     @property
+    def _best_guess(self) -> float:
+        """The accuracy of always giving the commonest answer."""
+        counts = Counter(each.answer_text for each in self.bank.log.examples)
+        return max(counts.values()) / counts.total()
+
+    @property
+    def _has_working_to_show(self) -> bool:
+        """The user's rationales may teach a method. The model's own replies teach it only their form."""
+        site, form = self.site, self.layout.form
+        has_rationales = site.reads_reasoning and any(each.rationale for each in self.bank.log.examples)
+        unreadable = [
+            each.status == "unreadable" and not each.was_cut_off for each in self.bank.first_outcomes
+        ]
+        misses_the_form = site.is_wordy and fmean(unreadable) >= priors.OFTEN
+        return bool(form and not (form.free or form.tools) and (has_rationales or misses_the_form))
+
+    @property
     def _is_near_telling(self) -> bool:
         """A neighbour with the same context gives the answer away, as it will not for a new context."""
         return (
@@ -91,13 +107,9 @@ class FewShot(Kind):
             and self.bank.showable().agreement >= _AGREEING
         )
 
-    def _first(self, recipe: Recipe, *, worked: bool | None = None) -> Recipe | None:
+    def _first(self, recipe: Recipe, *, worked: bool = False) -> Recipe | None:
         """With as many examples as are usual and fit, if there are any."""
         bank, form = self.bank, self.layout.form
-        if worked is None:
-            # A bare reference would teach a model that reasons to stop.
-            reasons = self.site.is_wordy and bank.needs_working_out and form and not (form.free or form.tools)
-            worked = bool(reasons) and len(bank.showable(worked=True).examples) > 1
         is_object = isinstance(reference_of(bank.log.examples[0]), dict) and not (
             bank.has_labels or (form and form.tools)
         )

@@ -20,6 +20,10 @@ class Prior(NamedTuple):
 
 _BEYOND_ONE = 1.5
 """Any change of wording may flip a single answer."""
+_BEYOND_THREE = 3.5
+"""It redraws a long line of reasoning, which alone mends about a quarter of the wrong answers."""
+OFTEN = 0.1
+"""The share of replies with some fault at which a change for that fault is worth a try."""
 
 # fmt: off
 FIRST_EXAMPLES      = Prior(0.01, 0.06)     # They were passed over or dropped before, so the large gain is unlikely.
@@ -34,11 +38,13 @@ FIXED_FOR_NEAREST   = Prior(-0.05, 0.035)   # the more so where neighbours are k
 FORM_RULE           = Prior(0.0, 0.1)       # It can turn unreadable replies into right ones,
 FORM_RULE_ON_TOP    = Prior(0.0, 0.015)     # but examples already show the form.
 STEP_BY_STEP        = Prior(0.0, 0.12)      # It helps some tasks greatly, and harms others as much.
+BRIEF_STEPS         = Prior(0.03, 0.12)     # A reply that is cut off has no answer, so it has nothing to lose.
 COOLER              = Prior(-0.01, 0.08, 8, 20, _BEYOND_ONE)  # Where it matters, a few answers show it.
 OTHER_EFFORT        = Prior(-0.01, 0.07, 8, 20, _BEYOND_ONE)  # Likewise, and these trials may be costly.
 CALIBRATED          = Prior(0.2, 0.5, 12, 12)  # On the rows whose label it changes. It was cross-validated.
 GROUNDED            = Prior(0.1, 0.15, 12, 12)  # Likewise. It is known to bring those rows nearer their references.
 NO_GROUNDING        = Prior(0.01, 0.03)     # An earlier policy's. Unless it still mends, it only holds replies back.
 WRITTEN             = Prior(0.0, 0.3, 6, 4, _BEYOND_ONE)      # On failures like those that it was written for.
+WRITTEN_FOR_STEPS   = Prior(0.0, 0.3, 6, 4, _BEYOND_THREE)    # The same, where the model reasons.
 WRITTEN_ELSEWHERE   = Prior(-0.003, 0.03, 0, 5)               # Each added sentence distracts a little.
 # fmt: on

@@ -1,6 +1,5 @@
 """Rules: sentences for the system message, from the references alone or from failures of one kind."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from statistics import median
@@ -25,7 +24,6 @@ _MAY_REPLACE = (
 )
 _SHORT_ANSWER = 8
 _MOST_LABELS = 80
-_MOST_UNSEEN = 0.1
 
 
 class Rules(Kind):
@@ -53,24 +51,20 @@ class Rules(Kind):
             _ASK + _MAY_REPLACE * bool(earlier), recipe, failures, {"Earlier rules": earlier}
         )
         rules = self.proposer.sentences_in(reply, recipe, failures) if reply else []
-        return (
-            Candidate(recipe.but(rules=_merged(recipe.rules, rules)), _text_of(rules), priors.WRITTEN)
-            if rules
-            else None
-        )
+        if not rules:
+            return None
+        reasons = recipe.reasoning or recipe.worked or (self.bank.is_reasoned and not recipe.count)
+        prior = priors.WRITTEN_FOR_STEPS if reasons else priors.WRITTEN
+        return Candidate(recipe.but(rules=_merged(recipe.rules, rules)), _text_of(rules), prior)
 
     @cached_property
     def _of_form(self) -> tuple[Rule, ...]:
-        examples = self.bank.log.examples
-        # The share of answers that occur once is about how often a new question has one that no list would hold.
-        once = sum(count == 1 for count in Counter(each.answer_text for each in examples).values())
-        is_open = self.bank.needs_working_out and once > _MOST_UNSEEN * len(examples)
-        references = [reference_of(example) for example in examples]
-        rules = _rules_of_form(self.layout, references, is_open=is_open) if self.layout.is_english else []
+        references = [reference_of(example) for example in self.bank.log.examples]
+        rules = _rules_of_form(self.layout, references) if self.layout.is_english else []
         return tuple(rule for rule in rules if {*private_values(rule.text)} <= {*self.layout.public})
 
 
-def _rules_of_form(layout: Layout, references: Sequence[Reference], *, is_open: bool) -> list[Rule]:
+def _rules_of_form(layout: Layout, references: Sequence[Reference]) -> list[Rule]:
     """What the references show about a right reply, with no call."""
     answers, texts = layout.answers, [each for each in references if isinstance(each, str)]
     if layout.form is None:
@@ -84,7 +78,7 @@ def _rules_of_form(layout: Layout, references: Sequence[Reference], *, is_open: 
         return []
     if answers.labelled:
         labels, prompt = sorted(set(texts)), " ".join(layout.site.system + layout.site.human)
-        if is_open or all(label in prompt for label in labels) or len(labels) > _MOST_LABELS:
+        if all(label in prompt for label in labels) or len(labels) > _MOST_LABELS:
             return [Rule(text="Reply with the answer alone, and explain nothing.")]
         return [Rule(text=f"Reply with one of these, and nothing else: {', '.join(labels)}")]
     if answers.copied and median(len(text.split()) for text in texts) <= _SHORT_ANSWER:

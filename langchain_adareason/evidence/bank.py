@@ -16,6 +16,7 @@ from langchain_adareason.policy.site import SitePolicy
 from langchain_adareason.prompting.shown import Shown
 from langchain_adareason.prompting.sites import Asked
 from langchain_adareason.prompting.turns import rendered, value_of
+from langchain_adareason.runs.outcome import Outcome
 from langchain_adareason.runs.preview import text_tokens
 from langchain_adareason.runs.program import Exchange
 from langchain_adareason.tasks.forms import infer_forms
@@ -107,6 +108,17 @@ class ExampleBank:
         """Whether most answers are numbers, choices, or yes and no."""
         forms = infer_forms(self.log.examples[:_MOST_READ])
         return 2 * sum(form.kind in {"number", "choice", "yes_no"} for form in forms) > len(forms)
+
+    @property
+    def is_reasoned(self) -> bool:
+        """Whether the model already works its answers out at length."""
+        form = self.site.layout.form
+        return bool(self.site.is_wordy and self.needs_working_out and form and not (form.free or form.tools))
+
+    @property
+    def first_outcomes(self) -> list[Outcome]:
+        """The baseline's, which plays each row first."""
+        return [episodes[0].outcome for episodes in self.log.episodes.values() if episodes]
 
     def _found(self, *, worked: bool) -> list[Stored]:
         rows = self._known_rows()

@@ -72,22 +72,22 @@ def conclusion(found: Findings) -> tuple[TuningReport, Policy]:
         routing=routes and routes.report,
         frontier=routes.frontier if routes else [],
     )
+    is_untouched = not policy.is_edited and start is UNTOUCHED
     is_dearer = found.setup.routes.max_loss is not None and report.share_of_bill > 1
     is_worth_it = not report.is_withheld or (routes and routes.is_within_loss(report))
-    report.is_withheld = not (policy.is_edited or start is not UNTOUCHED) or is_dearer or not is_worth_it
+    report.is_withheld = is_untouched or is_dearer or not is_worth_it
     latest = recall(latest_pairs(found.scores, found.judged))
     report.recall = latest if report.recall and found.method == "prequential" else report.recall
     report.guard(found.setup, latest, found.broken)
     if report.routing and not (report.routing.route or report.is_withheld):
         report.routing.bill_after = report.routing.bill_before * report.share_of_bill
-    if not policy.is_edited and start is UNTOUCHED:
-        report.examples_to_decide = None
+    if is_untouched:
         if report.verdict in {"improved", "cheaper"}:
             report.verdict = "no_evidence"
         if any(each.is_kept for each in found.changes):
             report.notes.append("The figures are of changes that were later dropped.")
-    if is_routed:
-        report.examples_to_decide = None  # Its own report says how many would certify the loss.
+    if is_untouched or is_routed:  # A routing report says how many would certify the loss.
+        report.examples_to_decide = None
     report.notes += _notes_on_logs(report) + ([] if report.is_withheld else _notes_on(policy))
     if withheld := len({row for bank in found.banks for row in bank.withheld}):
         report.notes.append(
@@ -147,7 +147,8 @@ def _notes_on_search(found: Findings) -> list[str]:
         notes.append("The run ended early: the gain was plain, and its last round found nothing to add.")
     if left_out := len(pairs) - len(found.judged):
         notes.append(
-            f"The verdict leaves out {left_out} examples, scored under a change that was then dropped or revised."
+            f"The verdict leaves out {left_out} examples, scored "
+            "before the first change, or under one that was then dropped or revised."
         )
     examples = found.scores.log.examples
     if in_groups := [each.group for each in examples if each.group is not None]:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from langchain_adareason.changes import priors
-from langchain_adareason.changes.kind import Kind
+from langchain_adareason.changes.kind import Candidate, Kind
 from langchain_adareason.digest import digest
 from langchain_adareason.evidence.bank import ExampleBank
 from langchain_adareason.evidence.trials import UNTOUCHED
@@ -106,34 +106,37 @@ class Proposals:
 
     def _unwritten(self, recipes: Recipes) -> list[Challenger]:
         rows, found = list(self._scores.incumbent)[::-1], []
-        for site, kind in self._sited:
-            for each in kind.candidates(recipes[site]):
-                changed = _with(recipes, site, each.recipe)
-                if digest(changed) not in self._tried:
-                    own = rows if each.rows is None else [row for row in rows if row in each.rows]
-                    found.append(
-                        Challenger(
-                            site,
-                            kind.label or kind.name,
-                            each.description,
-                            changed,
-                            [Group(own, each.prior)],
-                            self._tokens(changed) / self._tokens(recipes),
-                            is_foreseen=each.rows is not None,
-                        )
+        for site, kind, each in self._offered(recipes):
+            changed = _with(recipes, site, each.recipe)
+            if digest(changed) not in self._tried:
+                own = rows if each.rows is None else [row for row in rows if row in each.rows]
+                found.append(
+                    Challenger(
+                        site,
+                        kind,
+                        each.description,
+                        changed,
+                        [Group(own, each.prior)],
+                        self._tokens(changed) / self._tokens(recipes),
+                        is_foreseen=each.rows is not None,
                     )
-        if all(each.recipes[each.site] != Recipe() for each in found):
-            found += self._starting_over(recipes, rows)
+                )
         return sorted(found, key=lambda each: -(each.groups[0].prior.expected + each.groups[0].prior.spread))
 
-    def _starting_over(self, recipes: Recipes, rows: list[int]) -> list[Challenger]:
-        """The untouched call, where no single change leads back to it. Its scores are known, so it costs no call."""
-        untouched = (Recipe(),) * len(recipes)
+    def _offered(self, recipes: Recipes) -> list[tuple[int, str, Candidate]]:
+        """With the site and kind of each. The untouched call is among them where judging it costs no call."""
+        offered = [
+            (site, kind.label or kind.name, each)
+            for site, kind in self._sited
+            for each in kind.candidates(recipes[site])
+        ]
         edited = [site for site, each in enumerate(recipes) if each != Recipe()]
-        if len(edited) != 1 or self._setup.baseline is not UNTOUCHED or digest(untouched) in self._tried:
-            return []
-        groups, cost = [Group(rows, priors.NO_EXAMPLES)], self._tokens(untouched) / self._tokens(recipes)
-        return [Challenger(edited[0], "reset", "the untouched call", untouched, groups, cost)]
+        is_free = len(edited) == 1 and self._setup.baseline is UNTOUCHED
+        if is_free and all(each.recipe != Recipe() for *_, each in offered):
+            offered.append(
+                (edited[0], "reset", Candidate(Recipe(), "the untouched call", priors.NO_EXAMPLES))
+            )
+        return offered
 
     def _next_writer(self) -> _Writer | None:
         """Of those with failures still to read, the one that has missed least."""

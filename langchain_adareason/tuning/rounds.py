@@ -33,7 +33,7 @@ class SearchState(BaseModel):
     given_up: int = 0
     """How many pairs were scored before a gain was last given up."""
     edited_at: int = 0
-    """How many were scored before a person last edited a change, or a calibration overturned many replies."""
+    """How many were scored before the first change, a person's edit, or a calibration that overturned many."""
     is_settled: bool = False
     """Whether the later rounds were left out, since the gain was plain."""
     spent: Spend = Spend()

@@ -319,14 +319,7 @@ class Search(PolicySearch[TuningReport]):
             return "proposer"
         self.proposals.set_aside(state.recipes)
         self.proposals.was_kept(challenger)
-        # Examples are taken to have earned any gain so far, unless a calibration outlives them.
-        loses_examples = state.recipes[site].count and not (kept[site].count or kept[site].edit.calibration)
-        if tried.gain < -GAIN_GIVEN_UP or loses_examples:
-            state.given_up = len(scores.pairs)
-        # The pairs so far say little of the calibrated policy. They go whatever they showed, so luck gains nothing.
-        is_first = kept[site].edit.calibration and not state.recipes[site].edit.calibration
-        if is_first and tried.gain > _OVERTURNING and 2 * state.pairs_to_come >= len(scores.pairs):
-            state.edited_at = len(scores.pairs)
+        self._mark_outdated_pairs(state.recipes[site], kept[site], tried.gain)
         state.recipes = kept
         # The proposer should not write for failures that it has likely mended.
         bearing = dict.fromkeys([*challenger.groups[0].rows, *challenger.also_bears_on])
@@ -337,6 +330,21 @@ class Search(PolicySearch[TuningReport]):
             scores.incumbent = {row: each for row, each in scores.incumbent.items() if row not in stale}
             scores.move_to(policy, tried.episodes | again)
         return "proposer" if self._proposed else self._end_round()
+
+    def _mark_outdated_pairs(self, before: Recipe, after: Recipe, gain: float) -> None:
+        """Those that say little of the policy after a change that was just kept."""
+        state, scored = self.state, len(self.scores.pairs)
+        # Examples are taken to have earned any gain so far, unless a calibration outlives them.
+        if gain < -GAIN_GIVEN_UP or (before.count and not (after.count or after.edit.calibration)):
+            state.given_up = scored
+        # These go whatever they showed, so luck gains nothing.
+        is_calibrated = after.edit.calibration and not before.edit.calibration
+        if is_calibrated and gain > _OVERTURNING and 2 * state.pairs_to_come >= scored:
+            state.edited_at = scored
+        # Pairs of the untouched call with itself would only dilute a gain.
+        is_first = sum(each.is_kept for each in state.changes) == 1 and self.setup.baseline is UNTOUCHED
+        if is_first and state.pairs_to_come >= FEWEST_PAIRS:
+            state.edited_at = scored
 
     def _end_round(self) -> Node:
         """Refit the choice of which questions get the recipe."""

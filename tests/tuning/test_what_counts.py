@@ -246,7 +246,7 @@ def test_the_cost_and_the_latency_are_those_of_the_last_policy():
         time.sleep(0.5 * is_cool)
         return usual_queue(question_in(messages)) + "." * 400 if is_cool else "hire"
 
-    report = tuned(FunctionModel(reply=reply), tickets(30), change="settings").report
+    report = tuned(FunctionModel(reply=reply), tickets(30), change=["prompt", "settings"]).report
     final = [
         pair.after.spend.tokens - pair.before.spend.tokens
         for pair in report.pairs
