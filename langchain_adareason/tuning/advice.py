@@ -32,7 +32,7 @@ def advice(report: TuningReport, setup: TuningSetup, log: TrialLog, layouts: Seq
             each.is_kept and each.gain < -GAIN_GIVEN_UP and each.added_tokens < 0 for each in report.changes
         ),
         "No reference passed as a reply through your parser and reward: check that they can score a right answer.": (
-            not any(each.form or each.site.is_bound for each in layouts)
+            not (report.before.accuracy.value or any(each.form or each.site.is_bound for each in layouts))
         ),
         "The gain may be real: more examples, with four calls for each, would tell.": (
             report.gain.value > 0 and report.examples_to_decide

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ from pydantic import BaseModel, Field
 
 from langchain_adareason.errors import printable
 from langchain_adareason.graph.report import PolicyReport
+from langchain_adareason.runs.labels import recall
 from langchain_adareason.runs.verdict import explain
 from langchain_adareason.runs.views import plots
 from langchain_adareason.runs.views.changes import flips
@@ -119,23 +120,7 @@ class TuningReport(PolicyReport):
         route = self.routing.sentences(self, is_withheld=self.is_withheld) if self.routing else []
         # Whoever chose a route reads for the bill first.
         is_routed = bool(self.routing and self.routing.route)
-        lines, flipped = [*route * is_routed, explain(self)], flips(self.pairs)
-        if self.before and self.after:
-            lines.append(
-                f"From {self.before.accuracy.value:.1%} to {self.after.accuracy.value:.1%}: "
-                f"{len(flipped.fixed)} fixed, {len(flipped.broken)} broken. {self.spend.sentence}"
-            )
-            if max(seconds := self.median_seconds) >= _NOTICEABLE_SECONDS:
-                took = f"{seconds[1]:.1f} s, against {seconds[0]:.1f} s before"
-                lines.append(f"With the run's other calls in flight, a question took {took}.")
-        if self.metric:
-            lines.append(f"By {self.metric.name}, from {self.metric.before:.3f} to {self.metric.after:.3f}.")
-        if self.recall:
-            caught = (
-                f"{e.label} {e.before} and {e.after} of {e.examples}" for e in self.recall[:MOST_LISTED]
-            )
-            more = f", and {len(self.recall) - MOST_LISTED} more" * (len(self.recall) > MOST_LISTED)
-            lines.append(f"Recall before and after: {', '.join(caught)}{more}.")
+        lines = [*route * is_routed, *self._figures()]
         if self.is_withheld:
             lines.append(self.handed_back)
         lines += route * (not is_routed)
@@ -153,6 +138,40 @@ class TuningReport(PolicyReport):
                 f"{', '.join(each.example for each in self.suspects[:MOST_LISTED])}."
             )
         return printable("\n".join([*lines, *self.advice, *self.notes]))
+
+    def _figures(self) -> Iterator[str]:
+        if not (self.before and self.after):
+            yield explain(self)
+            return
+        before, after = self.before.accuracy.value, self.after.accuracy.value
+        if not (self.routing or self.started_from or any(each.is_kept for each in self.changes)):
+            # An interval on the call against itself would read as proof that nothing can be gained.
+            yield f"No evidence of a gain. No change was kept, of {len(self.changes)} that were tried."
+            yield f"Your call scored {before:.1%} on {self.before.examples} examples. {self.spend.sentence}"
+            return
+        flipped = flips(self.pairs)
+        yield explain(self)
+        yield (
+            f"{'In accuracy, from' if self.metric else 'From'} {before:.1%} to {after:.1%}: "
+            f"{len(flipped.fixed)} fixed, {len(flipped.broken)} broken. {self.spend.sentence}"
+        )
+        if max(seconds := self.median_seconds) >= _NOTICEABLE_SECONDS:
+            took = f"{seconds[1]:.1f} s, against {seconds[0]:.1f} s before"
+            yield f"With the run's other calls in flight, a question took {took}."
+        if self.metric:
+            yield f"By {self.metric.name}, from {self.metric.before:.3f} to {self.metric.after:.3f}."
+        if self.recall:
+            yield self._recall()
+
+    def _recall(self) -> str:
+        caught = (
+            f"{repr(e.label) if e.label[-1:].isdigit() else e.label} {e.before} and {e.after} of {e.examples}"
+            for e in self.recall[:MOST_LISTED]
+        )
+        more = f", and {len(self.recall) - MOST_LISTED} more" * (len(self.recall) > MOST_LISTED)
+        has_others = sum(each.examples for each in self.recall) > sum(e.examples for e in recall(self.pairs))
+        basis = ", also on the examples that the verdict leaves out" * has_others
+        return f"Recall before and after{basis}: {', '.join(caught)}{more}."
 
     def _page(self) -> tuple[str, dict[str, Any]]:
         return "tuning", {"cost": plots.report_cost(self, self.frontier), "tried": _tried(self.changes)}
