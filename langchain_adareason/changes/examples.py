@@ -29,9 +29,13 @@ class FewShot(Kind):
     name = "examples"
 
     def opening(self, recipe: Recipe, accuracy: float) -> Recipe:
-        # Even worked examples can teach a model that reasons to answer first, so there they must earn their place.
+        if recipe.count or recipe.reasoning:
+            return recipe
+        if self.bank.is_reasoned and self._has_rationales and (worked := self._first(recipe, worked=True)):
+            return worked
+        # Even its own replies can teach a model that reasons to answer first, so there examples must earn their place.
         has_much_to_lose = self.bank.is_reasoned and accuracy > self._best_guess + _BEYOND_A_GUESS
-        if recipe.count or recipe.reasoning or has_much_to_lose or not (first := self._first(recipe)):
+        if has_much_to_lose or not (first := self._first(recipe)):
             return recipe
         return self._hinted(first, above=accuracy + _EXAMPLES_MAY_ADD) or first
 
@@ -89,15 +93,18 @@ class FewShot(Kind):
         return max(counts.values()) / counts.total()
 
     @property
+    def _has_rationales(self) -> bool:
+        return self.site.reads_reasoning and any(each.rationale for each in self.bank.log.examples)
+
+    @property
     def _has_working_to_show(self) -> bool:
         """The user's rationales may teach a method. The model's own replies teach it only their form."""
         site, form = self.site, self.layout.form
-        has_rationales = site.reads_reasoning and any(each.rationale for each in self.bank.log.examples)
         unreadable = [
             each.status == "unreadable" and not each.was_cut_off for each in self.bank.first_outcomes
         ]
         misses_the_form = site.is_wordy and fmean(unreadable) >= priors.OFTEN
-        return bool(form and not (form.free or form.tools) and (has_rationales or misses_the_form))
+        return bool(form and not (form.free or form.tools) and (self._has_rationales or misses_the_form))
 
     @property
     def _is_near_telling(self) -> bool:

@@ -22,7 +22,7 @@ _BEYOND_ONE = 1.5
 """Any change of wording may flip a single answer."""
 _BEYOND_THREE = 3.5
 """It redraws a long line of reasoning, which alone mends about a quarter of the wrong answers."""
-OFTEN = 0.1
+OFTEN = 0.2
 """The share of replies with some fault at which a change for that fault is worth a try."""
 
 # fmt: off

@@ -1,4 +1,4 @@
-"""Asking for step-by-step reasoning."""
+"""Asking for step-by-step reasoning, or for less of it where the token limit cuts it off."""
 
 from collections.abc import Iterator
 from statistics import fmean
@@ -7,12 +7,11 @@ from langchain_adareason.changes import priors
 from langchain_adareason.changes.kind import Candidate, Kind
 from langchain_adareason.models.introspect import reply_limit
 from langchain_adareason.policy.portable import has_place_for_messages
-from langchain_adareason.policy.recipe import Recipe
+from langchain_adareason.policy.recipe import BRIEFLY, Recipe
 from langchain_adareason.tasks.rewards.base import RIGHT
 
-_ENDING = 'Then end your reply with "Answer:" followed by your final answer.'
-_STEPS = f"Work it out step by step. {_ENDING}"
-_BRIEF_STEPS = f"Work it out in a few short lines, without repeating the question. {_ENDING}"
+_STEPS = "Work it out step by step."
+_ENDING = ' Then end your reply with "Answer:" followed by your final answer.'
 _ROOM_TO_REASON = 128
 
 
@@ -23,15 +22,17 @@ class Reasoning(Kind):
 
     def candidates(self, recipe: Recipe) -> Iterator[Candidate]:
         is_wanted = self.bank.needs_working_out or self.is_asked_for
-        has_room = not 0 < reply_limit(self.setup.model) < _ROOM_TO_REASON
         is_wanted &= not (self.is_portable and has_place_for_messages(self.layout))
-        is_possible = has_room and self.site.reads_reasoning and self.layout.is_english
-        if recipe.reasoning or not (is_wanted and is_possible):
+        has_room = not 0 < reply_limit(self.setup.model) < _ROOM_TO_REASON
+        if recipe.reasoning or not (is_wanted and has_room and self.layout.is_english):
             return
         # Examples with bare answers would teach the model to skip it.
-        bare = recipe.without_examples()
+        bare, site = recipe.without_examples(), self.site
         cut_off = fmean(each.was_cut_off and each.score < RIGHT for each in self.bank.first_outcomes)
-        if not self.site.is_wordy:
-            yield Candidate(bare.but(reasoning=_STEPS), "step by step", priors.STEP_BY_STEP)
-        elif cut_off >= priors.OFTEN:
-            yield Candidate(bare.but(reasoning=_BRIEF_STEPS), "brief steps", priors.BRIEF_STEPS)
+        if site.is_wordy and cut_off >= priors.OFTEN:
+            request = BRIEFLY + _ENDING * site.reads_reasoning
+            yield Candidate(bare.but(reasoning=request), "in brief steps", priors.BRIEF_STEPS)
+        # After a prompt that reasons, a terse one mostly just picks out the answer.
+        may_gain = not site.is_wordy and (self.is_asked_for or not self.bank.has_a_wordy_site)
+        if may_gain and site.reads_reasoning:
+            yield Candidate(bare.but(reasoning=_STEPS + _ENDING), "step by step", priors.STEP_BY_STEP)

@@ -39,6 +39,8 @@ class ExampleBank:
         """What the policy that the run starts from has at this site."""
         self.withheld: set[int] = set()
         """The rows that have a right reply, and yet cannot be shown without a leak."""
+        self.has_a_wordy_site = any(each.is_wordy for each in sites)
+        """Whether the model writes at length under any of the program's prompts."""
         self._sites, self._index, self._redact = [each.layout.site for each in sites], index, redact
         self._replies = Replies(log, sites, index)
         self._sets: dict[bool, ExampleSet] = {}

@@ -9,6 +9,7 @@ from langchain_adareason.prompting.shown import Value
 from langchain_adareason.prompting.template import BARE
 
 _SHOWN_WITH_A_HINT = 2
+BRIEFLY = "Work it out in a few short lines, without repeating the question."
 
 
 class Recipe(Value):
@@ -68,13 +69,13 @@ class Recipe(Value):
 
     @property
     def name(self) -> str:
-        edit = self.edit
+        edit, steps = self.edit, "brief steps" if self.reasoning.startswith(BRIEFLY) else "steps"
         counts = {
             "demonstration": len(edit.examples),
             "rule": len(self.rules + edit.system),
             "description": len(edit.descriptions),
         }
-        parts = [self.examples] * bool(self.count) + ["step by step"] * bool(self.reasoning)
+        parts = [self.examples] * bool(self.count) + [f"a request for {steps}"] * bool(self.reasoning)
         parts += [counted(count, noun) for noun, count in counts.items() if count]
         parts += ["an instruction"] * (edit.question != BARE) + ["several replies"] * bool(edit.procedure)
         parts += ["calibrated labels"] * bool(edit.calibration)

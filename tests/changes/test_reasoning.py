@@ -4,9 +4,11 @@ import re
 import zlib
 
 from langchain_core.messages import AIMessage
+from langchain_core.output_parsers import StrOutputParser
+from langchain_core.prompts import ChatPromptTemplate
 
 from langchain_adareason import Budget, Example, Grade
-from tests.support.helpdesk import is_proposer, tuned
+from tests.support.helpdesk import is_proposer, router, tuned
 from tests.support.world import FunctionModel
 
 STEPS = (
@@ -50,7 +52,7 @@ def test_a_model_that_answers_at_once_is_asked_for_steps():
         return f"{STEPS}\nAnswer: {total}" if "step by step" in messages[-1].text else str(total + total % 3)
 
     run = run_on(solver(reply))
-    assert (run.report.verdict, run.report.sites[0].recipe) == ("improved", "step by step")
+    assert (run.report.verdict, run.report.sites[0].recipe) == ("improved", "a request for steps")
 
 
 def test_a_model_that_reasons_well_opens_untouched():
@@ -60,6 +62,7 @@ def test_a_model_that_reasons_well_opens_untouched():
     run = run_on(solver(reply))
     assert not [each for each in run.report.changes if each.is_kept or "worked" in each.description]
     assert (run.report.verdict, run.report.gain.value, run.report.is_withheld) == ("no_evidence", 0, True)
+    assert ("No change was kept" in str(run.report), "interval" in str(run.report)) == (True, False)
 
 
 def test_reasoning_that_beats_no_guess_gets_examples_at_once():
@@ -106,7 +109,7 @@ def test_reasoning_that_the_token_limit_cuts_off_is_asked_to_be_brief():
 
     run = run_on(solver(reply), sums(100), budget=Budget(calls=400))
     kept = [each.description for each in run.report.changes if each.is_kept]
-    assert (run.report.verdict, kept) == ("improved", ["brief steps"])
+    assert (run.report.verdict, kept) == ("improved", ["in brief steps"])
 
 
 def test_a_rule_is_not_kept_for_the_answers_that_any_rewording_redraws():
@@ -130,3 +133,34 @@ def test_a_rule_that_mends_a_kind_of_problem_is_kept():
 
     report = run_on(solver(reply), change="prompt").report
     assert (report.verdict, report.sites[0].rules) == ("improved", ["Carry with care."])
+
+
+def test_rationales_are_shown_from_the_start():
+    def reply(messages, total):
+        is_taught = any("Count on" in each for each in shown(messages))
+        return f"{STEPS}\nAnswer: {total + (total % 2 and not is_taught)}"
+
+    examples = [each.model_copy(update={"rationale": "Count on from the first."}) for each in sums()]
+    run = run_on(solver(reply), examples, budget=Budget(calls=100))
+    assert (run.report.verdict, "worked" in tried(run)[0]) == ("improved", True)
+
+
+def test_of_two_prompts_the_one_that_is_cut_off_is_asked_to_be_brief():
+    def program(llm):
+        extract = ChatPromptTemplate([("system", "Give the number alone."), ("human", "Working: {working}")])
+        return {"working": router(llm)} | extract | llm | StrOutputParser()
+
+    def respond(messages, _):
+        if "Working: " in messages[-1].text or is_proposer(messages):
+            return "".join(re.findall(r"makes (\d+)", messages[-1].text)[:1]) or "-1"
+        if total_of(messages) % 2 and "short lines" not in messages[-1].text:
+            return AIMessage(STEPS, response_metadata={"finish_reason": "length"})
+        return f"{STEPS}It makes {total_of(messages)}"
+
+    model = FunctionModel(reply=respond)
+    report = run_on(model, program=program, budget=Budget(calls=400)).report
+    assert (report.verdict, [each.recipe for each in report.sites]) == (
+        "improved",
+        ["a request for brief steps", "untouched"],
+    )
+    assert not [messages for messages, _ in model.calls if "step by step" in messages[-1].text]
