@@ -21,7 +21,7 @@ def untouched(heat: Heat) -> Answerer:
 
 
 def step_by_step(heat: Heat) -> Answerer:
-    """Only what follows the last "Answer:" is graded, so the reasoning costs no points for form."""
+    """What follows the last "Answer:" is graded, or the whole reply if it has none."""
     task = heat.task
     limit = task.max_tokens if task.reasons else task.max_tokens + _REASONING_TOKENS
 

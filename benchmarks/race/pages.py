@@ -11,6 +11,9 @@ from langchain_adareason.errors import UsageError
 
 _START, _END = "<!-- race -->", "<!-- /race -->"
 _NOT_RUN = "-"
+_BEST = "the best rival of each task, in hindsight"
+_OF_TUNE = ("tune", "opening", "its-examples")
+_PRESETS, _BASELINES = ("train-policy", "optimize-prompt"), ("step-by-step", "untouched")
 _HEADLINE = {
     "Untouched": ["untouched"],
     "Best by hand": ["step-by-step", "fixed-16", "nearest-4"],
@@ -24,9 +27,10 @@ def write_pages(checkout: Path, standings: Standings) -> None:
     """Neither page changes unless both can."""
     tasks = {task: standings.get(task, {}) for task in (*TASKS, *standings)}
     tuned = {task: results for task, results in tasks.items() if {"tune", "untouched"} <= results.keys()}
+    details = [_scores(tasks), _leads(tuned), _claims(tuned), _presets(tasks)]
     blocks = {
         checkout / "README.md": _headline(tuned),
-        checkout / "docs" / "benchmarks.md": "\n\n".join([_scores(tasks), _leads(tuned), _claims(tuned)]),
+        checkout / "docs" / "benchmarks.md": "\n\n".join(filter(None, details)),
     }
     filled = {page: _filled(page, block) for page, block in blocks.items()}
     for page, text in filled.items():
@@ -59,12 +63,27 @@ def _scores(tasks: Standings) -> str:
 
 
 def _leads(tasks: Standings) -> str:
-    rows = []
+    rows, tasks = [], {task: {**results, _BEST: _best_rival(results)} for task, results in tasks.items()}
     for name in (each for each in _entrants(tasks) if each != "tune"):
         own, other = ([each[side] for each in tasks.values() if name in each] for side in ("tune", name))
         tokens = (f"{fmean(map(_tokens, side)):,.0f}" for side in (own, other))
         rows.append([name, str(len(own)), gain(own, other), " and ".join(tokens)])
     return markdown(["`tune` against", "Shared tasks", "Its lead", "Tokens a question, its and theirs"], rows)
+
+
+def _best_rival(results: dict[str, Result]) -> Result:
+    return max((each for name, each in results.items() if name not in _OF_TUNE), key=_score)
+
+
+def _presets(tasks: Standings) -> str:
+    """Both papers claim to beat step by step."""
+    rows = [
+        [name, f"`{task}`", *(gain([results[name]], [results[each]]) for each in _BASELINES)]
+        for task, results in tasks.items()
+        for name in _PRESETS
+        if {name, *_BASELINES} <= results.keys()
+    ]
+    return markdown(["Preset", "Task", *(f"Against {each}" for each in _BASELINES)], rows) if rows else ""
 
 
 def _claims(tasks: Standings) -> str:
