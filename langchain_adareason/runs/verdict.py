@@ -174,7 +174,7 @@ def explain(comparison: Comparison) -> str:
     )
     sentences = [opening, change]
     if comparison.examples_to_decide:
-        sentences.append(f"About {comparison.examples_to_decide:,} scored examples would likely decide it.")
+        sentences.append(f"About {comparison.examples_to_decide:,} examples would likely decide it.")
     if (
         comparison.verdict == "no_evidence"
         and gain.value <= 0
