@@ -32,7 +32,7 @@ def percent(interval: Interval) -> str:
 
 def report_view(report: Report) -> RenderableType:
     """A run that learned, verdict first."""
-    parts: list[RenderableType] = [Text(explain(report), _STYLES.get(report.verdict, "bold"))]
+    parts: list[RenderableType] = [Text(report.headline, _STYLES.get(report.verdict, "bold"))]
     if report.before and report.after:
         sides = {"before": report.before, "after": report.after}
         timed = zip(sides.items(), report.median_seconds, strict=True)

@@ -69,8 +69,13 @@ class Report(Comparison, Viewable):
         if self.broken:
             self.verdict, self.is_withheld, self.examples_to_decide = "worse", True, None
 
+    @property
+    def headline(self) -> str:
+        """The verdict, in words."""
+        return explain(self)
+
     def __str__(self) -> str:
-        return printable("\n".join([explain(self), *self.notes]))
+        return printable("\n".join([self.headline, *self.notes]))
 
     def _page(self) -> tuple[str, dict[str, Any]]:
         return "run", {"cost": plots.report_cost(self)}

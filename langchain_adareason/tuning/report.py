@@ -11,7 +11,6 @@ from pydantic import BaseModel, Field
 from langchain_adareason.errors import printable
 from langchain_adareason.graph.report import PolicyReport
 from langchain_adareason.runs.labels import recall
-from langchain_adareason.runs.verdict import explain
 from langchain_adareason.runs.views import plots
 from langchain_adareason.runs.views.changes import flips
 from langchain_adareason.tuning.acceptance import Change
@@ -116,6 +115,18 @@ class TuningReport(PolicyReport):
             else "Your call is handed back untouched."
         )
 
+    @property
+    def kept_nothing(self) -> bool:
+        """The verdict is then of the call against itself. Its interval would read as proof that no gain exists."""
+        is_changed = self.routing or self.started_from or any(each.is_kept for each in self.changes)
+        return self.verdict == "no_evidence" and not is_changed
+
+    @property
+    def headline(self) -> str:
+        if self.kept_nothing:
+            return f"No evidence of a gain. No change was kept, of {len(self.changes)} that were tried."
+        return super().headline
+
     def __str__(self) -> str:
         route = self.routing.sentences(self, is_withheld=self.is_withheld) if self.routing else []
         # Whoever chose a route reads for the bill first.
@@ -140,17 +151,14 @@ class TuningReport(PolicyReport):
         return printable("\n".join([*lines, *self.advice, *self.notes]))
 
     def _figures(self) -> Iterator[str]:
+        yield self.headline
         if not (self.before and self.after):
-            yield explain(self)
             return
         before, after = self.before.accuracy.value, self.after.accuracy.value
-        if not (self.routing or self.started_from or any(each.is_kept for each in self.changes)):
-            # An interval on the call against itself would read as proof that nothing can be gained.
-            yield f"No evidence of a gain. No change was kept, of {len(self.changes)} that were tried."
+        if self.kept_nothing:
             yield f"Your call scored {before:.1%} on {self.before.examples} examples. {self.spend.sentence}"
             return
         flipped = flips(self.pairs)
-        yield explain(self)
         yield (
             f"{'In accuracy, from' if self.metric else 'From'} {before:.1%} to {after:.1%}: "
             f"{len(flipped.fixed)} fixed, {len(flipped.broken)} broken. {self.spend.sentence}"

@@ -6,8 +6,10 @@ import zlib
 from langchain_core.messages import AIMessage
 from langchain_core.output_parsers import StrOutputParser
 from langchain_core.prompts import ChatPromptTemplate
+from rich.console import Console
 
 from langchain_adareason import Budget, Example, Grade
+from langchain_adareason.cli.views import report_view
 from tests.support.helpdesk import is_proposer, router, tuned
 from tests.support.world import FunctionModel
 
@@ -62,7 +64,15 @@ def test_a_model_that_reasons_well_opens_untouched():
     run = run_on(solver(reply))
     assert not [each for each in run.report.changes if each.is_kept or "worked" in each.description]
     assert (run.report.verdict, run.report.gain.value, run.report.is_withheld) == ("no_evidence", 0, True)
-    assert ("No change was kept" in str(run.report), "interval" in str(run.report)) == (True, False)
+
+
+def test_a_run_that_keeps_nothing_shows_no_interval_of_the_call_against_itself():
+    report = run_on(solver(lambda _, total: f"{STEPS}\nAnswer: {total + (total % 5 == 0)}")).report
+    console = Console(width=200)
+    with console.capture() as terminal:
+        console.print(report_view(report))
+    for view in (str(report), terminal.get(), report.to_html()):
+        assert ("No change was kept" in view, "95% interval" in view) == (True, False)
 
 
 def test_reasoning_that_beats_no_guess_gets_examples_at_once():
