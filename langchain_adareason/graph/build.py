@@ -1,6 +1,6 @@
 """The graph: the players of adv-CoT's Figure 2, and the places where a person has a say."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -8,7 +8,7 @@ from langchain_core.runnables import RunnableLambda
 from langgraph.channels import EphemeralValue
 from langgraph.graph import END, START, StateGraph
 from langgraph.store.base import BaseStore
-from langgraph.types import Checkpointer, Send
+from langgraph.types import Checkpointer, Command
 
 from langchain_adareason.graph.nodes import Nodes
 from langchain_adareason.graph.sources import FromInput, Given
@@ -29,20 +29,22 @@ def build_graph(source: Given | FromInput, checkpointer: Checkpointer, store: Ba
         state, form = source.form.added_to(State), source.form
         context = source.context if isinstance(source.options["model"], str) else None
     graph: Any = StateGraph(state, context, input_schema=form, output_schema=Output)
-    graph.add_node("prepare", _stoppable(nodes.prepare), input_schema=state)
-    graph.add_node("confirm", _stoppable(nodes.confirm), input_schema=State)
-    for node in ("generator", "discriminator", "proposer", "modifier"):
-        graph.add_node(node, _stoppable(partial(nodes.step, node)), input_schema=State)
-    graph.add_node("review", _stoppable(nodes.review), input_schema=State)
-    graph.add_node("verifier", _stoppable(nodes.verifier), input_schema=State)
-
+    steps: dict[str, Callable[[Any], State]] = {
+        "prepare": nodes.prepare,
+        "confirm": nodes.confirm,
+        **{
+            node: partial(nodes.step, node) for node in ("generator", "discriminator", "proposer", "modifier")
+        },
+        "review": nodes.review,
+        "verifier": nodes.verifier,
+    }
+    # A rare shortcut, such as to the verifier when the budget is gone, is left out of the drawing.
+    drawn = {"prepare": ("confirm", "generator"), "confirm": ("generator", END), **source.preset.edges}
+    for node, step in steps.items():
+        schema = state if node == "prepare" else State
+        graph.add_node(node, _as_node(step), input_schema=schema, destinations=drawn.get(node))
+        graph.add_conditional_edges(node, _next_node)  # For `update_state`, which runs no node.
     graph.add_edge(START, "prepare")
-    for node, targets in {
-        "prepare": ("confirm", "generator"),
-        "confirm": ("generator", END),
-        **source.preset.edges,
-    }.items():
-        graph.add_conditional_edges(node, _router(targets), list(targets))
     compiled: Graph = graph.compile(checkpointer=checkpointer, store=store, name=source.preset.name)
     for old, new in _RENAMED.items():
         compiled.channels[trigger := f"branch:to:{old}"] = EphemeralValue(Any, guard=False)
@@ -50,23 +52,17 @@ def build_graph(source: Given | FromInput, checkpointer: Checkpointer, store: Ba
     return compiled.with_config(recursion_limit=RECURSION_LIMIT)
 
 
-def _router(drawn: Collection[str]) -> Callable[[State], str | Send]:
-    """Nodes decide, because after an error in a router a resumed run would end as if it had finished.
-
-    A rare shortcut, such as to the verifier when the budget is gone, is left out of the drawing.
-    """
-
-    def next_node(state: State) -> str | Send:
-        node: str = state["progress"]["next"]
-        return node if node in drawn else Send(node, state)
-
-    return next_node
+def _next_node(state: State) -> str:
+    return str(state["progress"]["next"])
 
 
-def _stoppable(node: Callable[[Any], State]) -> RunnableLambda[Any, State]:
-    """A step may take a quarter of the budget. A plain node would go on spending it once cancelled."""
+def _as_node(step: Callable[[Any], State]) -> RunnableLambda[Any, Command[str]]:
+    def take(state: Any) -> Command[str]:
+        # In one write: a run cancelled between its update and a router would resume as if it had finished.
+        return Command(update=(update := step(state)), goto=_next_node(update))
 
-    async def for_async_caller(state: Any) -> State:
-        return await run_for_async_caller(partial(node, state))
+    async def for_async_caller(state: Any) -> Command[str]:
+        # A step may take a quarter of the budget. A plain node would go on spending it once cancelled.
+        return await run_for_async_caller(partial(take, state))
 
-    return RunnableLambda(lambda state: node(state), for_async_caller, name="step")  # noqa: PLW0108
+    return RunnableLambda(lambda state: take(state), for_async_caller, name="step")  # noqa: PLW0108

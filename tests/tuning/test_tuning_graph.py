@@ -5,6 +5,7 @@ import json
 from collections import Counter
 
 import pytest
+from langchain_core.callbacks import AsyncCallbackHandler
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
@@ -134,6 +135,27 @@ async def test_cancelling_ends_the_spending_within_a_stage(tmp_path, unbroken):
         await asyncio.sleep(0.3)
         assert len(model.calls) <= 10
         assert_as_unbroken(await graph.ainvoke(None, CONFIG), model, unbroken)
+
+
+@pytest.mark.parametrize("handovers", range(1, 5))
+async def test_a_run_that_is_cancelled_between_two_nodes_resumes(handovers, unbroken):
+    class Canceller(AsyncCallbackHandler):
+        seen = 0
+
+        async def on_chain_start(self, serialized, inputs, **kwargs):
+            self.seen += isinstance(inputs, dict) and "progress" in inputs
+            if self.seen == handovers:
+                running.cancel()
+                await asyncio.sleep(0.05)
+
+    model = desk()
+    graph = graph_of(model, checkpointer=InMemorySaver())
+    # Only a streamed run, as on a server, stores what a cancelled node had written.
+    config = {**CONFIG, "callbacks": [Canceller()]}
+    running = asyncio.create_task(graph.ainvoke(INPUT, config, stream_mode="custom"))
+    with pytest.raises(asyncio.CancelledError):
+        await running
+    assert_as_unbroken(await graph.ainvoke(None, CONFIG), model, unbroken)
 
 
 def test_a_fork_and_the_same_input_again_cost_nothing(unbroken):
