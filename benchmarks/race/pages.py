@@ -59,7 +59,7 @@ def _scores(tasks: Standings) -> str:
     absent = ", ".join(
         f"`{name}`" for name, each in ENTRANTS.items() if name not in names and each.only_on != ()
     )
-    return markdown(["Score", *names], rows) + f"\n\nNot run on any task: {absent}." * bool(absent)
+    return markdown(["Score", *names], rows) + f"\n\nNot run on the full budget: {absent}." * bool(absent)
 
 
 def _leads(tasks: Standings) -> str:
@@ -80,8 +80,8 @@ def _presets(tasks: Standings) -> str:
     rows = [
         [name, f"`{task}`", *(gain([results[name]], [results[each]]) for each in _BASELINES)]
         for task, results in tasks.items()
-        for name in _PRESETS
-        if {name, *_BASELINES} <= results.keys()
+        for name in results
+        if name.startswith(_PRESETS) and set(_BASELINES) <= results.keys()
     ]
     return markdown(["Preset", "Task", *(f"Against {each}" for each in _BASELINES)], rows) if rows else ""
 

@@ -180,21 +180,21 @@ def test_publishing_shows_each_result_and_names_what_has_not_run(race, result, p
     race(model, "nearest-4", "tune", "opening", task=["tickets"])
     tickets = tmp_path / "results/scripted/test/tickets"
     shutil.copyfile(tickets / "untouched.json", tickets / "gepa@100.json")
-    shutil.copyfile(tickets / "tune.json", tickets / "train-policy.json")
+    shutil.copyfile(tickets / "tune.json", tickets / "train-policy@200.json")
     shutil.copyfile(tickets / "untouched.json", tickets / "step-by-step.json")
     publish(model="scripted", results=tmp_path / "results", checkout=tmp_path)
     headline, details = (parts(page)[1] for page in pages)
     assert headline.strip().splitlines()[2:] == ["| `tickets` | 0 | **100** | - | - | **100** |"]
     assert (
-        "| Score | untouched | nearest-4 | step-by-step | tune | opening | train-policy | gepa@100 |"
+        "| Score | untouched | nearest-4 | step-by-step | tune | opening | gepa@100 | train-policy@200 |"
         in details
     )
     assert "| `passages` | 0 | - | - | - | - | - | - |" in details
     assert "| `maths` | - | - | - | - | - | - | - |" in details
-    assert re.search(r"Not run on any task: .*`gepa`", details)
+    assert re.search(r"Not run on the full budget: .*`gepa`", details)
     assert "| opening | 1 | +0.0 (" in details
     assert "| the best rival of each task, in hindsight | 1 | +0.0 (" in details
-    assert "| train-policy | `tickets` | +100.0 (" in details
+    assert "| train-policy@200 | `tickets` | +100.0 (" in details
     assert re.search(r"\| `tickets` \| 8 nearest .* \| improved, \+100.0 \(.* \| \+100.0 \(", details)
     assert result("test/tickets/opening").learning.calls < result("test/tickets/tune").learning.calls / 2
 
