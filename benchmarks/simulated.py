@@ -88,8 +88,8 @@ def verdicts(worlds: list[str], runs: int = 100) -> None:
         )
 
 
-def _tunable(cause: str, gain: float, seed: int) -> FunctionModel:
-    """Right 40% of the time, and more often by `gain` where the request holds the `cause`."""
+def _tunable(accuracy: float, cause: str, gain: float, seed: int) -> FunctionModel:
+    """Right with that `accuracy`, and more often by `gain` where the request holds the `cause`."""
 
     def reply(messages: Any, _: Any) -> str:
         request = "\n".join(message.text for message in messages)
@@ -100,13 +100,13 @@ def _tunable(cause: str, gain: float, seed: int) -> FunctionModel:
             "rule": "Use method-" in request,
             "strategy": f"Use method-{seed % 12} " in request,
         }
-        return answer_with(0.4 + gain * holds[cause], messages[-1].text, f"{seed}/{request}", words=60)
+        return answer_with(accuracy + gain * holds[cause], messages[-1].text, f"{seed}/{request}", words=60)
 
     return FunctionModel(reply=reply)
 
 
 @app.command()
-def tune_verdicts(worlds: list[str], runs: int = 100) -> None:
+def tune_verdicts(worlds: list[str], runs: int = 100, accuracy: float = 0.4) -> None:
     """The same questions, accuracy and budget for `tune`. Its proposer names one of the twelve strategies at random.
 
     Each WORLD is `null` (nothing matters), or a cause and the points that it adds: `examples:10` (any that are
@@ -117,7 +117,7 @@ def tune_verdicts(worlds: list[str], runs: int = 100) -> None:
         cause, _, points = ("examples:0" if name == "null" else name).partition(":")
         reports = [
             tune(
-                _tunable(cause, int(points) / 100, seed),
+                _tunable(accuracy, cause, int(points) / 100, seed),
                 topic_examples(100),
                 embeddings=WordEmbeddings(),
                 seed=seed,

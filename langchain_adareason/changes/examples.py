@@ -19,6 +19,7 @@ _FIRST_COUNTS = {"object": 16, "answer": 8, "episode": 4}
 _EXAMPLES_MAY_ADD = 0.1
 """Hints that beat the untouched call by less may know no more than the model does with examples."""
 _BEYOND_A_GUESS = 0.2
+_MOSTLY_RIGHT = 0.5
 _MOST_SHOWN = 32
 _AGREEING = 0.1
 
@@ -34,7 +35,8 @@ class FewShot(Kind):
         if self.bank.is_reasoned and self._has_rationales and (worked := self._first(recipe, worked=True)):
             return worked
         # Even its own replies can teach a model that reasons to answer first, so there examples must earn their place.
-        has_much_to_lose = self.bank.is_reasoned and accuracy > self._best_guess + _BEYOND_A_GUESS
+        does_well = accuracy > max(_MOSTLY_RIGHT, self._best_guess + _BEYOND_A_GUESS)
+        has_much_to_lose = self.bank.is_reasoned and does_well
         if has_much_to_lose or not (first := self._first(recipe)):
             return recipe
         return self._hinted(first, above=accuracy + _EXAMPLES_MAY_ADD) or first

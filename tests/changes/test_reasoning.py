@@ -90,6 +90,22 @@ def test_reasoning_that_beats_no_guess_gets_examples_at_once():
     )
 
 
+def test_reasoning_that_is_mostly_wrong_gets_examples_at_once():
+    def reply(messages, total):
+        return str(total) if shown(messages) else f"{STEPS}\nAnswer: {total + (total % 5 > 1)}"
+
+    report = run_on(solver(reply)).report
+    assert (report.verdict, len(report.pairs)) == ("improved", 60)
+
+
+def test_examples_that_harm_such_reasoning_are_dropped():
+    def reply(messages, total):
+        return "-1" if shown(messages) else f"{STEPS}\nAnswer: {total + (total % 5 > 1)}"
+
+    run = run_on(solver(reply))
+    assert ("examples" in tried(run)[0], run.report.sites[0].recipe) == (True, "untouched")
+
+
 def test_a_gain_found_later_is_not_diluted_by_the_untouched_round():
     def reply(messages, total):
         return str(total) if shown(messages) else f"{STEPS}\nAnswer: {total + total % 2}"
